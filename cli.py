@@ -1,0 +1,3 @@
+from momentloc.cli import main
+if __name__ == "__main__":
+    main()

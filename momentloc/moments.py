@@ -1,0 +1,63 @@
+"""Spans of time: arrays whose last axis is (start, end) in seconds."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Moment:
+    """One answer. `start` and `end` are seconds; a higher `score` is a better match."""
+
+    video: str
+    start: float
+    end: float
+    score: float
+
+
+def iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Intersection over union of `[..., 2]` spans, broadcast against each other."""
+    shared = np.minimum(first[..., 1], second[..., 1]) - np.maximum(first[..., 0], second[..., 0])
+    hull = np.maximum(first[..., 1], second[..., 1]) - np.minimum(first[..., 0], second[..., 0])
+    return np.maximum(shared, 0) / np.maximum(hull, 1e-12)
+
+
+def best_iou(spans: np.ndarray, truths: np.ndarray) -> np.ndarray:
+    """For each of `[..., 2]` spans, its IoU with the nearest of `[M, 2]` truths."""
+    return iou(spans[..., None, :], truths).max(-1)
+
+
+def nms(spans: np.ndarray, scores: np.ndarray, threshold: float, top: int) -> list[np.ndarray]:
+    """Greedy non-maximum suppression of `[B, C, 2]` spans, all B queries at once.
+
+    Drops a span whose IoU with a kept one is above `threshold`; a score of -inf is padding.
+    Returns, for each query, up to `top` rows of (start, end, score), best first.
+    """
+    left = scores.astype(np.float64)
+    query = np.arange(len(left))
+    kept = []
+    for _ in range(min(top, left.shape[1])):
+        best = left.argmax(1)
+        kept.append(np.column_stack([spans[query, best], left[query, best]]))
+        left[iou(spans, spans[query, best][:, None]) > threshold] = -np.inf
+        left[query, best] = -np.inf
+    return [rows[rows[:, 2] > -np.inf] for rows in np.stack(kept, 1)]
+
+
+def sliding_windows(duration: float, length: float, overlap: float) -> np.ndarray:
+    """`[W, 2]` windows that cover the video: a regular series, then one flush with its end."""
+    last_start = max(duration - length, 0.0)
+    starts = np.append(np.arange(0, last_start - 1e-6, length * (1 - overlap)), last_start)
+    return np.stack([starts, np.minimum(starts + length, duration)], 1)
+
+
+def chunk_runs(chunks: int, chunk_seconds: float) -> np.ndarray:
+    """Every run of consecutive chunks as `[C, 2]`, shortest first."""
+    runs = [(start, start + count) for count in range(1, chunks + 1) for start in range(chunks - count + 1)]
+    return np.array(runs, dtype=np.float64) * chunk_seconds
+
+
+def timestamp(seconds: float) -> str:
+    minutes, tenths = divmod(round(seconds * 10), 600)
+    hours, minutes = divmod(minutes, 60)
+    return f"{f'{hours}:' if hours else ''}{minutes:02d}:{tenths / 10:04.1f}"
