@@ -1,0 +1,104 @@
+"""Find a dataset's annotation files, read them, and keep the moments inside their videos."""
+
+import logging
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from momentloc import files
+from momentloc.datasets.base import Dataset, Query
+from momentloc.errors import MomentlocError, require
+
+log = logging.getLogger(__name__)
+
+
+def load(dataset: Dataset, path: Path | None, beside: Path | None = None, split: str = "") -> list[Query]:
+    """Queries from `path`, else from files in or next to `beside`, else from a download.
+
+    `split` names the split of a single file whose own name does not.
+    """
+    if path is not None:
+        require(path.exists(), f"No such file or folder: {path}. Check --annotations.")
+        found = _in_folder(dataset, path) if path.is_dir() else {_split_of(dataset, path, split): path}
+        require(found, f"{path} holds no {dataset.name} annotations. Expected {_expected(dataset)}.")
+    else:
+        found = _beside(dataset, beside) if beside else {}
+        found = found or _in_folder(dataset, _download(dataset))
+    queries = []
+    for name, file in found.items():
+        read = [replace(query, split=query.split or name) for query in dataset.read(file)]
+        require(read, f"{file} holds no annotations. Check the file.")
+        counts = Counter((query.split, query.qid) for query in read)
+        if twice := [qid for (_, qid), count in counts.items() if count > 1]:
+            raise MomentlocError(f"{file} uses the query id {twice[0]} twice. Give each query its own.")
+        log.info("Read %s queries from %s", f"{len(read):,}", file)
+        queries += read
+    return queries
+
+
+def clip(queries: Iterable[Query], durations: Mapping[str, float] | None = None) -> list[Query]:
+    """Cut moments to their video and drop those left empty, saying how many."""
+    kept: list[Query] = []
+    clipped: Counter[str] = Counter()
+    dropped: dict[str, list[Query]] = {}
+    for query in queries:
+        inside = query.within((durations or {}).get(query.video, float("inf")))
+        clipped[query.split] += inside.moments != query.moments
+        if inside.moments:
+            kept.append(inside)
+        else:
+            dropped.setdefault(query.split, []).append(query)
+    for split, count in clipped.items():
+        empty = dropped.get(split, [])
+        if count or empty:
+            example = f" (such as '{empty[0].sentence[:40]}' in {empty[0].video})" if empty else ""
+            log.warning(
+                "%s: %s rows clipped to their video, %d dropped as empty%s",
+                split,
+                f"{count:,}",
+                len(empty),
+                example,
+            )
+    return kept
+
+
+def _in_folder(dataset: Dataset, folder: Path | None) -> dict[str, Path]:
+    present = {path.name.lower(): path for path in folder.glob("*")} if folder else {}
+    return {
+        split: present[name]
+        for split, names in dataset.split_files.items()
+        for name in reversed(names)
+        if name in present
+    }
+
+
+def _beside(dataset: Dataset, source: Path) -> dict[str, Path]:
+    # A general name such as annotations.csv counts only inside the folder itself.
+    folders = [source] if source.is_dir() and not dataset.url else [source, source.absolute().parent]
+    return next(filter(None, (_in_folder(dataset, folder) for folder in folders)), {})
+
+
+def _split_of(dataset: Dataset, path: Path, fallback: str) -> str:
+    for split, names in dataset.split_files.items():
+        if not split or path.name.lower() in names:
+            return split
+    require(fallback, f"Cannot tell which split {path} is. Give a folder that holds {_expected(dataset)}.")
+    return fallback
+
+
+def _expected(dataset: Dataset) -> str:
+    return ", ".join(names[0] for names in dataset.split_files.values())
+
+
+def _download(dataset: Dataset) -> Path | None:
+    if not dataset.url:
+        return None
+    from momentloc import downloads
+
+    folder = files.cache_folder() / "annotations" / dataset.name
+    cure = f"Give --annotations a folder that holds {', '.join(dataset.checksums)}."
+    for name, checksum in dataset.checksums.items():
+        if not (folder / name).exists():
+            files.share(downloads.download(dataset.url + name, checksum, cure), folder / name)
+    return folder
