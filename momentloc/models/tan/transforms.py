@@ -1,0 +1,67 @@
+"""Fast convolution of one square tile, as three constant matrices.
+
+For a flattened n x n tile x and K x K kernel w, the flattened m x m correlation,
+m = n - K + 1, is `outputs @ ((inputs @ x) * (weights @ w))`.
+"""
+
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+WINOGRAD_POINTS = (0, 1, -1, 2, -2, 0.5, -0.5)
+
+
+@dataclass(frozen=True, eq=False)
+class Transform:
+    size: int  # n
+    inputs: np.ndarray  # [P, n * n]
+    weights: np.ndarray  # [P, K * K]
+    outputs: np.ndarray  # [m * m, P]
+
+    def multiplies(self, channels: int) -> int:
+        """For one tile and one channel, the transforms included."""
+        return len(self.inputs) * channels + self.inputs.size + self.outputs.size
+
+
+@cache
+def winograd(size: int, kernel: int) -> Transform:
+    """Polynomial interpolation: n * n products, but too ill-conditioned for 16-bit numbers."""
+
+    def evaluate(terms: int) -> np.ndarray:
+        finite = np.vander(np.array(WINOGRAD_POINTS[: size - 1], float), terms, increasing=True)
+        return np.vstack([finite, np.eye(terms)[-1]])  # the last point is infinity
+
+    # Correlation is the transpose of multiplying two polynomials.
+    matrices = np.linalg.inv(evaluate(size)).T, evaluate(kernel), evaluate(size - kernel + 1).T
+    return Transform(size, *(np.kron(matrix, matrix) for matrix in matrices))
+
+
+@cache
+def fourier(size: int, kernel: int) -> Transform:
+    """A DFT in real numbers, three products for each conjugate pair. It holds in bf16."""
+
+    def wave(frequency: tuple[int, int], side: int) -> tuple[np.ndarray, np.ndarray]:
+        angle = 2 * np.pi / size * (np.array(frequency) @ np.indices((side, side)).reshape(2, -1))
+        return np.cos(angle), np.sin(angle)
+
+    products = []
+    for row, column in np.ndindex(size, size):
+        frequency, mirror = (row, column), (-row % size, -column % size)
+        # The tile's coefficient is a - ib, the kernel's conjugate c + id, and the output wave e + if.
+        (a, b), (c, d), (e, f) = (wave(frequency, side) for side in (size, kernel, size - kernel + 1))
+        if frequency == mirror:
+            products.append((a, c, e))
+        elif frequency < mirror:
+            products += [(a - b, c, 2 * (e - f)), (a, d - c, -2 * f), (b, c + d, 2 * e)]
+    inputs, weights, outputs = (np.array(matrix) for matrix in zip(*products, strict=True))
+    return Transform(size, inputs / size, weights, outputs.T / size)
+
+
+def options(kernel: int, full_precision: bool) -> list[Transform]:
+    if kernel == 1:
+        return [winograd(1, 1)]
+    choices = [fourier(size, kernel) for size in range(kernel + 1, kernel + 10)]
+    if full_precision:
+        choices += [winograd(size, kernel) for size in range(kernel + 1, len(WINOGRAD_POINTS) + 2)]
+    return choices
