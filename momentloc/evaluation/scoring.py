@@ -1,0 +1,125 @@
+"""Assemble the tables that `evaluate`, `baselines` and `compare` print."""
+
+import logging
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from momentloc import settings
+from momentloc.datasets import Convention, Dataset, Query, annotations
+from momentloc.errors import require
+from momentloc.evaluation import baselines, metrics, predictions, statistics
+from momentloc.evaluation.examples import default_split
+
+log = logging.getLogger(__name__)
+
+
+def convention_of(dataset: Dataset, thresholds: Sequence[float] = ()) -> Convention:
+    require(all(0 < value <= 1 for value in thresholds), "An IoU threshold must be above 0 and at most 1.")
+    return replace(dataset.convention, thresholds=tuple(sorted(set(thresholds)) or dataset.convention.thresholds))
+
+
+def table(
+    dataset: Dataset,
+    split: str,
+    convention: Convention,
+    queries: Sequence[Query],
+    answers: Sequence[np.ndarray],
+    **others: Sequence[np.ndarray] | None,
+) -> dict[str, Any]:
+    """The scores of `answers` with their intervals, and of each other set of answers under its name."""
+    values = metrics.per_query(answers, queries, convention)
+    return _heading(dataset, split, convention, queries) | {
+        "metrics": metrics.percentages(values),
+        "interval": statistics.intervals(values, [query.video for query in queries]),
+        **_scores(queries, convention, **others),
+    }
+
+
+def compare(
+    queries: Sequence[Query],
+    convention: Convention,
+    first: Sequence[np.ndarray],
+    second: Sequence[np.ndarray],
+) -> dict[str, Any]:
+    a, b = (metrics.per_query(answers, queries, convention) for answers in (first, second))
+    difference, videos = {name: a[name] - b[name] for name in a}, [query.video for query in queries]
+    return {
+        "queries": len(queries),
+        "first": metrics.percentages(a),
+        "second": metrics.percentages(b),
+        "difference": metrics.percentages(difference),
+        "interval": statistics.intervals(difference, videos),
+        "p": statistics.paired_p_values(difference, videos),
+    }
+
+
+def score_file(
+    path: Path, dataset: Dataset, source: Path | None, split: str | None, thresholds: Sequence[float]
+) -> dict[str, Any]:
+    split, queries, train = _read_split(dataset, source, split)
+    answers = predictions.read(path, queries, dataset)
+    prior = _prior_answers(dataset, queries, train)
+    return table(dataset, split, convention_of(dataset, thresholds), queries, answers, prior=prior)
+
+
+def score_baselines(
+    dataset: Dataset,
+    source: Path | None,
+    split: str | None,
+    thresholds: Sequence[float],
+    candidates: Callable[[float], np.ndarray],
+) -> dict[str, Any]:
+    split, queries, train = _read_split(dataset, source, split)
+    durations = _durations(queries)
+    cure = "Add a duration column." if dataset.name == "custom" else "Add the Charades_v1_*.csv files."
+    require(durations, f"Baselines need each video's duration, and the annotations lack some. {cure}")
+    convention = convention_of(dataset, thresholds)
+    prior = _prior_answers(dataset, queries, train)
+    if prior is None:
+        log.warning("There are no training annotations, so there is no prior")
+    if convention.extra == "Rank":  # DiDeMo's candidates are fixed, whatever the model
+        ceiling = baselines.ceiling(queries, durations, lambda _: metrics.DIDEMO_CANDIDATES)
+    else:
+        ceiling = baselines.ceiling(queries, durations, candidates)
+    answers = {"ceiling": ceiling, "prior": prior, "whole-video": baselines.whole_video(durations)}
+    return _heading(dataset, split, convention, queries) | _scores(queries, convention, **answers)
+
+
+def _heading(dataset: Dataset, split: str, convention: Convention, queries: Sequence[Query]) -> dict[str, Any]:
+    return {"dataset": dataset.name, "split": split, "convention": str(convention), "queries": len(queries)}
+
+
+def _scores(queries: Sequence[Query], convention: Convention, **named: Sequence[np.ndarray] | None) -> dict[str, Any]:
+    return {
+        name: metrics.percentages(metrics.per_query(rows, queries, convention)) for name, rows in named.items() if rows
+    }
+
+
+def _read_split(dataset: Dataset, source: Path | None, split: str | None) -> tuple[str, list[Query], list[Query]]:
+    queries = annotations.load(dataset, source, split=split or "test")
+    require(queries, "Give --annotations a CSV or JSON Lines file.")
+    names = list(dict.fromkeys(query.split for query in queries))
+    split = split or default_split(names)
+    if split not in names:
+        raise settings.unknown("split", split, names)
+    queries = annotations.clip(query for query in queries if query.split in (split, "train"))
+    chosen = [query for query in queries if query.split == split]
+    require(chosen, f"Every moment of the {split} split is empty. Check that each start is before its end.")
+    return split, chosen, [query for query in queries if query.split == "train"]
+
+
+def _durations(queries: Sequence[Query]) -> list[float]:
+    """Every query's, or none."""
+    known = [query.duration_seconds for query in queries if query.duration_seconds]
+    return known if len(known) == len(queries) else []
+
+
+def _prior_answers(dataset: Dataset, queries: Sequence[Query], train: Sequence[Query]) -> list[np.ndarray] | None:
+    if not (_durations(train) and _durations(queries)):
+        return None
+    prior = baselines.learn_prior(train, _durations(train), dataset)
+    return baselines.fixed_answers(prior, _durations(queries), dataset.convention)

@@ -1,0 +1,1 @@
+"""Features and embedded queries on disk: HDF5 shards, a manifest and a recipe."""
