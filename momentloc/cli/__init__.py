@@ -1,0 +1,47 @@
+"""The command line: parse, call, print. Heavy imports stay inside the commands."""
+
+import logging
+import os
+import sys
+from typing import Any
+
+import click
+
+from momentloc.cli import ask, build, score
+from momentloc.cli.output import printable
+from momentloc.errors import MomentlocError
+
+
+class _ToStandardError(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        prefix = "Warning: " if record.levelno >= logging.WARNING else ""
+        print(prefix + printable(record.getMessage()), file=sys.stderr, flush=True)
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        logger, handler = logging.getLogger("momentloc"), _ToStandardError()
+        level, logger.propagate = logger.level, False
+        logger.setLevel(logging.INFO if os.environ.get("RANK", "0") == "0" else logging.ERROR)
+        logger.addHandler(handler)
+        try:
+            return super().invoke(ctx)
+        except MomentlocError as error:
+            raise click.ClickException(printable(str(error))) from error
+        except KeyboardInterrupt:
+            click.echo("\nInterrupted. Finished work is kept.", err=True)
+            ctx.exit(130)
+        finally:
+            logger.removeHandler(handler)
+            logger.setLevel(level)
+            logger.propagate = True
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(package_name="momentloc")
+def main() -> None:
+    """Give it a video and a sentence, and it finds the moment."""
+
+
+for command in (*build.COMMANDS, *score.COMMANDS, *ask.COMMANDS):
+    main.add_command(command)

@@ -1,0 +1,1 @@
+"""Frames, clips, backbones and words."""

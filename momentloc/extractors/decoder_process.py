@@ -1,0 +1,160 @@
+"""Decoding in a child process, so that a hang or a crash in a codec can be stopped and survived.
+
+The parent writes one JSON request a line. The child answers with FRAME and its pixels, REPEAT
+or ALIVE any number of times, then END and a line of JSON.
+"""
+
+import json
+import os
+import queue
+import selectors
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from fractions import Fraction
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from momentloc.extractors import decoding, decord_decoding
+from momentloc.extractors.decoding import Shown, VideoError
+from momentloc.extractors.frames import Resize, Sampler
+
+FRAME, REPEAT, ALIVE, END = b"F", b"R", b"A", b"E"
+DECODERS = {"pyav": decoding.decode, "decord": decord_decoding.decode}
+START_SECONDS = 120
+
+
+class DecoderLost(Exception):
+    """The child hung or died. Unlike a VideoError, this may not happen again."""
+
+
+@dataclass(frozen=True)
+class Request:
+    fps: Fraction
+    resize: Resize
+    decoder: str = "pyav"
+    first_seconds: float = 0
+    stall_seconds: float = 60
+
+
+class DecoderProcess:
+    def __init__(self) -> None:
+        self._child: subprocess.Popen[bytes] | None = None
+        self.duration_seconds = 0.0  # of the video last read to its end
+
+    def frames(self, path: Path, request: Request) -> Iterator[np.ndarray]:
+        finished = False
+        try:
+            child = self._start()
+            assert child.stdin
+            message = asdict(request) | {"path": str(path.absolute()), "fps": str(request.fps)}
+            child.stdin.write(json.dumps(message).encode() + b"\n")
+            side, patience = request.resize.crop, request.stall_seconds
+            while (tag := self._read(1, patience)) != END:
+                if tag == FRAME:
+                    frame = np.frombuffer(self._read(side * side * 3, patience), np.uint8).reshape(side, side, 3)
+                if tag != ALIVE:
+                    yield frame
+            result = json.loads(self._read(int.from_bytes(self._read(4, patience)), patience))
+            finished = True
+        except BrokenPipeError as error:
+            raise DecoderLost("the decoder crashed") from error
+        finally:
+            if not finished:
+                self.close()
+        if "error" in result:
+            raise VideoError(path, result["error"])
+        self.duration_seconds = result["duration_seconds"]
+
+    def close(self) -> None:
+        child, self._child = self._child, None
+        if child:
+            with child:
+                child.kill()
+
+    def _start(self) -> "subprocess.Popen[bytes]":
+        if self._child is None:
+            # The package may be in a clone that is not installed.
+            package_home = str(Path(__file__).parents[2])
+            start = f"import sys; sys.path.append(sys.argv[1]); from {__name__} import serve; serve()"
+            self._child = subprocess.Popen(
+                [sys.executable, "-P", "-c", start, package_home],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                bufsize=0,
+                env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
+                start_new_session=True,  # Ctrl-C is the parent's to handle
+            )
+            self._read(1, START_SECONDS)
+        return self._child
+
+    def _read(self, size: int, patience_seconds: float) -> bytearray:
+        assert self._child and self._child.stdout
+        data, done = bytearray(size), 0
+        with selectors.PollSelector() as selector:
+            selector.register(self._child.stdout, selectors.EVENT_READ)
+            while done < size:
+                if not selector.select(patience_seconds):
+                    raise DecoderLost(f"the decoder gave no frame for {patience_seconds:g} s")
+                count = os.readv(self._child.stdout.fileno(), [memoryview(data)[done:]])
+                if not count:
+                    raise DecoderLost(f"the decoder crashed (exit code {self._child.wait()})")
+                done += count
+        return data
+
+
+def serve() -> None:
+    """The child's main function."""
+    answers = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # whatever a codec prints must not reach the parent as pixels
+    requests: queue.Queue[str] = queue.Queue()
+
+    def listen() -> None:
+        for line in sys.stdin:
+            requests.put(line)
+        os._exit(0)  # the parent is gone, and the main thread may be stuck
+
+    threading.Thread(target=listen, daemon=True).start()
+    try:
+        _send(answers, ALIVE)
+        while True:
+            result = json.dumps(_answer(json.loads(requests.get()), answers)).encode()
+            _send(answers, END + len(result).to_bytes(4) + result)
+    except BrokenPipeError:
+        os._exit(0)
+
+
+def _answer(request: dict[str, Any], answers: BinaryIO) -> dict[str, Any]:
+    def with_heartbeat(frames: Iterator[Shown]) -> Iterator[Shown]:
+        # At a low sampling rate, a healthy decoder can work for long between two frames sent.
+        beat = time.monotonic()
+        for shown in frames:
+            if time.monotonic() - beat > request["stall_seconds"] / 4:
+                _send(answers, ALIVE)
+                beat = time.monotonic()
+            yield shown
+
+    shown = with_heartbeat(DECODERS[request["decoder"]](Path(request["path"]), 1))
+    sampler = Sampler(shown, Fraction(request["fps"]), Resize(**request["resize"]), request["first_seconds"])
+    previous = None
+    try:
+        for frame in sampler:
+            _send(answers, REPEAT if frame is previous else FRAME + frame.tobytes())
+            previous = frame
+    except VideoError as error:
+        return {"error": error.reason}
+    except BrokenPipeError:
+        raise
+    except Exception as error:  # whatever one file provokes must cost only that file
+        return {"error": f"{type(error).__name__}: {error}"[:200]}
+    return {"duration_seconds": sampler.duration_seconds}
+
+
+def _send(answers: BinaryIO, data: bytes) -> None:
+    answers.write(data)
+    answers.flush()

@@ -1,0 +1,174 @@
+"""Videos to feature rows: several decoders feed one network, in batches that span videos."""
+
+import hashlib
+import queue
+import threading
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import closing, suppress
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import nn
+
+from momentloc.extractors.backbones.base import Preprocessing
+from momentloc.extractors.clips import clip_windows
+from momentloc.extractors.decoder_process import DecoderLost, DecoderProcess, Request
+from momentloc.extractors.decoding import VideoError
+from momentloc.hardware import Hardware
+
+ATTEMPTS = 2
+CPU_BATCH_PIXELS = 16 * 224 * 224
+
+
+@dataclass(frozen=True)
+class Extracted:
+    video: str
+    rows: np.ndarray | None = None  # [clips, feature_dim], or None and an error
+    duration_seconds: float = 0
+    error: str = ""
+
+
+@dataclass(frozen=True)
+class _Clip:
+    digest: bytes
+    frames: list[np.ndarray]
+
+
+@dataclass(frozen=True)
+class _Decoded:
+    result: Extracted
+    digests: list[bytes]
+
+
+class Network:
+    """A backbone on its device, with its normalisation."""
+
+    def __init__(self, module: nn.Module, preprocessing: Preprocessing, hardware: Hardware) -> None:
+        self.preprocessing, self.hardware = preprocessing, hardware
+        self.module = module.eval().requires_grad_(False).to(hardware.device)
+        layouts = {4: torch.channels_last, 5: torch.channels_last_3d}
+        for parameter in self.module.parameters():
+            parameter.data = parameter.data.contiguous(
+                memory_format=layouts.get(parameter.dim(), torch.contiguous_format)
+            )
+        if hardware.precision != "fp32":  # autocast would convert frozen weights again for every batch
+            for layer in self.module.modules():
+                if isinstance(layer, nn.Linear | nn.Conv2d | nn.Conv3d):
+                    layer.to(hardware.dtype)
+        self.mean, self.std = (torch.tensor(x, device=hardware.device) for x in (preprocessing.mean, preprocessing.std))
+        budget = CPU_BATCH_PIXELS * (1 if hardware.device.type == "cpu" else 8)
+        self.batch = int(np.clip(budget // (preprocessing.frames * preprocessing.crop**2), 4, 256))
+
+    @torch.inference_mode()
+    def __call__(self, clips: np.ndarray) -> np.ndarray:
+        """`[B, frames, side, side, 3]` RGB bytes to `[B, feature_dim]`."""
+        pixels = torch.from_numpy(clips).to(self.hardware.device)
+        pixels = (pixels.flip(-1) if self.preprocessing.bgr else pixels).float().sub_(self.mean).div_(self.std)
+        # Moving the colour axis without a copy is exactly the channels-last layout.
+        pixels = (pixels[:, 0] if self.preprocessing.frames == 1 else pixels).movedim(-1, 1)
+        with self.hardware.autocast():
+            return self.module(pixels).float().cpu().numpy()
+
+
+class FeatureExtractor:
+    def __init__(
+        self, network: Network, request: Request, clip_frames: int, stride_frames: Fraction, decoders: int
+    ) -> None:
+        if network.preprocessing.frames == 1:  # an image model sees each clip's first frame; skip the rest
+            request, clip_frames, stride_frames = (
+                replace(request, fps=request.fps / stride_frames),
+                1,
+                Fraction(1),
+            )
+        self.network, self.request = network, request
+        self.clip_frames, self.stride_frames = clip_frames, stride_frames
+        self.picks = (np.arange(network.preprocessing.frames) * clip_frames // network.preprocessing.frames).tolist()
+        self.decoders = [DecoderProcess() for _ in range(decoders)]
+
+    def close(self) -> None:
+        for decoder in self.decoders:
+            decoder.close()
+
+    def run(self, videos: Iterable[tuple[str, Path]]) -> Iterator[Extracted]:
+        """One result for each (id, path), in the order they finish. Videos are taken as decoders come free."""
+        rows: dict[bytes, np.ndarray] = {}  # by digest, so that identical clips are computed once
+        batch: dict[bytes, list[np.ndarray]] = {}
+        waiting: list[_Decoded] = []
+
+        def flush() -> Iterator[Extracted]:
+            if batch:
+                rows.update(zip(batch, self.network(np.array(list(batch.values()))), strict=True))
+                batch.clear()
+            for decoded in waiting:
+                features = np.stack([rows[digest] for digest in decoded.digests])
+                if np.isfinite(features).all():
+                    yield replace(decoded.result, rows=features)
+                else:
+                    yield Extracted(decoded.result.video, error="its features are not finite; try --precision fp32")
+            waiting.clear()
+
+        with closing(self._decode_all(iter(videos))) as items:
+            for item in items:
+                if isinstance(item, _Clip):
+                    if item.digest not in rows:
+                        batch[item.digest] = item.frames
+                elif item.result.error:
+                    yield item.result
+                else:
+                    waiting.append(item)
+                if len(batch) in (0, self.network.batch):
+                    yield from flush()
+        yield from flush()
+
+    def _decode_all(self, videos: Iterator[tuple[str, Path]]) -> Generator[_Clip | _Decoded, None, None]:
+        items: queue.Queue[_Clip | _Decoded | Exception | None] = queue.Queue(2 * self.network.batch)
+        turn, abandoned = threading.Lock(), threading.Event()
+
+        def put(item: _Clip | _Decoded | Exception | None) -> None:
+            while not abandoned.is_set():
+                with suppress(queue.Full):
+                    return items.put(item, timeout=0.2)
+            raise SystemExit  # ends this thread quietly
+
+        def work(decoder: DecoderProcess) -> None:
+            try:
+                while True:
+                    with turn:
+                        video = next(videos, None)
+                    if video is None:
+                        return put(None)
+                    put(self._decode(decoder, *video, put))
+            except Exception as error:
+                put(error)
+
+        for decoder in self.decoders:
+            threading.Thread(target=work, args=(decoder,), daemon=True).start()
+        try:
+            for _ in self.decoders:
+                while (item := items.get()) is not None:
+                    if isinstance(item, Exception):
+                        raise item
+                    yield item
+        except BaseException:
+            abandoned.set()
+            self.close()
+            self.decoders = [DecoderProcess() for _ in self.decoders]  # the threads may still hold the old ones
+            raise
+
+    def _decode(self, decoder: DecoderProcess, video: str, path: Path, put: Callable[[_Clip], None]) -> _Decoded:
+        for _ in range(ATTEMPTS):
+            digests = []
+            try:
+                frames = ((hashlib.sha1(frame.data).digest(), frame) for frame in decoder.frames(path, self.request))
+                for clip in clip_windows(frames, self.clip_frames, self.stride_frames):
+                    digests.append(hashlib.sha1(b"".join(clip[pick][0] for pick in self.picks)).digest())
+                    put(_Clip(digests[-1], [clip[pick][1] for pick in self.picks]))
+                return _Decoded(Extracted(video, duration_seconds=decoder.duration_seconds), digests)
+            except VideoError as error:
+                return _Decoded(Extracted(video, error=error.reason), [])
+            except DecoderLost as error:
+                reason = f"{error}, in {ATTEMPTS} attempts"
+        return _Decoded(Extracted(video, error=reason), [])

@@ -1,0 +1,84 @@
+"""Pick frames by time, and turn them into upright RGB arrays of the wanted size."""
+
+import math
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from fractions import Fraction
+from pathlib import Path
+
+import numpy as np
+from av.video.reformatter import VideoReformatter
+
+from momentloc.errors import require
+from momentloc.extractors import decoding
+from momentloc.extractors.decoding import Shown
+
+
+@dataclass(frozen=True)
+class Resize:
+    """Scale the short side to `height`, or to exactly `height` x `width`, then cut out the centre square."""
+
+    height: int
+    crop: int
+    width: int = 0
+    interpolation: str = "bilinear"
+
+
+class Sampler:
+    """Yields the frame on show at 0, 1/fps, 2/fps, ...; the same array again if it is the same frame."""
+
+    def __init__(
+        self,
+        shown: Iterable[Shown],
+        fps: Fraction,
+        resize: Resize | None = None,
+        first_seconds: float = 0,
+        start_seconds: float = 0,
+    ) -> None:
+        self.shown, self.fps, self.resize = shown, fps, resize
+        self.start_seconds = Fraction(start_seconds)
+        self.limit_seconds = first_seconds or math.inf
+        self.duration_seconds = 0.0  # known once the frames have run out
+        self._scaler = VideoReformatter()
+
+    def __iter__(self) -> Iterator[np.ndarray]:
+        taken = 0
+        for shown in self.shown:
+            end = Fraction(min(shown.end_seconds, self.limit_seconds))
+            self.duration_seconds = float(end)
+            due = max(math.ceil((end - self.start_seconds - decoding.ROUNDING_SECONDS) * self.fps), 1 if end else 0)
+            if due > taken:
+                yield from [self.render(shown)] * (due - taken)
+                taken = due
+            if end >= self.limit_seconds:
+                return
+
+    def render(self, shown: Shown) -> np.ndarray:
+        geometry, resize = shown.geometry, self.resize
+        height, width = geometry.height, geometry.width
+        if resize:
+            # Past 8:1 the picture is squeezed, so that a sliver cannot blow up to a huge frame.
+            scaled = [min(side * resize.height // min(height, width), 8 * resize.height) for side in (height, width)]
+            height, width = (resize.height, resize.width) if resize.width else scaled
+        stored = (height, width) if geometry.transpose else (width, height)
+        interpolation = resize.interpolation.upper() if resize else "BICUBIC"
+        image = self._scaler.reformat(
+            shown.frame, *stored, "rgb24", interpolation=interpolation, threads=1
+        ).to_ndarray()
+        image = image.transpose(1, 0, 2) if geometry.transpose else image
+        image = image[:: -1 if geometry.flip_rows else 1, :: -1 if geometry.flip_columns else 1]
+        if resize:
+            top, left = (height - resize.crop) // 2, (width - resize.crop) // 2
+            image = image[top : top + resize.crop, left : left + resize.crop]
+        return np.ascontiguousarray(image)
+
+
+def read_frames(path: str | os.PathLike[str], fps: float | Fraction) -> Iterator[np.ndarray]:
+    """Yield the upright RGB frame (height x width x 3, uint8) on show at 0, 1/fps, 2/fps, ... seconds.
+
+    Raises MomentlocError if the file is unusable, or on reaching damage in it.
+    """
+    require(0 < fps < math.inf, f"fps must be above 0, not {fps}.")
+    rate = Fraction(fps).limit_denominator(100_000)
+    return (frame.copy() for frame in Sampler(decoding.decode(Path(path)), rate))

@@ -1,0 +1,1 @@
+"""Plan the work of `extract`, and run its stages."""
