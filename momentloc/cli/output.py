@@ -69,9 +69,8 @@ def store(result: dict[str, Any], detail: bool = True) -> None:
         f"{split} {n:,} of {result['annotated_queries'].get(split, n):,}" for split, n in result["queries"].items()
     )
     say(f"Store {result['path']} ({result['dataset']})")
-    say(
-        f"  videos   {len(videos):,} ({minutes:,.1f} min, {clips:,} clips); {len(result['missing']):,} missing, {len(result['failed']):,} failed"
-    )
+    absent = f"{len(result['missing']):,} missing, {len(result['failed']):,} failed"
+    say(f"  videos   {len(videos):,} ({minutes:,.1f} min, {clips:,} clips); {absent}")
     say(f"  queries  {queries}; {result['unknown_word_share']:.2%} unknown words" if queries else "  queries  none")
     if detail:
         _fields("Recipe", result["recipe"])

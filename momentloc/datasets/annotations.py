@@ -43,8 +43,9 @@ def clip(queries: Iterable[Query], durations: Mapping[str, float] | None = None)
     clipped: Counter[str] = Counter()
     dropped: dict[str, list[Query]] = {}
     for query in queries:
-        inside = query.within((durations or {}).get(query.video, float("inf")))
-        clipped[query.split] += inside.moments != query.moments
+        limit = query.duration_seconds or (durations or {}).get(query.video, float("inf"))
+        clipped[query.split] += any(start < 0 or end > limit for start, end in query.moments)
+        inside = query.within(limit)
         if inside.moments:
             kept.append(inside)
         else:

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -142,8 +143,14 @@ def length_mask(counts: Tensor, longest: int) -> Tensor:
 
 def run_recurrent(network: nn.RNNBase, words: Tensor, counts: Tensor) -> Tensor:
     """`[B, W, states]`, zero at the padding, which neither direction reads."""
-    packed = nn.utils.rnn.pack_padded_sequence(words, counts.cpu(), batch_first=True, enforce_sorted=False)
-    return nn.utils.rnn.pad_packed_sequence(network(packed)[0], True, total_length=words.shape[1])[0]
+    packed = nn.utils.rnn.pack_padded_sequence(words.float(), counts.cpu(), batch_first=True, enforce_sorted=False)
+    with recurrent_precision(words.device):
+        return nn.utils.rnn.pad_packed_sequence(network(packed)[0], True, total_length=words.shape[1])[0]
+
+
+def recurrent_precision(device: torch.device) -> AbstractContextManager[object]:
+    """fp32 on a CPU, where oneDNN has 16-bit recurrent kernels for only some processors."""
+    return torch.autocast("cpu", enabled=False) if device.type == "cpu" else nullcontext()
 
 
 def span_means(rows: Tensor, duration_seconds: float, spans: np.ndarray) -> Tensor:

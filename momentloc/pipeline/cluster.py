@@ -123,4 +123,5 @@ def _connect(job: Job, videos: int, workers: int | None, scheduler: str | None) 
             )
             client = Client(stack.enter_context(cluster), set_as_default=False)
         stack.callback(client.close)
-        yield client
+        with client.as_current():
+            yield client

@@ -12,7 +12,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from momentloc import moments, settings
 from momentloc.errors import require
-from momentloc.models.base import Encoded, Example, Inputs, Model, Video, pad_words, to_device
+from momentloc.models.base import Encoded, Example, Inputs, Model, Video, pad_words, recurrent_precision, to_device
 from momentloc.models.tan import candidates
 from momentloc.models.tan.map_network import Form, MapNetwork
 
@@ -68,7 +68,7 @@ class Tan(Model):
 
     def logits(self, moment_map: Tensor, inputs: Inputs) -> Tensor:
         # One direction, so padding cannot reach the last real word.
-        with torch.autocast(self.device.type, enabled=self.device.type == "cuda" and torch.is_autocast_enabled()):
+        with recurrent_precision(self.device):
             states = self.lstm(inputs["words"])[0]  # [B, W, H]
         query = self.query_projection(states[torch.arange(len(states)), inputs["word_counts"] - 1])
         fused = functional.normalize((moment_map * query).float(), dim=2)

@@ -33,7 +33,10 @@ def winograd(size: int, kernel: int) -> Transform:
         return np.vstack([finite, np.eye(terms)[-1]])  # the last point is infinity
 
     # Correlation is the transpose of multiplying two polynomials.
-    matrices = np.linalg.inv(evaluate(size)).T, evaluate(kernel), evaluate(size - kernel + 1).T
+    interpolate = np.linalg.inv(evaluate(size)).T
+    # Rescaled rows are short binary fractions, which fp32 holds exactly; the kernel takes the rest.
+    leading = np.array([row[np.abs(row) > 1e-9][-1] for row in interpolate])[:, None]
+    matrices = (interpolate / leading).round(9), evaluate(kernel) * leading, evaluate(size - kernel + 1).T
     return Transform(size, *(np.kron(matrix, matrix) for matrix in matrices))
 
 

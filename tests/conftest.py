@@ -1,0 +1,123 @@
+import os
+import subprocess
+import sys
+import threading
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import psutil
+import pytest
+from distributed import Client
+from hypothesis import settings
+from support import (
+    TINY_BACKBONE,
+    TINY_MODELS,
+    cli,
+    free_port,
+    sets,
+    write_footage,
+    write_learnable_features,
+    write_vectors,
+)
+
+settings.register_profile("quick", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True)
+def isolated(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MOMENTLOC_CACHE", str(tmp_path / "cache"))
+
+
+@pytest.fixture(scope="session")
+def data():
+    if not os.environ.get("MOMENTLOC_TEST_DATA"):
+        pytest.skip("MOMENTLOC_TEST_DATA is not set; the reference data may not be redistributed")
+    return Path(os.environ["MOMENTLOC_TEST_DATA"])
+
+
+@pytest.fixture(scope="session")
+def scheduler(tmp_path_factory):
+    """`dask scheduler` and `dask worker`, started apart as on a cluster."""
+    port, dask = free_port(), [sys.executable, "-m", "dask"]
+    address = f"tcp://127.0.0.1:{port}"
+    local = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+    commands = ["scheduler", "--port", str(port)], ["worker", address, "--nthreads", "1", "--memory-limit", "0"]
+    folder = tmp_path_factory.mktemp("dask")
+    with (folder / "log").open("w") as log:
+        started = [subprocess.Popen([*dask, *command, *local], cwd=folder, stderr=log) for command in commands]
+    try:
+        with Client(address, timeout=120, set_as_default=False) as client:
+            client.wait_for_workers(1, 120)
+        yield address
+    finally:
+        for process in started:
+            for member in [*psutil.Process(process.pid).children(), process]:
+                member.kill()
+            process.wait()
+
+
+@pytest.fixture(scope="session")
+def vectors(tmp_path_factory):
+    return write_vectors(tmp_path_factory.mktemp("words") / "words.txt")
+
+
+@pytest.fixture(scope="session")
+def extract(scheduler, vectors):
+    """`extract` with a tiny backbone on the shared workers."""
+    return ["extract", *TINY_BACKBONE, "--words", vectors, "--scheduler", scheduler]
+
+
+@pytest.fixture(scope="session")
+def footage(tmp_path_factory):
+    return write_footage(tmp_path_factory.mktemp("footage"), 8)
+
+
+@pytest.fixture(scope="session")
+def footage_store(footage, extract, tmp_path_factory):
+    store = tmp_path_factory.mktemp("made") / "store"
+    cli(*extract, "--dataset", "custom", "--videos", footage, "--out", store)
+    return store
+
+
+@pytest.fixture(scope="session")
+def runs(footage_store):
+    for model, values in TINY_MODELS.items():
+        cli(
+            "train",
+            "--store",
+            footage_store,
+            "--model",
+            model,
+            "--out",
+            footage_store.parent / model,
+            "--epochs",
+            2,
+            *sets(values),
+        )
+    return {model: footage_store.parent / model for model in TINY_MODELS}
+
+
+@pytest.fixture(scope="session")
+def learnable_store(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("learnable")
+    cli("extract", *write_learnable_features(folder), "--out", folder / "store")
+    return folder / "store"
+
+
+@pytest.fixture
+def web(tmp_path):
+    """A loopback server: its folder, its address, and the paths asked of it."""
+    folder, asked = tmp_path / "web", []
+    folder.mkdir()
+
+    class Handler(SimpleHTTPRequestHandler):
+        def log_message(self, *_):
+            asked.append(self.path)
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=folder)) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield folder, f"http://127.0.0.1:{server.server_port}/", asked
+        server.shutdown()

@@ -1,0 +1,136 @@
+"""Small real files for tests, and a way to run the command line."""
+
+import json
+import socket
+import sys
+import time
+from fractions import Fraction
+from pathlib import Path
+
+import h5py
+import numpy as np
+import torch
+from click.testing import CliRunner
+
+from momentloc.cli import main
+from momentloc.extractors import encoding
+from momentloc.models import Example, Video
+from momentloc.store.reader import Store
+
+ROOT = Path(__file__).parents[1]
+PROGRAM = [sys.executable, str(ROOT / "cli.py")]
+COLOURS = {"red": (220, 30, 30), "green": (30, 200, 30), "blue": (30, 30, 220)}
+WORDS = ["the", "a", "light", "is", *COLOURS]
+TINY_BACKBONE = [
+    "--backbone",
+    "timm:test_resnet",
+    "--weights",
+    "random",
+    "--set",
+    "image_size=32",
+    "--precision",
+    "fp32",
+]
+TINY_MODELS = {
+    "2d-tan": {"hidden": 8, "layers": 2, "kernel": 3},
+    "role": {"hidden": 8, "attention_size": 8, "mlp_size": 16},
+    "span": {"hidden": 16, "members": 2},
+}
+
+
+def cli(*arguments, status=0):
+    result = CliRunner().invoke(main, [str(argument) for argument in arguments], catch_exceptions=False)
+    assert result.exit_code == status, result.output
+    return result
+
+
+def cli_json(*arguments):
+    return json.loads(cli(*arguments, "--json").stdout)
+
+
+def refusal(*arguments):
+    """The error message, which must be short."""
+    message = cli(*arguments, status=1).stderr.partition("Error: ")[2]
+    assert 1 <= len(message.splitlines()) <= 2
+    return message
+
+
+def sets(values):
+    return [part for key, value in values.items() for part in ("--set", f"{key}={value}")]
+
+
+def write_video(path, seed=0, seconds=6, fps=5):
+    """Three colours in turn, over a texture that makes every frame different. Returns them with their spans."""
+    rng = np.random.default_rng(seed)
+    order = rng.permutation(list(COLOURS)).tolist()
+    count = round(seconds * fps)
+    textures = rng.integers(0, 30, (count, 4, 6, 1)).repeat(8, 1).repeat(8, 2)
+    frames = [(textures[n] + COLOURS[order[3 * n // count]]).astype(np.uint8) for n in range(count)]
+    encoding.write(path, frames, Fraction(fps))
+    return [(colour, index * seconds / 3, (index + 1) * seconds / 3) for index, colour in enumerate(order)]
+
+
+def write_footage(folder, count, seconds=6):
+    """Videos and their annotations.csv; the last two are the test split."""
+    rows = ["video,start,end,sentence,split"]
+    for n in range(count):
+        for colour, start, end in write_video(folder / f"v{n:02d}.mp4", n, seconds):
+            rows.append(f"v{n:02d},{start},{end},the light is {colour},{'test' if n >= count - 2 else 'train'}")
+    (folder / "annotations.csv").write_text("\n".join(rows))
+    return folder
+
+
+def write_vectors(path, seed=0):
+    rng = np.random.default_rng(seed)
+    path.write_text("".join(f"{word} {' '.join(f'{x:.4f}' for x in rng.normal(size=8))}\n" for word in WORDS))
+    return path
+
+
+def write_learnable_features(folder, videos=40):
+    """Features in which a colour's channel is high during its moment. Returns extract's arguments."""
+    rng = np.random.default_rng(0)
+    rows = ["video,start,end,sentence,split,duration"]
+    folder.mkdir(exist_ok=True)
+    with h5py.File(folder / "features.h5", "w") as file:
+        for n in range(videos):
+            features = rng.normal(0, 0.2, (24, 6))
+            for slot, colour in zip(rng.permutation(4), COLOURS, strict=False):
+                features[6 * slot : 6 * slot + 6, list(COLOURS).index(colour)] += 2
+                split = "test" if n % 4 == 0 else "train"
+                rows.append(f"v{n},{6 * slot},{6 * slot + 6},the light is {colour},{split},24")
+            file[f"v{n}"] = features
+    (folder / "annotations.csv").write_text("\n".join(rows))
+    return ["--dataset", "custom", "--features", folder / "features.h5", "--words", write_vectors(folder / "words.txt")]
+
+
+def random_example(seed, seconds=30.0, words=4):
+    generator = torch.Generator().manual_seed(seed)
+    rows = torch.randn(round(seconds), 6, generator=generator)
+    start = float(torch.rand((), generator=generator)) * seconds / 2
+    moment = np.array([[start, start + min(seconds / 3, 8)]])
+    return Example(Video(f"v{seed}", seconds, lambda: rows), torch.randn(words, 5, generator=generator), moment)
+
+
+def features_of(path):
+    store = Store(path)
+    return {video: store.features(video) for video in store.manifest.videos}
+
+
+def assert_same_features(path, expected):
+    found = features_of(path)
+    assert found.keys() == expected.keys()
+    for video, rows in expected.items():
+        np.testing.assert_allclose(found[video], rows, atol=1e-5, rtol=1e-4)
+
+
+def wait_for(condition, seconds=180):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "waited too long"
+        time.sleep(0.05)
+    return result
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]

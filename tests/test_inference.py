@@ -1,0 +1,160 @@
+import json
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from support import ROOT, TINY_MODELS, cli, cli_json, refusal, sets, write_video
+
+import momentloc
+from momentloc import demo, moments
+from momentloc.hardware import Hardware
+from momentloc.models import Video
+from momentloc.training.run import Run
+
+RED = "the light is red"
+
+
+def rows(result):
+    return [[moment["start"], moment["end"], moment["score"]] for moment in result["moments"]]
+
+
+@pytest.mark.parametrize("model", TINY_MODELS)
+def test_locate_gives_what_evaluate_does_from_a_moved_run(model, runs, footage, tmp_path_factory):
+    cli("evaluate", "--run", runs[model], "--write-predictions", "p.jsonl", "--precision", "fp32")
+    shutil.copytree(runs[model], "moved")
+    home = str(tmp_path_factory.getbasetemp()).encode()
+    assert not [path for path in Path("moved").rglob("*") if path.is_file() and home in path.read_bytes()]
+    for line in Path("p.jsonl").read_text().splitlines()[2:4]:
+        record = json.loads(line)
+        video = footage / f"{record['vid']}.mp4"
+        found = cli_json("locate", video, record["query"], "--run", "moved", "--top", 10, "--precision", "fp32")
+        np.testing.assert_allclose(rows(found), record["pred_relevant_windows"], atol=1e-4)
+
+
+def test_features_are_cached_until_the_file_changes(runs):
+    write_video(Path("a.mp4"))
+    command = "locate", "a.mp4", RED, "--run", runs["span"]
+    assert ["Extracting" in cli(*command).stderr for _ in range(2)] == [True, False]
+    write_video(Path("a.mp4"), seed=1)
+    assert "Extracting" in cli(*command).stderr
+
+
+def test_locate_cuts_clips(runs, footage):
+    [moment] = cli_json("locate", footage / "v00.mp4", RED, "--run", runs["2d-tan"], "--top", 1, "--cut", "clips")[
+        "moments"
+    ]
+    assert len(list(momentloc.read_frames(moment["clip"], 5))) / 5 == pytest.approx(
+        moment["end"] - moment["start"], abs=0.2
+    )
+
+
+def test_sentences_and_videos_that_cannot_be_answered(runs, footage, learnable_store):
+    run, video = ("--run", runs["role"]), footage / "v00.mp4"
+    assert "Unknown words carry no meaning: zebra" in cli("locate", video, "red zebra", *run).stderr
+    assert "No word of 'zebra!' is known" in refusal("locate", video, "zebra!", *run)
+    assert "the limit is 2,000" in refusal("locate", video, "red " * 600, *run)
+    assert "No such video" in refusal("locate", "gone.mp4", RED, *run)
+    assert "not a readable video" in refusal("locate", footage / "annotations.csv", RED, *run)
+    cli("train", "--store", learnable_store, "--out", "imported", "--epochs", 0, *sets(TINY_MODELS["2d-tan"]))
+    assert "trained on imported features" in refusal("locate", video, RED, "--run", "imported")
+
+
+@pytest.mark.parametrize("model", ["2d-tan", "role"])
+def test_a_long_video_is_answered_in_windows_with_absolute_times(model, learnable_store):
+    values = (
+        TINY_MODELS[model] | {"2d-tan": {"hidden": 24, "layers": 1, "lstm_layers": 1}, "role": {"mlp_size": 64}}[model]
+    )
+    run = Run.load(momentloc.train(learnable_store, model=model, epochs=15, settings=values | {"lr": 1e-2, "batch": 8}))
+    features = 0.2 * torch.randn(600, 6, generator=torch.Generator().manual_seed(0))
+    features[:, 1] += 2
+    features[426:432, :2] += torch.tensor([2, -2])
+    answerer = run.answerer(Hardware.choose("cpu", "fp32"))
+    [windows] = answerer.encode([Video("v", 600, lambda: features)])
+    assert [start for start, _ in windows] == list(range(0, 577, 12))
+    [found] = answerer.answer([windows], [momentloc.load_run(run.path)._embed(RED)], 1)
+    assert moments.iou(found[0, :2], np.array([426, 432])) > 0.5
+
+
+def test_search_ranks_a_store_indexed_without_annotations(runs, scheduler):
+    for n in range(3):
+        write_video(Path(f"raw/day {n}/clip.mp4"), 20 + n)
+    cli(
+        "extract",
+        "--dataset",
+        "custom",
+        "--videos",
+        "raw",
+        "--like",
+        runs["span"],
+        "--out",
+        "index",
+        "--scheduler",
+        scheduler,
+        "--precision",
+        "fp32",
+    )
+    found = cli("search", RED, "--run", runs["span"], "--store", "index", "--top", 4, "--json", "--precision", "fp32")
+    locator = momentloc.load_run(runs["span"], precision="fp32")
+    each = [(m.score, f"day {n}/clip") for n in range(3) for m in locator.locate(f"raw/day {n}/clip.mp4", RED)]
+    assert [(m["score"], m["video"]) for m in json.loads(found.stdout)["moments"]] == [
+        (pytest.approx(score, abs=1e-5), video) for score, video in sorted(each, reverse=True)[:4]
+    ]
+    assert "do not compare" not in found.stderr
+    assert "do not compare across videos" in cli("search", RED, "--run", runs["role"], "--store", "index").stderr
+    assert "has no queries" in refusal("train", "--store", "index")
+
+
+def test_the_report_is_one_file_with_the_scores(runs):
+    result = cli_json("evaluate", "--run", runs["span"], "--report", "out/report.html")
+    page = Path("out/report.html").read_text()
+    assert f"<b>{result['metrics']['mIoU']:.2f}</b>" in page
+    assert page.count("<svg") == 5
+    assert not re.search(r"https?:|<script|src=|nan", page)
+
+
+def test_the_readme_example_runs(footage):
+    [example] = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
+    try:
+        for name in re.findall(r"(?:timm:|hf:)([^\"]+)", example):
+            momentloc.downloads.from_hub(name if "/" in name else f"timm/{name}", "config.json", "")
+    except momentloc.MomentlocError as error:
+        pytest.skip(str(error))
+    shutil.copytree(footage, "footage")
+    write_video(Path("new.mp4"))
+    Path("example.py").write_text(example)
+    printed = subprocess.run([sys.executable, "example.py"], check=True, capture_output=True, text=True).stdout
+    assert printed.count("Moment(video='new'") == 2
+
+
+def test_importing_the_package_and_its_commands_is_light():
+    code = "import sys, momentloc.cli; print({'torch', 'av', 'spacy', 'distributed', 'h5py'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_the_demo_ends_with_commands_that_work(monkeypatch, scheduler, vectors):
+    monkeypatch.setattr(demo, "VIDEOS", {"train": 3, "val": 1, "test": 1})
+    monkeypatch.setattr(demo, "MODELS", {name: values | {"epochs": 1} for name, values in demo.MODELS.items()})
+    tiny = {"backbone": "timm:test_resnet", "weights": "random", "words": vectors, "scheduler": scheduler}
+    monkeypatch.setattr(demo, "EXTRACT", demo.EXTRACT | tiny)
+    printed = cli("demo").stdout
+    assert "synthetic" in printed and printed.count("custom test: 4 of 4 queries") == 3
+    video, sentence, run = re.search(r"locate (\S+) '(.*)' --run (\S+)", printed).groups()
+    assert len(cli_json("locate", video, sentence, "--run", run)["moments"]) == 5
+    assert printed.endswith(f"serve --run {run}\n")
+
+
+def test_demo_sentences_tell_repeats_apart():
+    rng = np.random.default_rng(0)
+    plans = [demo.plan_events(rng) for _ in range(30)]
+    for events in plans:
+        sentences = demo.describe(events)
+        assert len(set(sentences)) == 4
+        assert sum("first" in s for s in sentences[:2]) == ("again" in sentences[-1])
+        edges = [0, *(edge for event in events for edge in (event.start_seconds, event.end_seconds)), demo.SECONDS]
+        assert edges == sorted(edges)
+    assert any("again" in demo.describe(events)[-1] for events in plans)
