@@ -43,11 +43,17 @@ def test_parity_with_the_authors_program(data, dataset, variant, form):
     loss = model.loss(inputs)
     loss.backward()
     assert loss.item() == pytest.approx(known["loss"], abs=1e-5)
-    for name, expected in tensors("grad/").items():
-        assert (model.get_parameter(name).grad - expected).norm() <= 1e-3 * expected.norm(), name
+    expected = tensors("grad/")
+    errors = [(model.get_parameter(name).grad - gradient).norm() for name, gradient in expected.items()]
+    assert torch.stack(errors).norm() < 1e-3 * torch.nn.utils.get_total_norm(expected.values())
     with torch.no_grad():
         top = model.predict(model.encode([e.video for e in batch]), [e.words for e in batch], 5)
     np.testing.assert_allclose(np.array(top)[..., :2], known["top5"], atol=1e-9)
+    # In fp32 a ReLU input within rounding of zero may change sides, so each tensor is held in fp64.
+    model.double().zero_grad()
+    model.loss({name: x.double() if x.is_floating_point() else x for name, x in inputs.items()}).backward()
+    for name, gradient in expected.items():
+        assert (model.get_parameter(name).grad - gradient).norm() < 1e-4 * gradient.norm(), name
 
 
 @settings(max_examples=40)

@@ -71,8 +71,8 @@ class Tan(Model):
         with recurrent_precision(self.device):
             states = self.lstm(inputs["words"])[0]  # [B, W, H]
         query = self.query_projection(states[torch.arange(len(states)), inputs["word_counts"] - 1])
-        fused = functional.normalize((moment_map * query).float(), dim=2)
-        return self.head(self.map_network(fused))[..., 0].T.float()  # [B, C]
+        fused = functional.normalize((moment_map * query).to(self.head.weight.dtype), dim=2)
+        return self.head(self.map_network(fused))[..., 0].T.to(self.head.weight.dtype)  # [B, C]
 
     def loss(self, inputs: Inputs) -> Tensor:
         logits = self.logits(self.moment_map(inputs), inputs)

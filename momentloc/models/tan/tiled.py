@@ -133,7 +133,7 @@ class Plan:
         device: torch.device,
         dtype: torch.dtype,
     ) -> None:
-        options = transforms.options(kernel, full_precision=dtype.itemsize >= 4)
+        options = transforms.options(kernel)
         border = max(option.size for option in options) + kernel  # room for tiles that overhang
         scales = [np.pad(scale, border) for scale in scales]
         slot_at = np.full(scales[0].shape, len(cells))

@@ -9,8 +9,6 @@ from functools import cache
 
 import numpy as np
 
-WINOGRAD_POINTS = (0, 1, -1, 2, -2, 0.5, -0.5)
-
 
 @dataclass(frozen=True, eq=False)
 class Transform:
@@ -25,24 +23,11 @@ class Transform:
 
 
 @cache
-def winograd(size: int, kernel: int) -> Transform:
-    """Polynomial interpolation: n * n products, but too ill-conditioned for 16-bit numbers."""
-
-    def evaluate(terms: int) -> np.ndarray:
-        finite = np.vander(np.array(WINOGRAD_POINTS[: size - 1], float), terms, increasing=True)
-        return np.vstack([finite, np.eye(terms)[-1]])  # the last point is infinity
-
-    # Correlation is the transpose of multiplying two polynomials.
-    interpolate = np.linalg.inv(evaluate(size)).T
-    # Rescaled rows are short binary fractions, which fp32 holds exactly; the kernel takes the rest.
-    leading = np.array([row[np.abs(row) > 1e-9][-1] for row in interpolate])[:, None]
-    matrices = (interpolate / leading).round(9), evaluate(kernel) * leading, evaluate(size - kernel + 1).T
-    return Transform(size, *(np.kron(matrix, matrix) for matrix in matrices))
-
-
-@cache
 def fourier(size: int, kernel: int) -> Transform:
-    """A DFT in real numbers, three products for each conjugate pair. It holds in bf16."""
+    """A DFT in real numbers, three products for each conjugate pair.
+
+    Winograd's transform needs a tenth fewer products, but its rounding errors pass 1e-4 in fp32 and ruin bf16.
+    """
 
     def wave(frequency: tuple[int, int], side: int) -> tuple[np.ndarray, np.ndarray]:
         angle = 2 * np.pi / size * (np.array(frequency) @ np.indices((side, side)).reshape(2, -1))
@@ -61,10 +46,5 @@ def fourier(size: int, kernel: int) -> Transform:
     return Transform(size, inputs / size, weights, outputs.T / size)
 
 
-def options(kernel: int, full_precision: bool) -> list[Transform]:
-    if kernel == 1:
-        return [winograd(1, 1)]
-    choices = [fourier(size, kernel) for size in range(kernel + 1, kernel + 10)]
-    if full_precision:
-        choices += [winograd(size, kernel) for size in range(kernel + 1, len(WINOGRAD_POINTS) + 2)]
-    return choices
+def options(kernel: int) -> list[Transform]:
+    return [fourier(size, kernel) for size in (range(kernel + 1, kernel + 10) if kernel > 1 else [1])]
