@@ -12,6 +12,7 @@ import numpy as np
 import torch
 from click.testing import CliRunner
 
+import momentloc
 from momentloc.cli import main
 from momentloc.extractors import encoding
 from momentloc.models import Example, Video
@@ -36,10 +37,21 @@ TINY_MODELS = {
     "role": {"hidden": 8, "attention_size": 8, "mlp_size": 16},
     "span": {"hidden": 16, "members": 2},
 }
+# Enough to solve `write_learnable_features` in seconds.
+LEARNERS = {
+    "2d-tan": {"hidden": 24, "kernel": 1, "layers": 1, "lstm_layers": 1, "min_iou": 0.3, "batch": 4, "epochs": 25},
+    "role": TINY_MODELS["role"] | {"mlp_size": 64, "batch": 8, "epochs": 15},
+    "span": {"hidden": 32, "members": 1, "feature_dropout": 0.1, "batch": 8, "epochs": 12},
+}
+
+
+def learn(store, model, out=None):
+    return momentloc.train(store, model=model, out=out, precision="fp32", settings=LEARNERS[model] | {"lr": 1e-2})
 
 
 def cli(*arguments, status=0):
     result = CliRunner().invoke(main, [str(argument) for argument in arguments], catch_exceptions=False)
+    torch.set_flush_denormal(False)  # the command line set it for this whole process
     assert result.exit_code == status, result.output
     return result
 

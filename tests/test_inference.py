@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from support import ROOT, TINY_MODELS, cli, cli_json, refusal, sets, write_video
+from support import ROOT, TINY_MODELS, cli, cli_json, learn, refusal, sets, write_video
 
 import momentloc
 from momentloc import demo, moments
@@ -66,10 +66,7 @@ def test_sentences_and_videos_that_cannot_be_answered(runs, footage, learnable_s
 
 @pytest.mark.parametrize("model", ["2d-tan", "role"])
 def test_a_long_video_is_answered_in_windows_with_absolute_times(model, learnable_store):
-    values = (
-        TINY_MODELS[model] | {"2d-tan": {"hidden": 24, "layers": 1, "lstm_layers": 1}, "role": {"mlp_size": 64}}[model]
-    )
-    run = Run.load(momentloc.train(learnable_store, model=model, epochs=15, settings=values | {"lr": 1e-2, "batch": 8}))
+    run = Run.load(learn(learnable_store, model))
     features = 0.2 * torch.randn(600, 6, generator=torch.Generator().manual_seed(0))
     features[:, 1] += 2
     features[426:432, :2] += torch.tensor([2, -2])

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from support import TINY_MODELS, cli, cli_json, random_example, sets
+from support import TINY_MODELS, cli_json, learn, random_example
 
 from momentloc import datasets, models
 from momentloc.hardware import Hardware
@@ -67,9 +67,7 @@ def test_mixed_precision_follows_fp32(name, precision, device):
 
 @every_model
 def test_learns_to_use_the_video(name, learnable_store):
-    sizes = {"2d-tan": {"hidden": 24, "layers": 1, "lstm_layers": 1}, "role": {"mlp_size": 64}}.get(name, {})
-    values = TINY_MODELS[name] | sizes | {"lr": 1e-2, "batch": 8}
-    cli("train", "--store", learnable_store, "--model", name, "--epochs", 15, *sets(values))
+    learn(learnable_store, name)
     result = cli_json("evaluate", "--store", learnable_store)
     assert result["metrics"]["R1@0.5"] > 80
     assert max(result["shuffled"]["R1@0.5"], result["prior"]["R1@0.5"]) < 55

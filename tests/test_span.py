@@ -1,12 +1,15 @@
 import numpy as np
 import pytest
 import torch
-from support import cli, random_example, sets
+from hypothesis import given
+from hypothesis import strategies as st
+from support import learn, random_example
 
 from momentloc import moments
 from momentloc.hardware import Hardware
 from momentloc.models import Example, Video
-from momentloc.models.span import Span, SpanConfig
+from momentloc.models.span import Span, SpanConfig, span_grid
+from momentloc.models.span_network import changes, drop
 from momentloc.store.reader import Store
 from momentloc.training.run import Run
 
@@ -14,9 +17,7 @@ from momentloc.training.run import Run
 @pytest.fixture(scope="module")
 def ask(learnable_store):
     """Where is the red light in these rows, one a second?"""
-    run = learnable_store.parent / "span"
-    values = {"hidden": 32, "members": 1, "lr": 1e-2, "batch": 8, "feature_dropout": 0.1}
-    cli("train", "--store", learnable_store, "--model", "span", "--out", run, "--epochs", 12, *sets(values))
+    run = learn(learnable_store, "span", learnable_store.parent / "span")
     store, answerer = Store(learnable_store), Run.load(run).answerer(Hardware.choose("cpu", "fp32"))
     words = torch.tensor(store.words(next(key for key, query in store.queries.items() if "red" in query.sentence)))
     return lambda rows: answerer.answer(answerer.encode([Video("v", len(rows), lambda: rows)]), [words], 5)[0]
@@ -39,26 +40,47 @@ def test_a_sentence_that_fits_nowhere_scores_low(ask):
 
 
 @torch.no_grad()
-def test_a_score_is_the_expected_iou():
+def test_a_score_is_the_chance_of_a_hit():
     example = random_example(0, seconds=40)
-    model = Span(
-        SpanConfig(hidden=8, members=1, match_weight=0, step_seconds=1, span_steps=30, context_steps=40), 6, 5
-    ).eval()
-    [network], [encoded] = model.networks, model.encode([example.video])
-    query = network.read_query(example.words[None], torch.tensor([4]))
-    logits = network.span_logits(encoded.tensors["states"][None, :, 0, 0], torch.ones(1, 40, dtype=bool), query)
-    spans, scores = (result[0].numpy() for result in model.score([encoded], [example.words]))
-    expected = moments.iou(spans[:, None], spans) @ logits.flatten().softmax(0).numpy()
-    inside = spans[:, 1] <= 40
-    np.testing.assert_allclose(scores[inside], expected[inside], atol=1e-5)
-    assert (scores[~inside] == -np.inf).all()
+    config = SpanConfig(hidden=8, members=2, hit_iou=0.5, steps=40, window_seconds=40, whole_seconds=40)
+    model = Span(config, 6, 5).eval()
+    question = model.encode([example.video]), [example.words]
+    chances = model.chances(*question)[0].numpy()
+    spans, scores = (result[0].numpy() for result in model.score(*question))
+    hits = 1 / (1 + np.exp(5 - 10 * moments.iou(spans[:, None], spans)))
+    np.testing.assert_allclose(scores, hits @ chances, atol=1e-6)
+    assert 0 < chances.sum() < 1
 
 
-def test_training_crops_a_long_video_around_its_moments():
-    source = random_example(0, seconds=3600)
-    example = Example(source.video, source.words, np.array([[1000.0, 1008], [1016, 1024]]))
+@given(st.integers(16, 128), st.floats(0, 1), st.floats(0, 1))
+def test_some_span_fits_any_moment_of_a_few_steps(steps, where, size):
+    length = 6 + size * (steps - 6)
+    spans, start = span_grid(steps), where * (steps - length)
+    assert len(np.unique(spans, axis=0)) == len(spans)
+    assert (spans.min(), spans.max()) == (0, steps)
+    assert moments.iou(spans, np.array([start, start + length])).max() > 0.8
+
+
+def test_changes_peak_at_a_cut_and_ignore_what_is_shown():
+    features = torch.randn(1, 2, 6).repeat_interleave(torch.tensor([11, 21]), 1)
+    found = changes(features)
+    assert found[0, :, [1, 2, -3, -2, -1]].argmax(0).tolist() == [11] * 5
+    torch.testing.assert_close(changes(features.flip(2) + torch.randn(6)), found, atol=1e-2, rtol=0)
+
+
+def test_dropout_keeps_the_mean():
+    torch.manual_seed(0)
+    dropped = drop(torch.ones(301, 333), 0.7, True)
+    assert ((dropped == 0).float().mean(), dropped.mean()) == pytest.approx((0.7, 1), abs=0.02)
+
+
+def test_training_crops_a_long_video_around_a_moment():
+    rows = torch.zeros(3600, 6)
+    rows[1000:1008] = rows[3000:3008] = 1
+    example = Example(Video("v", 3600, rows.clone), torch.ones(3, 5), np.array([[1000.0, 1008], [3000, 3008]]))
     model = Span(Span.complete_config(SpanConfig(hidden=8), [example]), 6, 5)
-    inputs = model.collate([example], slice(None), np.random.default_rng(0))
-    assert inputs["features"].shape == (1, 64, 6)
-    assert torch.allclose(inputs["features"][0, inputs["inside"][0]][0], source.video.read()[1000], atol=1e-4)
-    assert (inputs["targets"] == inputs["targets"].max()).sum() == 2
+    inputs = model.collate([example] * 9, slice(None), np.random.default_rng(0))
+    assert inputs["features"].shape == (9, 32, 6)
+    torch.testing.assert_close(inputs["features"][..., 0] / 8, inputs["inside"], atol=0.01, rtol=0)
+    starts, ends = model.spans[inputs["targets"].argmax(1)].T
+    np.testing.assert_allclose((starts + ends) / 2, inputs["inside"] @ (torch.arange(32) + 0.5), atol=0.6)

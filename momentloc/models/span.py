@@ -1,4 +1,4 @@
-"""span: one softmax over all spans of a fixed time grid, weighed by how well the footage fits."""
+"""span: one softmax over the spans of a window, weighed by how well the footage fits the sentence."""
 
 import math
 from collections.abc import Sequence
@@ -15,204 +15,217 @@ from momentloc import moments, settings
 from momentloc.errors import require
 from momentloc.models import base
 from momentloc.models.base import Encoded, Example, Inputs, Model, Video
-from momentloc.models.span_network import POSITIONS, SpanNetwork
+from momentloc.models.span_network import Boundaries, Match, changes, drop
 
 STEPS_PER_TYPICAL_MOMENT = 8
-EVERY_LENGTH_UP_TO = 24  # longer spans grow by a twelfth at a time
-MAX_SPAN_STEPS = 256
-TARGET_SHARPNESS = 6  # a span's target is IoU to this power
+MIN_STEPS, MAX_STEPS = 16, 128
+EVERY_SPAN_UP_TO_STEPS = 32
+WINDOW_OVERLAP = 0.6
+WINDOWS_AT_ONCE = 128
+HIDDEN_POSITION_SHARE = 0.05  # of training queries, because a window of a long video has no position to go by
+TARGET_SHARPNESS = 6  # a span's target is its IoU to this power
+OTHER_VIDEOS_WEIGHT = 4
+HIT_SOFTNESS = 0.1  # in IoU
 
 
 @dataclass(frozen=True)
 class SpanConfig:
-    hidden: int = 96
+    hidden: int = 64
     layers: int = 4
-    members: int = 2  # networks whose answers are averaged
-    dropout: float = 0.2
-    feature_dropout: float = 0.5
-    match_weight: float = 1.0  # of the loss against other videos
-    step_seconds: float = 0  # this and the next two: 0 to take them from the training data
-    span_steps: int = 0  # the longest answer
-    context_steps: int = 0  # a longer video is cropped in training and normalised locally
+    members: int = 4  # networks whose logits are averaged
+    dropout: float = 0.15
+    word_dropout: float = 0.2
+    feature_dropout: float = 0.7
+    match: bool = True
+    changes: bool = True
+    hit_iou: float = 0.65  # answers are ranked by their chance of passing this IoU
+    steps: int = 0  # of a window. This and the next two: 0 to take them from the training data
+    window_seconds: float = 0
+    whole_seconds: float = 0  # a video up to this long is one window, stretched to fit
     nms: float = 0.5
 
     def __post_init__(self) -> None:
-        settings.require_positive(self, "hidden", "layers", "members", "nms")
-        settings.require_positive(self, "match_weight", "step_seconds", "span_steps", "context_steps", or_zero=True)
-        settings.require_share(self, "dropout", "feature_dropout")
-        require(self.hidden % 2 == 0, f"Setting hidden must be even, not {self.hidden}.")
-        require(self.span_steps <= MAX_SPAN_STEPS, f"Setting span_steps is limited to {MAX_SPAN_STEPS}.")
+        settings.require_positive(self, "hidden", "layers", "members", "hit_iou", "nms")
+        settings.require_positive(self, "window_seconds", "whole_seconds", or_zero=True)
+        settings.require_share(self, "dropout", "word_dropout", "feature_dropout")
+        require(
+            not self.steps or MIN_STEPS <= self.steps <= MAX_STEPS,
+            f"Setting steps must be from {MIN_STEPS} to {MAX_STEPS}, not {self.steps}.",
+        )
 
 
 class Span(Model):
     Config = SpanConfig
     training_defaults: ClassVar = {
-        "lr": 2e-3, "batch": 32, "epochs": 16, "weight_decay": 0.05, "average": 0.995, "clip_norm": 5,
+        "lr": 2e-3, "batch": 32, "epochs": 10, "weight_decay": 0.05, "average": 0.99, "clip_norm": 5,
     }  # fmt: skip
     any_length = True
     comparable_scores = True
     config: SpanConfig
-    overlaps: Tensor
+    hits: Tensor
 
     def __init__(self, config: SpanConfig, feature_dim: int, word_dim: int) -> None:
         super().__init__(config, feature_dim, word_dim)
-        lengths = [1]
-        while lengths[-1] < config.span_steps:
-            growth = 1 if lengths[-1] < EVERY_LENGTH_UP_TO else lengths[-1] // 12
-            lengths.append(min(lengths[-1] + growth, config.span_steps))
-        self.lengths = np.array(lengths)
-        self.members = nn.ModuleList(
-            SpanNetwork(
-                feature_dim,
-                word_dim,
-                lengths,
-                config.hidden,
-                config.layers,
-                config.dropout,
-                config.feature_dropout,
+        self.spans = span_grid(config.steps)  # [C, 2] in steps
+        self.each_step = np.arange(config.steps)[:, None] + np.array([0, 1])  # [T, 2]
+        self.members = [
+            (
+                Match(feature_dim, word_dim, config.hidden, config.feature_dropout),
+                Boundaries(word_dim, torch.from_numpy(self.spans), config.hidden, config.layers, config.dropout),
             )
             for _ in range(config.members)
-        )
+        ]
+        self.matches, self.boundaries = (nn.ModuleList(branches) for branches in zip(*self.members, strict=True))
         self.standardise = base.Standardise(feature_dim)
-        # IoU depends only on two lengths and a shift, so expected IoU is a convolution.
-        shifted = self._grid(2 * lengths[-1] - 1) - (lengths[-1] - 1)
-        overlaps = moments.iou(self._grid(1)[:, :, None], shifted)  # [L, L, shifts]
-        self.register_buffer("overlaps", torch.from_numpy(overlaps).float(), persistent=False)
-
-    @property
-    def networks(self) -> list[SpanNetwork]:
-        return [member for member in self.members if isinstance(member, SpanNetwork)]
+        iou = torch.from_numpy(moments.iou(self.spans[:, None], self.spans)).float()
+        self.register_buffer("hits", ((iou - config.hit_iou) / HIT_SOFTNESS).sigmoid(), persistent=False)  # [C, C]
 
     @classmethod
     def complete_config(cls, config: SpanConfig, examples: Sequence[Example]) -> SpanConfig:
         facts = [(np.diff(e.moments)[:, 0], e.video.duration_seconds) for e in examples]
-        lengths, durations = (
-            np.concatenate([length for length, _ in facts]),
-            [duration for _, duration in facts],
-        )
-        longest = float(np.quantile(lengths, 0.995))
-        step = config.step_seconds or max(float(np.median(lengths)) / STEPS_PER_TYPICAL_MOMENT, longest / 128)
-        span = config.span_steps or min(math.ceil(longest / step) + 1, MAX_SPAN_STEPS)
-        context = config.context_steps or min(math.ceil(max(durations) / step), max(4 * span, 64))
-        return replace(config, step_seconds=step, span_steps=span, context_steps=context)
+        lengths, durations = np.concatenate([length for length, _ in facts]), [duration for _, duration in facts]
+        typical, longest = np.quantile(lengths, [0.5, 0.995]).tolist()
+        window = config.window_seconds or min(float(np.median(durations)), max(3 * longest, 4 * typical))
+        steps = config.steps or min(max(STEPS_PER_TYPICAL_MOMENT * round(window / typical), MIN_STEPS), MAX_STEPS)
+        whole = config.whole_seconds or max(min(1.25 * max(durations), 3 * window), longest)
+        return replace(config, steps=steps, window_seconds=window, whole_seconds=max(whole, window))
 
     def calibrate(self, examples: Sequence[Example]) -> None:
         self.standardise.calibrate(examples)
 
     def collate(self, batch: Sequence[Example], part: slice, rng: np.random.Generator) -> Inputs:
-        crops, positions, targets, inside = [], [], [], []
-        for example in batch:
-            total = self._count(example.video.duration_seconds)
-            truths = example.moments / example.video.duration_seconds * total  # in steps
-            count = min(total, self.config.context_steps)
-            centre = truths[rng.integers(len(truths))].mean() + rng.uniform(-0.35, 0.35) * count
-            first = int(np.clip(centre - count / 2, 0, total - count))
-            truths = np.clip(truths - first, 0, count)
-            crops.append(self._steps(example.video, first, count))
-            # Sometimes hidden, because a long video has no position that training has seen.
-            positions.append(self._positions(count, known=count == total and rng.random() > 0.1))
-            grid = self._grid(count)
-            iou = moments.best_iou(grid, truths) * (grid[..., 1] <= count)
-            target = (iou / iou.max()) ** TARGET_SHARPNESS
-            targets.append(torch.from_numpy(target / target.sum()).float().T)
-            inside.append(torch.from_numpy(moments.best_iou(grid[0], truths) > 0))
+        windows = np.stack([self._crop(example, rng) for example in batch])  # [B, 2] seconds
+        truths = [
+            np.clip((example.moments - start) / (end - start), 0, 1) * self.config.steps
+            for example, (start, end) in zip(batch[part], windows[part], strict=True)
+        ]
+        ious, inside = (
+            np.stack([moments.best_iou(x, truth) for truth in truths]) for x in (self.spans, self.each_step)
+        )
+        targets = (ious / ious.max(1, keepdims=True)) ** TARGET_SHARPNESS
+        whole = np.array([example.video.duration_seconds <= self.config.whole_seconds for example in batch])
+        features = [
+            self._steps(example.video.read(), example.video.duration_seconds, window[None])
+            for example, window in zip(batch, windows, strict=True)
+        ]
         videos = np.array([example.video.id for example in batch])
         return base.pad_words([example.words for example in batch[part]]) | {
-            "features": pad_sequence(crops, True),  # [B, T, D]
-            "steps": torch.tensor([len(crop) for crop in crops]),
-            "positions": pad_sequence(positions, True),  # [B, T]
+            "features": torch.cat(features),  # [B, T, D]
             "own": torch.arange(len(batch))[part],
-            "targets": pad_sequence(targets, True)[part].mT,  # [part, L, T]
-            "inside": pad_sequence(inside, True)[part],  # [part, T]
+            "extent": self._extent(windows, whole & (rng.random(len(batch)) > HIDDEN_POSITION_SHARE))[part],
+            "targets": torch.from_numpy(targets / targets.sum(1, keepdims=True)).float(),  # [part, C]
+            "inside": torch.from_numpy(inside / inside.sum(1, keepdims=True)).float(),  # [part, T]
             "other_video": torch.from_numpy(videos[part, None] != videos),  # [part, B]
         }
 
     def loss(self, inputs: Inputs) -> Tensor:
-        features = self.standardise(inputs["features"])
-        real, own, others = (
-            base.length_mask(inputs["steps"], features.shape[1]),
-            inputs["own"],
-            inputs["other_video"],
-        )
-        total = features.new_zeros(())
-        for network in self.networks:
-            clips, keys = network.read_video(features, real, inputs["positions"])
-            query = network.read_query(inputs["words"], inputs["word_counts"])
-            logits = network.span_logits(clips[own], real[own], query)
-            log_p = logits.flatten(1).log_softmax(1).clamp(min=-1e4)
-            total = total - (inputs["targets"].flatten(1) * log_p).sum(1).mean()
-            match = network.match(torch.einsum("qe,bte->qbt", query["key"], keys))  # [part, B, T]
-            positive = (match[torch.arange(len(own)), own] * inputs["inside"]).sum(1) / inputs["inside"].sum(1)
-            negative = (functional.softplus(match) * real).sum(2) / real.sum(1)
-            contrast = functional.softplus(-positive) + 4 * (negative * others).sum(1) / others.sum(1).clamp(min=1)
-            total = total + self.config.match_weight * contrast.mean()
-        return total / len(self.networks)
+        features, own, others = self.standardise(inputs["features"]), inputs["own"], inputs["other_video"]
+        change, counts, inside = self._changes(features[own]), inputs["word_counts"], inputs["inside"]
+        losses = []
+        for match, boundaries in self.members:
+            words = drop(inputs["words"], self.config.word_dropout, self.training)
+            logits = boundaries(change, inputs["extent"], boundaries.summarise(words, counts))
+            losses.append(functional.cross_entropy(logits, inputs["targets"]))
+            if self.config.match:
+                odds = match(torch.einsum("qh,bth->qbt", match.query_keys(words, counts), match.video_keys(features)))
+                mine = odds[torch.arange(len(own)), own]  # [part, T]
+                missed = functional.softplus(-(mine * inside).sum(1))
+                false = (functional.softplus(odds).mean(2) * others).sum(1) / others.sum(1).clamp(min=1)
+                losses.append(functional.cross_entropy(mine, inside) + (missed + OTHER_VIDEOS_WEIGHT * false).mean())
+        return torch.stack(losses).sum() / len(self.members)
 
     def encode(self, videos: Sequence[Video]) -> list[Encoded]:
-        steps = [self._steps(video) for video in videos]
-        counts = torch.tensor([len(rows) for rows in steps], device=self.device)
-        features = self.standardise(pad_sequence(steps, True).to(self.device))
-        positions = [self._positions(len(rows), len(rows) <= self.config.context_steps) for rows in steps]
-        arguments = (
-            features,
-            base.length_mask(counts, features.shape[1]),
-            pad_sequence(positions, True).to(self.device),
-        )
-        states = torch.stack([torch.stack(network.read_video(*arguments), 2) for network in self.networks], 2)
-        return [  # each [T, members, 2, H]
-            Encoded(video.duration_seconds, {"states": state[: len(rows)].clone()})
-            for video, state, rows in zip(videos, states, steps, strict=True)
+        rows, durations = [video.read() for video in videos], np.array([video.duration_seconds for video in videos])
+        bounds = [self._windows(duration) for duration in durations]
+        counts = [len(windows) for windows in bounds]
+        windows, owners = np.concatenate(bounds), np.repeat(np.arange(len(videos)), counts)
+        keys, change = [], []
+        for block in np.array_split(np.arange(len(windows)), math.ceil(len(windows) / WINDOWS_AT_ONCE)):
+            steps = [
+                self._steps(rows[n], durations[n], windows[block[owners[block] == n]]) for n in np.unique(owners[block])
+            ]
+            features = self.standardise(torch.cat(steps).to(self.device))
+            keys.append(torch.stack([match.video_keys(features) for match, _ in self.members], 1))
+            change.append(self._changes(features))
+        tensors = {
+            "keys": torch.cat(keys),  # [windows, members, T, H]
+            "change": torch.cat(change),
+            "extent": self._extent(windows, durations[owners] <= self.config.whole_seconds).to(self.device),
+        }
+        split = {name: tensor.split(counts) for name, tensor in tensors.items()}
+        return [
+            Encoded(video.duration_seconds, {name: parts[index].clone() for name, parts in split.items()})
+            for index, video in enumerate(videos)
         ]
 
+    def chances(self, videos: Sequence[Encoded], words: Sequence[Tensor]) -> Tensor:
+        """`[windows, C]`: the chance that each span is the moment. A window that does not fit sums to little."""
+        windows = {name: torch.cat([video.tensors[name] for video in videos]) for name in videos[0].tensors}
+        owners = torch.tensor([n for n, video in enumerate(videos) for _ in video.tensors["keys"]], device=self.device)
+        queries = base.to_device(base.pad_words(words), self.device).values()
+        logits, fits = [], []
+        for member, (match, boundaries) in enumerate(self.members):
+            logits.append(boundaries(windows["change"], windows["extent"], boundaries.summarise(*queries)[owners]))
+            cosine = (windows["keys"][:, member] * match.query_keys(*queries)[owners, None]).sum(2)
+            fits.append(boundaries.span_means(match(cosine)) * self.config.match)
+        fit = torch.stack(fits).mean(0)
+        return (torch.stack(logits).mean(0) + fit).softmax(1) * fit.sigmoid()
+
     def score(self, videos: Sequence[Encoded], words: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
-        states = pad_sequence([video.tensors["states"] for video in videos], True)
-        counts = torch.tensor([len(video.tensors["states"]) for video in videos], device=self.device)
-        real = base.length_mask(counts, states.shape[1])
-        # A search asks one sentence of many videos.
-        inputs = base.to_device(base.pad_words(words[:1] if len(set(map(id, words))) == 1 else words), self.device)
-        masses = []
-        for member, network in enumerate(self.networks):
-            clips, keys = states[:, :, member].unbind(2)
-            query = network.read_query(inputs["words"], inputs["word_counts"])
-            logits = network.span_logits(clips, real, query)  # [B, L, T]
-            fit = network.span_means(network.match((keys * query["key"][:, None]).sum(2))).sigmoid()
-            masses.append(self._probability(logits, counts) * (fit if self.config.match_weight else 1))
+        bounds = [self._windows(video.duration_seconds) for video in videos]
+        counts, chances = [len(windows) for windows in bounds], self.chances(videos, words)
+        # A span that touches a cut between windows may be part of a moment that the next window sees whole.
+        place = np.concatenate([np.stack([np.arange(count), np.arange(count)[::-1]], 1) for count in counts])
+        cut = ((place[:, None] > 0) & (self.spans == [0, self.config.steps])).any(2)
         with torch.autocast(self.device.type, enabled=False):
-            mass = torch.stack(masses).mean(0)
-            expected_iou = functional.conv1d(mass, self.overlaps, padding=self.overlaps.shape[2] // 2)
-        scores = expected_iou.masked_fill(logits == -math.inf, -math.inf).flatten(1)
-        durations = torch.tensor([video.duration_seconds for video in videos], dtype=torch.float64)
-        grid = torch.from_numpy(self._grid(states.shape[1])).flatten(0, 1)
-        return grid / counts.cpu()[:, None, None] * durations[:, None, None], scores
+            scores = torch.where(torch.from_numpy(cut).to(self.device), chances / 2, chances) @ self.hits
+        spans = torch.from_numpy(within(np.concatenate(bounds), self.spans / self.config.steps))
+        return (
+            pad_sequence([part.flatten(0, 1) for part in spans.split(counts)], True),
+            pad_sequence([part.flatten() for part in scores.split(counts)], True, -math.inf),
+        )
 
     def candidates(self, duration_seconds: float) -> np.ndarray:
-        count = self._count(duration_seconds)
-        spans = self._grid(count).reshape(-1, 2)
-        return spans[spans[:, 1] <= count] / count * duration_seconds
+        return within(self._windows(duration_seconds), self.spans / self.config.steps).reshape(-1, 2)
 
-    def _probability(self, logits: Tensor, counts: Tensor) -> Tensor:
-        """A softmax over the video or, in a long one, over the context around each start."""
-        weights = (logits - logits.amax((1, 2), keepdim=True)).exp()
-        reach = self.config.context_steps // 2
-        nearby = functional.avg_pool1d(weights.sum(1, keepdim=True), 2 * reach + 1, 1, reach) * (2 * reach + 1)
-        long = (counts > self.config.context_steps)[:, None, None]
-        return weights / torch.where(long, nearby, weights.sum((1, 2), keepdim=True)).clamp(min=1e-30)
+    def _windows(self, duration_seconds: float) -> np.ndarray:
+        if duration_seconds <= self.config.whole_seconds:
+            return np.array([[0.0, duration_seconds]])
+        return moments.sliding_windows(duration_seconds, self.config.window_seconds, WINDOW_OVERLAP)
 
-    def _count(self, duration_seconds: float) -> int:
-        return max(round(duration_seconds / self.config.step_seconds), 1)
+    def _crop(self, example: Example, rng: np.random.Generator) -> np.ndarray:
+        """The whole video or, of a long one, a window around one of its moments."""
+        duration, length = example.video.duration_seconds, self.config.window_seconds
+        if duration <= self.config.whole_seconds:
+            return np.array([0.0, duration])
+        start, end = example.moments[rng.integers(len(example.moments))]
+        first = np.clip(start + rng.random() * (end - start - length), 0, duration - length)
+        return np.array([first, first + length])
 
-    def _grid(self, steps: int) -> np.ndarray:
-        """`[L, steps, 2]`: the span of each length from each start, in steps."""
-        starts = np.arange(steps, dtype=np.float64)
-        return np.stack(np.broadcast_arrays(starts, starts + self.lengths[:, None]), 2)
+    def _steps(self, rows: Tensor, duration_seconds: float, windows: np.ndarray) -> Tensor:
+        """`[windows, T, D]` mean features."""
+        spans = within(windows, self.each_step / self.config.steps).reshape(-1, 2)
+        return base.span_means(rows, duration_seconds, spans).view(len(windows), self.config.steps, -1)
 
-    def _steps(self, video: Video, first: int = 0, count: int = 0) -> Tensor:
-        total = self._count(video.duration_seconds)
-        starts = np.arange(first, first + (count or total))[:, None]
-        return base.span_means(video.read(), total, starts + np.array([0.0, 1.0]))
+    def _changes(self, features: Tensor) -> Tensor:
+        return changes(features) * self.config.changes
 
-    @staticmethod
-    def _positions(steps: int, known: bool) -> Tensor:
-        if not known:
-            return torch.full((steps,), POSITIONS)
-        return torch.linspace(0, POSITIONS - 1, steps).round().long()
+    def _extent(self, windows: np.ndarray, whole: np.ndarray) -> Tensor:
+        """`[windows, 2]`: whether each is a whole video, and its length against the usual one."""
+        stretch = np.log(np.diff(windows)[:, 0] / self.config.window_seconds).clip(-2, 2)
+        return torch.from_numpy(np.stack([whole, stretch], 1)).float()
+
+
+def span_grid(steps: int) -> np.ndarray:
+    """`[C, 2]` spans. In a large window, long spans have a coarser grid: a step changes their IoU little."""
+    spans = [(0, steps)]
+    for length in range(1, steps):
+        stride = 1 if steps <= EVERY_SPAN_UP_TO_STEPS else 2 ** max(length.bit_length() - 4, 0)
+        if length % stride == 0:
+            spans += [(start, start + length) for start in {*range(0, steps - length, stride), steps - length}]
+    return np.array(sorted(spans))
+
+
+def within(windows: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """`[W, C, 2]` seconds of `[C, 2]` spans, given as shares of each of `[W, 2]` windows."""
+    return windows[:, :1, None] * (1 - shares) + windows[:, 1:, None] * shares

@@ -1,108 +1,133 @@
-"""One member of the span model: from steps and words to span logits and match keys."""
+"""One member of the span model.
 
-import math
+Two branches meet only in the final score. The match sees what the footage shows, through one linear
+map. The boundary network sees only how much the footage changes, so it has no scenes to memorise.
+"""
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from momentloc.models import base
-from momentloc.models.base import Inputs
 
-POSITIONS = 32  # bins of relative position; one more stands for "unknown"
-
-
-class Block(nn.Module):
-    """A dilated residual convolution that treats padding as the video's edge."""
-
-    def __init__(self, hidden: int, dilation: int, dropout: float) -> None:
-        super().__init__()
-        self.dilation, self.dropout = dilation, dropout
-        self.norm = nn.LayerNorm(hidden)
-        self.taps = nn.Linear(3 * hidden, hidden)
-
-    def forward(self, steps: Tensor, real: Tensor) -> Tensor:  # [B, T, H]
-        reach, count = self.dilation, steps.shape[1]
-        padded = functional.pad(self.norm(steps) * real[..., None], (0, 0, reach, reach))
-        taps = torch.cat([padded[:, shift : shift + count] for shift in (0, reach, 2 * reach)], 2)
-        return steps + drop(self.taps(taps).relu(), self.dropout, self.training)
+LAGS = (1, 2, 4)  # steps
+CONTRAST_WIDTHS = (2, 4, 8)
+CHANGE_CHANNELS = 2 * len(LAGS) + len(CONTRAST_WIDTHS) + 2
+MATCH_SCALE = 10
 
 
 def drop(values: Tensor, share: float, training: bool) -> Tensor:
-    """Dropout from uniform numbers, which a CPU draws several times faster than Bernoulli ones."""
+    """Dropout from random bytes, which a CPU draws many times faster than Bernoulli numbers."""
     if not (training and share):
         return values
-    return values * torch.rand_like(values, dtype=torch.float32).ge_(share).div_(1 - share)
+    words = torch.empty(-(-values.numel() // 8), dtype=torch.int64, device=values.device).random_(-(2**63), None)
+    threshold = int(share * 256)
+    kept = words.view(torch.uint8)[: values.numel()].view(values.shape) >= threshold
+    return values * kept.view(torch.uint8).to(values.dtype).mul_(256 / (256 - threshold))
 
 
-class SpanNetwork(nn.Module):
-    lengths: Tensor
+def neighbours(steps: Tensor, reach: int) -> Tensor:
+    """`[B, T, H]` to `[B, T, 3H]`, so that a linear layer is a dilated convolution."""
+    padded = functional.pad(steps, (0, 0, reach, reach))
+    return torch.cat([padded[:, : -2 * reach], steps, padded[:, 2 * reach :]], 2)
 
-    def __init__(
-        self,
-        feature_dim: int,
-        word_dim: int,
-        lengths: list[int],
-        hidden: int,
-        layers: int,
-        dropout: float,
-        feature_dropout: float,
-    ) -> None:
+
+def changes(features: Tensor) -> Tensor:
+    """`[B, T, D]` to `[B, T, CHANGE_CHANNELS]`: how much the footage changes around each step, near zero mean."""
+    with torch.autocast(features.device.type, enabled=False):
+        centred = features - features.mean(1, keepdim=True)
+        gram = centred @ centred.mT / features.shape[2]  # [B, T, T]
+        squares = gram.diagonal(dim1=1, dim2=2)
+        spread = _root(squares.mean(1, keepdim=True))
+        distances = [_root(squares[:, n:] + squares[:, :-n] - 2 * gram.diagonal(n, 1, 2)) for n in LAGS]
+        columns = [2 * _root(squares) / spread - 2, functional.pad(2 * (distances[0] + 0.05).log() + 1, (1, 0))]
+        for lag, distance in zip(LAGS, distances, strict=True):
+            unusual = distance / distance.mean(1, keepdim=True) - 1
+            columns += [functional.pad(unusual, (lag, 0)), functional.pad(unusual, (0, lag))]
+        step = torch.arange(features.shape[1], device=features.device)
+        ahead = step - step[:, None]
+        for width in CONTRAST_WIDTHS:  # the mean of the steps from here on, against that of the steps before
+            after, before = ((ahead >= low) & (ahead < low + width) for low in (0, -width))
+            weights = functional.normalize(after.float(), 1, 1) - functional.normalize(before.float(), 1, 1)
+            weights[0] = 0
+            columns.append(2 * _root((weights @ gram * weights).sum(2)) / spread - 1.5)
+        return torch.stack(columns, 2)
+
+
+def _root(square: Tensor) -> Tensor:
+    """The floor keeps rounding errors in a still picture from passing for change."""
+    return (square.clamp(min=0) + 1e-4).sqrt()
+
+
+class Match(nn.Module):
+    """The log-odds that a step shows a sentence, from the cosine of two keys."""
+
+    def __init__(self, feature_dim: int, word_dim: int, hidden: int, feature_dropout: float) -> None:
         super().__init__()
-        self.dropout, self.feature_dropout = dropout, feature_dropout
-        self.register_buffer("lengths", torch.tensor(lengths), persistent=False)
-        self.see = nn.Linear(feature_dim, 3 * hidden)  # content, change and match key
-        self.novelty = nn.Linear(2, hidden)
-        self.position = nn.Embedding(POSITIONS + 1, hidden)
-        nn.init.normal_(self.position.weight, std=0.1)
+        self.feature_dropout = feature_dropout
+        self.video = nn.Linear(feature_dim, hidden)
+        self.query = nn.Linear(word_dim, hidden)
+        self.bias = nn.Parameter(torch.tensor(-1.4))
+
+    def video_keys(self, features: Tensor) -> Tensor:  # [B, T, D] -> [B, T, H]
+        keys = self.video(drop(features, self.feature_dropout, self.training)).float()
+        padded = functional.pad(keys, (0, 0, 1, 1))
+        return functional.normalize(padded[:, :-2] + keys + padded[:, 2:], dim=2)
+
+    def query_keys(self, words: Tensor, counts: Tensor) -> Tensor:  # [B, W, word_dim], zero padded -> [B, H]
+        return functional.normalize(self.query(words.sum(1) / counts[:, None]).float(), dim=1)
+
+    def forward(self, cosine: Tensor) -> Tensor:
+        return MATCH_SCALE * cosine.float() + self.bias
+
+
+class Boundaries(nn.Module):
+    """A logit for each span: its start, its end, its mean inside, and its length."""
+
+    starts: Tensor
+    ends: Tensor
+    length_index: Tensor
+
+    def __init__(self, word_dim: int, spans: Tensor, hidden: int, layers: int, dropout: float) -> None:
+        """`spans` is `[C, 2]`, in steps."""
+        super().__init__()
+        self.dropout = dropout
+        lengths, length_index = spans.diff()[:, 0].unique(return_inverse=True)
+        for name, value in {"starts": spans[:, 0], "ends": spans[:, 1], "length_index": length_index}.items():
+            self.register_buffer(name, value.clone(), persistent=False)
+        self.change = nn.Linear(CHANGE_CHANNELS, hidden)
+        self.position = nn.Parameter(0.1 * torch.randn(int(spans.max()), hidden))
         self.embed = nn.Linear(word_dim, hidden)
-        self.gru = nn.GRU(hidden, hidden // 2, batch_first=True, bidirectional=True)
-        self.summarise = nn.Linear(2 * hidden, 2 * hidden)  # query and match key
+        self.phrases = nn.Linear(3 * hidden, hidden)
+        self.summary = nn.Linear(2 * hidden, hidden)
+        self.extent = nn.Linear(2, hidden)
         self.fuse = nn.Linear(3 * hidden, hidden)
-        self.blocks = nn.ModuleList(Block(hidden, 2 ** (layer % 4), dropout) for layer in range(layers))
-        self.heads = nn.Sequential(nn.LayerNorm(hidden), nn.Linear(hidden, 3))
+        self.blocks = nn.ModuleList(nn.Linear(3 * hidden, hidden) for _ in range(layers))
+        self.heads = nn.Linear(hidden, 3)
         self.length_prior = nn.Linear(hidden, len(lengths))
-        self.match_bias = nn.Parameter(torch.tensor(-1.4))
 
-    def read_video(self, features: Tensor, real: Tensor, positions: Tensor) -> tuple[Tensor, Tensor]:
-        """`[B, T, D]` standardised features to `[B, T, H]` clips and unit match keys."""
-        content, moving, keys = self.see(drop(features, self.feature_dropout, self.training)).chunk(3, 2)
-        joined = real[:, 1:, None]
-        change = functional.pad(moving.diff(dim=1) * joined, (0, 0, 1, 0))
-        distance = functional.pad(features.diff(dim=1).square().mean(2, keepdim=True).sqrt() * joined, (0, 0, 1, 1))
-        novelty = self.novelty(torch.cat([distance[:, :-1], distance[:, 1:]], 2))
-        clips = content + change + novelty + self.position(positions)
-        return functional.layer_norm(clips, clips.shape[2:]).float(), functional.normalize(keys.float(), dim=2)
-
-    def read_query(self, words: Tensor, counts: Tensor) -> Inputs:
+    def summarise(self, words: Tensor, counts: Tensor) -> Tensor:  # [B, W, word_dim] -> [B, H]
         real = base.length_mask(counts, words.shape[1])[..., None]
-        embedded = self.embed(drop(words, self.dropout, self.training)) * real
-        with torch.autocast(words.device.type, enabled=False):
-            states = base.run_recurrent(self.gru, embedded.float(), counts)  # [B, W, H]
-        pooled = torch.cat([states.masked_fill(~real, -1).amax(1), embedded.sum(1) / counts[:, None]], 1)
-        summary, key = self.summarise(pooled).chunk(2, 1)
-        return {"summary": summary, "key": functional.normalize(key.float(), dim=1)}
+        embedded = self.embed(words) * real
+        phrases = (self.phrases(neighbours(embedded, 1)).relu() * real).amax(1)
+        return self.summary(torch.cat([phrases, embedded.sum(1) / counts[:, None]], 1))
 
-    def span_logits(self, clips: Tensor, real: Tensor, query: Inputs) -> Tensor:
-        """`[B, L, T]` for the span of each length from each step; -inf past the video's end."""
-        summary = query["summary"][:, None].expand_as(clips)
-        steps = self.fuse(torch.cat([clips, summary, clips * summary], 2))
-        for block in self.blocks:
-            steps = block(steps, real)
-        start, end, inside = self.heads(steps).float().unbind(2)
-        ends = self._ends(clips.shape[1])
-        prior = self.length_prior(query["summary"]).float()[..., None]
-        logits = start[:, None] + end[:, ends.clamp(max=end.shape[1]) - 1] + self.span_means(inside) + prior
-        return logits.masked_fill(ends > real.sum(1)[:, None, None], -math.inf)
+    def forward(self, change: Tensor, extent: Tensor, summary: Tensor) -> Tensor:
+        """`[B, C]`. Position counts only where `extent[:, 0]` says that the window is a whole video."""
+        steps = _norm(self.change(change) + self.position * extent[:, :1, None]).to(summary.dtype)  # [B, T, H]
+        summary = summary + self.extent(extent)
+        query = summary[:, None].expand_as(steps)
+        steps = self.fuse(torch.cat([steps, query, steps * query], 2))
+        for layer, block in enumerate(self.blocks):
+            steps = steps + drop(block(neighbours(_norm(steps), 2 ** (layer % 4))).relu(), self.dropout, self.training)
+        start, end, inside = self.heads(_norm(steps)).float().unbind(2)
+        edges = start.index_select(1, self.starts) + end.index_select(1, self.ends - 1)
+        return edges + self.span_means(inside) + self.length_prior(summary).float().index_select(1, self.length_index)
 
-    def match(self, cosine: Tensor) -> Tensor:
-        """The log-odds that footage shows the sentence."""
-        return 10 * cosine.float() + self.match_bias
+    def span_means(self, values: Tensor) -> Tensor:  # [B, T] -> [B, C]
+        totals = functional.pad(values.cumsum(1), (1, 0))
+        return (totals.index_select(1, self.ends) - totals.index_select(1, self.starts)) / (self.ends - self.starts)
 
-    def span_means(self, values: Tensor) -> Tensor:  # [B, T] -> [B, L, T]
-        totals = functional.pad(values.double().cumsum(1), (1, 0))
-        ends = self._ends(values.shape[1]).clamp(max=values.shape[1])
-        return (totals[:, ends] - totals[:, None, :-1]).float() / self.lengths[:, None]
 
-    def _ends(self, steps: int) -> Tensor:
-        return torch.arange(steps, device=self.lengths.device) + self.lengths[:, None]
+def _norm(steps: Tensor) -> Tensor:
+    return functional.layer_norm(steps, steps.shape[2:])
