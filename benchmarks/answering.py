@@ -44,7 +44,8 @@ def retrieval(answerer: Answerer, examples: Examples) -> None:
     own, others = scores[is_own], np.sort(scores[~is_own])
     ranks = (scores >= own[:, None]).sum(1)
     pooled = np.searchsorted(others, own).mean() / len(others)
-    print(f"own video against another: AUC {pooled:.3f} pooled, {1 - (ranks.mean() - 1) / (len(ids) - 1):.3f} within a query")
+    within = 1 - (ranks.mean() - 1) / (len(ids) - 1)
+    print(f"own video against another: AUC {pooled:.3f} pooled, {within:.3f} within a query")
     for k in 1, 10, 50:
         print(f"video recall at {k} of {len(ids)}: {100 * (ranks <= k).mean():.1f} (chance {100 * k / len(ids):.1f})")
 
@@ -65,7 +66,10 @@ def long_videos(answerer: Answerer, examples: Examples) -> None:
         video, starts = join(videos[group::count])
         asked = [example for example in examples if example.video.id in starts]
         answers = answerer.answer(answerer.encode([video]) * len(asked), [e.words for e in asked], 5)
-        ious += [moments.best_iou(rows[:, :2], e.moments + starts[e.video.id]) for rows, e in zip(answers, asked, strict=True)]
+        ious += [
+            moments.best_iou(rows[:, :2], e.moments + starts[e.video.id])
+            for rows, e in zip(answers, asked, strict=True)
+        ]
     hits = np.array(ious) > 0.5
     print(f"{count} ten-minute videos: R1@0.5 {100 * hits[:, 0].mean():.1f}, R5@0.5 {100 * hits.any(1).mean():.1f}")
 

@@ -55,7 +55,9 @@ def bare_rate(name: str, hardware: Hardware) -> float:
 
 def timed(*command: object) -> tuple[float, str]:
     start = time.perf_counter()
-    log = subprocess.run([sys.executable, *map(str, command)], check=True, stderr=subprocess.PIPE, stdout=subprocess.DEVNULL, text=True).stderr
+    log = subprocess.run(
+        [sys.executable, *map(str, command)], check=True, stderr=subprocess.PIPE, stdout=subprocess.DEVNULL, text=True
+    ).stderr
     return time.perf_counter() - start, log
 
 
@@ -75,8 +77,21 @@ def main() -> None:
         from momentloc.store.manifest import Manifest
 
         ours, log = timed(
-            *(Path(__file__).parents[1] / "cli.py", "extract", "--dataset=custom", "--videos", arguments.videos, "--out", store),
-            *(f"--backbone={name}", "--weights=random", f"--device={arguments.device}", f"--precision={hardware.precision}"),
+            *(
+                Path(__file__).parents[1] / "cli.py",
+                "extract",
+                "--dataset=custom",
+                "--videos",
+                arguments.videos,
+                "--out",
+                store,
+            ),
+            *(
+                f"--backbone={name}",
+                "--weights=random",
+                f"--device={arguments.device}",
+                f"--precision={hardware.precision}",
+            ),
             *(f"--set={value}" for value in [f"fps={FPS}", *CLIP_SETTINGS[name]]),
         )
         manifest = Manifest.load(Path(store))

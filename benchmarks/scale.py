@@ -26,7 +26,9 @@ def extract(videos: Path) -> tuple[float, float]:
     """Seconds, and the peak resident megabytes of the workers and their decoders together."""
     command = [sys.executable, Path(__file__).parents[1] / "cli.py", "extract", *TRIVIAL, "--strict"]
     start, peak = time.perf_counter(), 0
-    with subprocess.Popen([*command, "--videos", videos, "--out", f"{videos}-store"], stdout=subprocess.DEVNULL) as process:
+    with subprocess.Popen(
+        [*command, "--videos", videos, "--out", f"{videos}-store"], stdout=subprocess.DEVNULL
+    ) as process:
         while process.poll() is None:
             with suppress(psutil.Error):
                 peak = max(peak, sum(child.memory_info().rss for child in psutil.Process(process.pid).children(True)))

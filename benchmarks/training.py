@@ -54,12 +54,17 @@ def map_flops(model: Tan, hardware: Hardware) -> float:
     if form == "tiled":
         plan: tiled.Plan = network._plans[hardware.device, hardware.dtype]
         work = [
-            layer.sources.shape[1] * (3 * len(layer.inputs) * network.hidden + 3 * layer.inputs.numel() + 2 * layer.outputs.numel())
+            layer.sources.shape[1]
+            * (3 * len(layer.inputs) * network.hidden + 3 * layer.inputs.numel() + 2 * layer.outputs.numel())
             for layer in plan.layers
         ]
         return 2 * network.hidden * sum(work)
     borders = [layers - n if form == "plain" else min(n, layers - n) for n in range(1, layers + 1)]
-    return 6 * (network.kernel * network.hidden) ** 2 * sum((network.clips + 2 * radius * border) ** 2 for border in borders)
+    return (
+        6
+        * (network.kernel * network.hidden) ** 2
+        * sum((network.clips + 2 * radius * border) ** 2 for border in borders)
+    )
 
 
 def measure(dataset: str, values: dict, hardware: Hardware, batch: int, steps: int) -> dict[str, float]:
@@ -108,7 +113,11 @@ def main() -> None:
     for dataset in arguments.dataset or SHAPES:
         dense_batch = arguments.dense_batch or (SHAPES[dataset][2] if ours.device.type == "cpu" else BATCH)
         sides = {
-            "dense fp32": (values | {"map_form": "plain", "memory_gb": 1000}, Hardware(ours.device, "fp32"), dense_batch),
+            "dense fp32": (
+                values | {"map_form": "plain", "memory_gb": 1000},
+                Hardware(ours.device, "fp32"),
+                dense_batch,
+            ),
             f"ours {ours.precision}": (values, ours, BATCH),
         }
         baseline = 0.0
@@ -116,7 +125,8 @@ def main() -> None:
             with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
                 result = process.submit(measure, dataset, *side, arguments.steps).result()
             baseline = baseline or result["seconds"]
-            figures = f"{result['seconds']:9.2f}{baseline / result['seconds']:7.1f}{result['peak_gb']:9.1f}{result['share']:11.0%}"
+            seconds, peak_gb, share = result["seconds"], result["peak_gb"], result["share"]
+            figures = f"{seconds:9.2f}{baseline / seconds:7.1f}{peak_gb:9.1f}{share:11.0%}"
             print(f"{dataset:12}{name:12}{side[2]:7}{figures}", flush=True)
 
 

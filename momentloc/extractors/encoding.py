@@ -39,7 +39,9 @@ def transcode(source: Path, target: Path, start_seconds: float = 0, end_seconds:
         fps = min(Fraction(stream.average_rate or stream.guessed_rate or 25).limit_denominator(1001), MAX_FPS)
         origin = float((stream.start_time or 0) * (stream.time_base or 0))
         has_sound = any(audio.codec_context for audio in container.streams.audio[:1])
-    shown = dropwhile(lambda frame: frame.end_seconds - decoding.ROUNDING_SECONDS <= start_seconds, decoding.decode(source))
+    shown = dropwhile(
+        lambda frame: frame.end_seconds - decoding.ROUNDING_SECONDS <= start_seconds, decoding.decode(source)
+    )
     frames = Sampler(shown, Fraction(fps), first_seconds=end_seconds, start_seconds=start_seconds)
     sound = _sound(source, origin + start_seconds, origin + end_seconds) if has_sound else None
     write(target, frames, Fraction(fps), sound)

@@ -125,7 +125,7 @@ def _check_resume(run: Run, store: Store, model: str | None, overrides: Mapping[
         for key, value in vars(new).items():
             require(
                 value == getattr(old, key) or key in CHANGEABLE_ON_RESUME,
-                f"{run.path} has {key}={getattr(old, key)}; resuming may change only {', '.join(CHANGEABLE_ON_RESUME)}.",
+                f"{run.path} has {key}={getattr(old, key)}; you may change only {', '.join(CHANGEABLE_ON_RESUME)}.",
             )
     require(
         run.data_fingerprint == _fingerprint(*_examples(store, after[1])),
