@@ -95,7 +95,8 @@ def train(
     settings: Mapping[str, Any] | None = None,
 ) -> Path:
     """Train `model` (2d-tan unless named) on a store (the latest unless named), and return the run's folder."""
-    overrides = dict(settings or {}) | {k: v for k, v in {"epochs": epochs, "seed": seed}.items() if v is not None}
+    overrides = dict(settings or {})
+    overrides.update({key: value for key, value in {"epochs": epochs, "seed": seed}.items() if value is not None})
     named = overrides.pop("model", None)  # a config file may choose the model
     hardware = Hardware.choose(device, precision)
     return start.train(_path(store), model or named, _path(out), overrides, resume, _path(from_authors), hardware).path

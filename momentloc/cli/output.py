@@ -42,7 +42,7 @@ def columns(rows: Sequence[Sequence[str]]) -> None:
 def scores(result: dict[str, Any]) -> None:
     covered = f" of {result['annotated_queries']:,}" if "annotated_queries" in result else ""
     say(f"{result['dataset']} {result['split']}: {result['queries']:,}{covered} queries; {result['convention']}")
-    rows = [["", *result.get("metrics", result.get("ceiling"))]]
+    rows = [["", *result["metrics" if "metrics" in result else "ceiling"]]]
     if "metrics" in result:
         name = f"{result['model']}, epoch {result['epoch']}" if "model" in result else "predictions"
         rows += [_row(name, result["metrics"]), _interval_row(result)]

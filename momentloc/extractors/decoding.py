@@ -162,7 +162,7 @@ def _geometry(frame: av.VideoFrame, stream: VideoStream) -> Geometry:
 
 def is_broadcast(container: InputContainer) -> bool:
     """MPEG-TS and its kin: no declared length, and clocks that may jump."""
-    return bool(container.format.flags & av.format.Flags.ts_discont.value)
+    return bool(av.format.Flags(container.format.flags) & av.format.Flags.ts_discont)
 
 
 def _check_size(path: Path, width: int, height: int) -> None:

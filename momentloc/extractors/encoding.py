@@ -15,7 +15,7 @@ from momentloc.extractors.decoding import VideoError
 from momentloc.extractors.frames import Sampler
 
 AUDIO_RATE = 48_000
-MAX_FPS = 60
+MAX_FPS = Fraction(60)
 BROWSER_CODECS = {".mp4": ("h264",), ".m4v": ("h264",), ".webm": ("vp8", "vp9")}
 
 
@@ -29,7 +29,7 @@ def plays_in_browsers(path: Path) -> bool:
             and container.format.name != "mpegts"
             and len(container.streams.video) == 1
             and bool(container.duration)
-            and abs((stream.start_time or 0) * (stream.time_base or 0)) < 0.1
+            and abs(float((stream.start_time or 0) * (stream.time_base or 0))) < 0.1
         )
 
 
@@ -42,9 +42,9 @@ def transcode(source: Path, target: Path, start_seconds: float = 0, end_seconds:
     shown = dropwhile(
         lambda frame: frame.end_seconds - decoding.ROUNDING_SECONDS <= start_seconds, decoding.decode(source)
     )
-    frames = Sampler(shown, Fraction(fps), first_seconds=end_seconds, start_seconds=start_seconds)
+    frames = Sampler(shown, fps, first_seconds=end_seconds, start_seconds=start_seconds)
     sound = _sound(source, origin + start_seconds, origin + end_seconds) if has_sound else None
-    write(target, frames, Fraction(fps), sound)
+    write(target, frames, fps, sound)
 
 
 def write(

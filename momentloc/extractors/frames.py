@@ -45,7 +45,7 @@ class Sampler:
     def __iter__(self) -> Iterator[np.ndarray]:
         taken = 0
         for shown in self.shown:
-            end = Fraction(min(shown.end_seconds, self.limit_seconds))
+            end = Fraction(self.limit_seconds if shown.end_seconds > self.limit_seconds else shown.end_seconds)
             self.duration_seconds = float(end)
             due = max(math.ceil((end - self.start_seconds - decoding.ROUNDING_SECONDS) * self.fps), 1 if end else 0)
             if due > taken:

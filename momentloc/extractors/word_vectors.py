@@ -104,7 +104,7 @@ def _read_rows(path: Path, wanted: Collection[str]) -> Iterator[tuple[str, np.nd
                 try:
                     vector = np.array(numbers, np.float32)
                 except ValueError:
-                    vector = np.empty(0)
+                    vector = np.empty(0, np.float32)
                 if not 0 < len(vector) == size or not np.isfinite(vector).all():
                     raise ValueError(f"line {number} is not a word and {size or 'its'} numbers")
                 yield word, vector

@@ -47,7 +47,8 @@ class Manifest:
         del record["format"]
         try:
             videos = {video: Entry(**entry) for video, entry in record["videos"].items()}
-            return cls(**record | {"recipe": Recipe(**record["recipe"]), "videos": videos})
+            record.update(recipe=Recipe(**record["recipe"]), videos=videos)
+            return cls(**record)
         except (KeyError, TypeError) as error:
             raise MomentlocError(f"{path} is damaged ({error}). Restore it, or extract to a new --out.") from error
 

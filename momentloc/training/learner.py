@@ -92,9 +92,10 @@ class Learner:
 
     def _sum_over_processes(self, loss: Tensor) -> None:
         """Unlike DistributedDataParallel, this lets shares be unequal or empty."""
+        totals = [loss]
         for parameter in self.parameters:
-            if parameter.grad is None:
-                parameter.grad = torch.zeros_like(parameter)
-        sums = [distributed.all_reduce(x, async_op=True) for x in [loss, *(p.grad for p in self.parameters)]]
-        for pending in sums:
+            parameter.grad = torch.zeros_like(parameter) if parameter.grad is None else parameter.grad
+            totals.append(parameter.grad)
+        for pending in [distributed.all_reduce(total, async_op=True) for total in totals]:
+            assert pending
             pending.wait()

@@ -53,7 +53,8 @@ class Run:
         record = files.read_versioned(path / RECORD, FORMAT)
         del record["format"]
         try:
-            return cls(path, **record | {"recipe": Recipe(**record["recipe"])})
+            record["recipe"] = Recipe(**record["recipe"])
+            return cls(path, **record)
         except (KeyError, TypeError) as error:
             raise MomentlocError(f"{path / RECORD} is damaged ({error}). Restore it, or train again.") from error
 

@@ -1,6 +1,6 @@
 """The convolutions over the start-by-end map: the plain definition, and two faster equal forms."""
 
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -19,7 +19,7 @@ class MapNetwork(nn.Module):
 
     def __init__(self, cells: np.ndarray, hidden: int, kernel: int, layers: int, form: Form = "auto") -> None:
         super().__init__()
-        self.convs = nn.ModuleList(nn.Conv2d(hidden, hidden, kernel) for _ in range(layers))
+        self.convs: Any = nn.ModuleList(nn.Conv2d(hidden, hidden, kernel) for _ in range(layers))
         self.hidden, self.kernel, self.form = hidden, kernel, form
         self.margin = kernel // 2 * layers
         self.clips = int(cells.max()) + 1
