@@ -32,7 +32,7 @@ EXTRACT: dict[str, Any] = {
 MODELS: dict[str, dict[str, Any]] = {
     "2d-tan": {
         "hidden": 48, "kernel": 3, "layers": 2, "lstm_layers": 1, "min_iou": 0.3,
-        "lr": 3e-3, "batch": 16, "epochs": 14,
+        "lr": 3e-3, "batch": 16, "epochs": 30,
     },
     "role": {
         "hidden": 32, "attention_size": 32, "mlp_size": 256, "window_seconds": (2, 3, 4), "context_seconds": 2,

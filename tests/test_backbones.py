@@ -125,7 +125,10 @@ def test_weights_that_do_not_fit_or_run_code_are_refused():
 
     torch.save({"weight": Trap()}, "trap.pth")
     torch.save({"conv1.weight": torch.zeros(1)}, "other.pth")
+    partial = network("timm:test_resnet", "random").module.state_dict()
+    torch.save({key: value for key, value in partial.items() if key != "layer2.0.conv1.weight"}, "partial.pth")
     for name, weights, message in (
+        ("timm:test_resnet", "partial.pth", "layer2.0.conv1.weight"),
         ("c3d", "trap.pth", "plain weights"),
         ("c3d", "other.pth", "does not fit"),
         ("timm:test_resnet", "other.pth", "does not fit"),

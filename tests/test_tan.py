@@ -23,7 +23,7 @@ def test_parity_with_the_authors_program(data, dataset, variant, form):
 
     def tensors(prefix):
         return authors.translate(
-            {k.removeprefix(prefix): torch.tensor(v).float() for k, v in known.items() if k.startswith(prefix)}
+            {k.removeprefix(prefix): torch.tensor(v) for k, v in known.items() if k.startswith(prefix)}
         )
 
     values = authors.sizes(tensors("weight/")) | {"map_form": form} | ({"nms": 0.5} if variant == "conv" else {})
@@ -43,7 +43,7 @@ def test_parity_with_the_authors_program(data, dataset, variant, form):
     loss = model.loss(inputs)
     loss.backward()
     assert loss.item() == pytest.approx(known["loss"], abs=1e-5)
-    expected = tensors("grad/")
+    expected = {name: gradient.double() for name, gradient in tensors("grad/").items()}
     errors = [(model.get_parameter(name).grad - gradient).norm() for name, gradient in expected.items()]
     assert torch.stack(errors).norm() < 1e-3 * torch.nn.utils.get_total_norm(expected.values())
     with torch.no_grad():
@@ -51,6 +51,8 @@ def test_parity_with_the_authors_program(data, dataset, variant, form):
     np.testing.assert_allclose(np.array(top)[..., :2], known["top5"], atol=1e-9)
     # In fp32 a ReLU input within rounding of zero may change sides, so each tensor is held in fp64.
     model.double().zero_grad()
+    model.load_state_dict(tensors("weight/"))
+    inputs["slots"] = torch.tensor(known["features"])
     model.loss({name: x.double() if x.is_floating_point() else x for name, x in inputs.items()}).backward()
     for name, gradient in expected.items():
         assert (model.get_parameter(name).grad - gradient).norm() < 1e-4 * gradient.norm(), name

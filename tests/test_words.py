@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from gensim.models import KeyedVectors
+from safetensors.torch import load_file, save_file
 
 from momentloc import MomentlocError
 from momentloc.extractors import word_vectors, words
@@ -80,3 +81,8 @@ def test_a_saved_text_encoder_gives_the_same_vectors_and_holds_no_path():
     np.testing.assert_allclose(alone[own], vectors[rows[0]], atol=1e-5)
     assert encoder.tokens("A dog \N{SNOWMAN}") == [("A", True), ("dog", True), ("\N{SNOWMAN}", False)]
     assert not any("models--" in path.read_text() for path in Path("saved").glob("*.json"))
+    weights = load_file("saved/model.safetensors")
+    del weights["embeddings.word_embeddings.weight"]
+    save_file(weights, "saved/model.safetensors")
+    with pytest.raises(MomentlocError, match=r"no weights for embeddings\.word_embeddings"):
+        words.open_source("hf:saved", "", [])

@@ -7,7 +7,8 @@ import numpy as np
 import torch
 
 from momentloc import checkpoints, files
-from momentloc.errors import MomentlocError, first_line
+from momentloc.errors import MomentlocError, first_line, require
+from momentloc.progress import some
 
 BATCH = 64
 
@@ -25,12 +26,17 @@ class TextEncoder:
             self._tokenizer = transformers.AutoTokenizer.from_pretrained(source)
             with torch.random.fork_rng([]):
                 torch.default_generator.manual_seed(0)  # an unused pooler may be missing, and enters the checksum
-                self._model = transformers.AutoModel.from_pretrained(source, dtype=torch.float32).eval()
+                self._model, loading = transformers.AutoModel.from_pretrained(
+                    source, dtype=torch.float32, output_loading_info=True
+                )
         except (OSError, ValueError) as error:
             raise MomentlocError(f"Cannot load the text encoder {source}: {first_line(error)}\n{cure}") from error
         finally:
             if bars:
                 transformers.logging.enable_progress_bar()
+        # transformers leaves random weights wherever the file has none.
+        missing = sorted(key for key in loading["missing_keys"] if not key.startswith(("pooler.", "decoder.")))
+        require(not missing, f"The text encoder {source} has no weights for {some(missing, 2)}.\n{cure}")
         self._tokenizer.padding_side = "right"
         self._tokenizer.pad_token = self._tokenizer.pad_token or self._tokenizer.eos_token
 

@@ -50,8 +50,13 @@ def _translate(name: str, state: State, preprocessing: Preprocessing) -> tuple[S
     """Many of timm's families rename the keys of their original checkpoints on loading."""
     import timm
 
+    def load() -> State:
+        overlay = {"state_dict": dict(state)}
+        return timm.create_model(name, pretrained=True, num_classes=0, pretrained_cfg_overlay=overlay).state_dict()
+
     try:
-        network = timm.create_model(name, pretrained=True, num_classes=0, pretrained_cfg_overlay={"state_dict": state})
+        first, second = load(), load()
     except (RuntimeError, KeyError):
         return state, preprocessing  # loading it will name the keys that do not fit
-    return network.state_dict(), preprocessing
+    # timm leaves random weights wherever the file has none. Those differ between two loads, and must count as missing.
+    return {key: value for key, value in first.items() if value.equal(second[key])}, preprocessing

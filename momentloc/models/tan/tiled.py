@@ -141,7 +141,7 @@ class Plan:
         self.dtype, self.layers = dtype, []
         for scale in scales:
             layouts = [(option, cover(scale > 0, option.size - kernel + 1)) for option in options]
-            transform, corners = min(layouts, key=lambda layout: _multiplies(*layout, hidden=hidden))
+            transform, corners = min(layouts, key=lambda layout: _multiplies(layout[0], layout[1], hidden))
             read = _cells_of(corners - kernel // 2, transform.size)
             written = _cells_of(corners, transform.size - kernel + 1)
             numbers = [
