@@ -53,6 +53,8 @@ def test_clipping_is_reported(data, caplog):
         CLEAN,
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
         CLEAN.replace("\n", "\r"),
+        CLEAN.replace("she waves", "\x1b[32mshe waves\x1b[0m\0"),
+        CLEAN.replace("train", "\uff34rain.").replace("1.5", "\uff11\uff0e\uff15"),
         "My clips\n\n" + CLEAN.replace("\nc,", "\n,,,,\n\nc,"),
         "Split;Video;Start (s);END;Sentence\nTrain;a\\b;1,5;01:02;he sits, then stands\nTEST;./c;0;0:00:03;she waves",
         "video\tstart\tend\tsentence\tsplit\tnote\na/b\t1.5\t62\t he sits,  then stands\ttrain\tx\n"

@@ -49,7 +49,7 @@ def _records(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
 def _query(position: int, record: dict[str, Any]) -> Query:
     record = {key: value for key, value in record.items() if value not in ("", None)}
     windows = record["relevant_windows"] if "relevant_windows" in record else [[record["start"], record["end"]]]
-    split = str(record.get("split", "")).strip().lower()
+    split = unicodedata.normalize("NFKC", str(record.get("split", ""))).lower().strip(" .")
     return Query(
         qid=parsing.identifier(record.get("qid", position)),
         video=video_key(parsing.name(record["video"])),

@@ -50,7 +50,7 @@ DATASET = Dataset(
     models={
         "2d-tan": {"clips": CHUNKS, "kernel": 3, "layers": 4, "nms": 1.0, "epochs": 10},
         "role": {"chunk_seconds": CHUNK_SECONDS, "context_seconds": 5, "location_weight": 0, "nms": 1.0},
-        "span": {"step_seconds": CHUNK_SECONDS, "nms": 1.0},
+        "span": {"steps": 30},  # falls on the chunks of both 25 s and 30 s videos
     },
     url=github("LisaAnne/LocalizingMoments", "b6a555c8134581305d0ed4716fbc192860e0b88c", "data"),
     checksums={

@@ -5,6 +5,7 @@ import io
 import json
 import math
 import re
+import unicodedata
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,6 +17,7 @@ from momentloc.errors import MomentlocError
 
 MAX_QUERY_CHARACTERS = 2000
 MAX_TITLE_ROWS = 20
+_CONTROL = re.compile(r"\x1b\[[\d;]*m|[\x00-\x1f\x7f]")  # would turn the word beside it into an unknown one
 _CLOCK = re.compile(r"(?:(\d+):(?=[0-5]?\d:))?(\d+):([0-5]?\d(?:[.,]\d+)?)")
 
 
@@ -32,7 +34,7 @@ def at(path: Path, place: str) -> Iterator[None]:
 
 def seconds(value: object) -> float:
     """A time written as seconds, mm:ss or hh:mm:ss, with a decimal point or comma."""
-    text = str(value).strip()
+    text = unicodedata.normalize("NFKC", str(value)).strip()
     if clock := _CLOCK.fullmatch(text):
         hours, minutes, rest = clock.groups("0")
         return int(hours) * 3600 + int(minutes) * 60 + float(rest.replace(",", "."))
@@ -72,11 +74,11 @@ def name(value: object) -> str:
 
 
 def sentence(value: object) -> str:
-    if not isinstance(value, str) or not value.strip():
-        raise ValueError("the sentence is empty or is not text")
-    if len(value) > MAX_QUERY_CHARACTERS:
+    if isinstance(value, str) and len(value) > MAX_QUERY_CHARACTERS:
         raise ValueError(f"the sentence has {len(value):,} characters; the limit is {MAX_QUERY_CHARACTERS:,}")
-    return " ".join(value.split())
+    if not isinstance(value, str) or not (words := _CONTROL.sub(" ", value).split()):
+        raise ValueError("the sentence is empty or is not text")
+    return " ".join(words)
 
 
 def lines(path: Path) -> Iterator[tuple[str, str]]:

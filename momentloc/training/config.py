@@ -31,6 +31,6 @@ class TrainingConfig:
 
 def resolve(model: str, dataset: Dataset, overrides: Mapping[str, Any]) -> tuple[Any, TrainingConfig]:
     kind = models.get(model)
-    settings.check_keys(overrides, kind.Config, TrainingConfig)
     values = {**kind.training_defaults, **dataset.models.get(model, {}), **overrides}
+    settings.check_keys(values, kind.Config, TrainingConfig)
     return settings.build(kind.Config, values), settings.build(TrainingConfig, values)
