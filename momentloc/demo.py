@@ -124,10 +124,11 @@ def render(events: list[Event]) -> Iterator[np.ndarray]:
                     row - HEIGHT * (0.72 - 0.44 * abs(np.sin(2 * np.pi * done)) if event.action == "bounces" else 0.5)
                 ) / radius
                 if event.shape == "circle":
-                    inside = x * x + y * y < 1
+                    reach = np.hypot(x, y)  # below 1 inside the shape
                 elif event.shape == "square":
-                    inside = np.maximum(abs(x), abs(y)) < 0.85
+                    reach = np.maximum(abs(x), abs(y)) + 0.15
                 else:
-                    inside = (y < 0.85) & (y > 1.8 * abs(x) - 1)
-                frame[inside] = COLOURS[event.colour]
+                    reach = np.maximum(y + 0.15, (1.8 * abs(x) - y + 1) / 2)
+                cover = np.clip((1 - reach) * radius + 0.5, 0, 1)[..., None]
+                frame = (frame * (1 - cover) + cover * np.float32(COLOURS[event.colour])).astype(np.uint8)
         yield frame

@@ -39,7 +39,7 @@ export function drawMap(canvas, why, onPick) {
   const pen = canvas.getContext("2d");
   pen.reset();
   const best = why.map.reduce((a, b) => (b[2] > a[2] ? b : a));
-  const size = cell > 10 ? cell - 2 : cell;
+  const size = why.map.length < 100 && cell < 14 ? 14 : cell > 10 ? cell - 2 : cell; // a few windows would be specks
   for (const row of why.map) {
     for (const [fill, alpha] of [["--wash", 1], ["--accent", row[2] / (best[2] || 1)]]) {
       pen.fillStyle = colour(fill);
