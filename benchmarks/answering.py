@@ -15,7 +15,7 @@ import momentloc
 from momentloc import moments
 from momentloc.evaluation.answerer import Answerer
 from momentloc.evaluation.examples import Examples
-from momentloc.hardware import Hardware
+from momentloc.hardware import Hardware, reuse_freed_memory
 from momentloc.models import Video
 from momentloc.training.run import Run
 
@@ -76,9 +76,9 @@ def long_videos(answerer: Answerer, examples: Examples) -> None:
 
 def growth(answerer: Answerer, examples: Examples) -> None:
     videos, words = list(examples.videos.values()), examples[0].words
-    per_ten_minutes = round(600 / np.mean([video.duration_seconds for video in videos]))
+    ten_minutes = videos[: np.abs(np.cumsum([video.duration_seconds for video in videos]) - 600).argmin() + 1]
     for factor in 1, 10, 100:
-        video, _ = join([videos[n % len(videos)] for n in range(factor * per_ten_minutes)])
+        video, _ = join(ten_minutes * factor)
 
         def answer(video: Video = video) -> None:
             answerer.answer(answerer.encode([video]), [words], 5)
@@ -98,6 +98,7 @@ def main() -> None:
     parts = {"retrieval": retrieval, "long": long_videos, "growth": growth}
     parser.add_argument("--only", choices=["speed", *parts], action="append")
     arguments = parser.parse_args()
+    reuse_freed_memory()  # as the command line does
     run = Run.load(arguments.run)
     examples = Examples.of_split(run.open_store(arguments.store), "test")
     for name in arguments.only or ["speed", *parts]:

@@ -163,13 +163,18 @@ class Span(Model):
         windows = {name: torch.cat([video.tensors[name] for video in videos]) for name in videos[0].tensors}
         owners = torch.tensor([n for n, video in enumerate(videos) for _ in video.tensors["keys"]], device=self.device)
         queries = base.to_device(base.pad_words(words), self.device).values()
-        logits, fits = [], []
-        for member, (match, boundaries) in enumerate(self.members):
-            logits.append(boundaries(windows["change"], windows["extent"], boundaries.summarise(*queries)[owners]))
-            cosine = (windows["keys"][:, member] * match.query_keys(*queries)[owners, None]).sum(2)
-            fits.append(boundaries.span_means(match(cosine)) * self.config.match)
-        fit = torch.stack(fits).mean(0)
-        return (torch.stack(logits).mean(0) + fit).softmax(1) * fit.sigmoid()
+        read = [(boundaries.summarise(*queries), match.query_keys(*queries)) for match, boundaries in self.members]
+        chances = []
+        blocks = (x.split(WINDOWS_AT_ONCE) for x in (windows["keys"], windows["change"], windows["extent"], owners))
+        for keys, change, extent, owner in zip(*blocks, strict=True):
+            logits, fits = [], []
+            for member, ((match, boundaries), (summary, query_key)) in enumerate(zip(self.members, read, strict=True)):
+                logits.append(boundaries(change, extent, summary[owner]))
+                cosine = (keys[:, member] * query_key[owner, None]).sum(2)
+                fits.append(boundaries.span_means(match(cosine)) * self.config.match)
+            fit = torch.stack(fits).mean(0)
+            chances.append((torch.stack(logits).mean(0) + fit).softmax(1) * fit.sigmoid())
+        return torch.cat(chances)
 
     def score(self, videos: Sequence[Encoded], words: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
         bounds = [self._windows(video.duration_seconds) for video in videos]
