@@ -1,6 +1,7 @@
 """Choose a device and a number format."""
 
 import ctypes
+import logging
 import platform
 from dataclasses import dataclass
 
@@ -9,6 +10,7 @@ import torch
 from momentloc import settings
 from momentloc.errors import MomentlocError, first_line
 
+log = logging.getLogger(__name__)
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 
 
@@ -26,7 +28,10 @@ class Hardware:
         except (RuntimeError, AssertionError, ImportError) as error:
             raise MomentlocError(f"Cannot use device '{device}': {first_line(error)}\nTry --device cpu.") from error
         table = {"auto": _fastest_precision(chosen)} | {name: name for name in DTYPES}
-        return cls(chosen, settings.choose("precision", precision, table))
+        precision = settings.choose("precision", precision, table)
+        if chosen.type == "cpu" and precision not in ("fp32", table["auto"]):
+            log.warning("This CPU may only emulate %s, which can be 100 times slower than --precision auto", precision)
+        return cls(chosen, precision)
 
     @property
     def dtype(self) -> torch.dtype:
@@ -42,7 +47,6 @@ class Hardware:
 def _fastest_precision(device: torch.device) -> str:
     if device.type == "cuda":
         return "bf16" if torch.cuda.get_device_capability(device)[0] >= 8 else "fp16"
-    # Without these instructions bf16 is emulated, at a third of the speed of fp32.
     native = torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
     return "bf16" if device.type == "cpu" and native else "fp32"
 
