@@ -8,11 +8,13 @@ import numpy as np
 import pytest
 import torch
 import torchvision
+from hypothesis import assume, given
+from hypothesis import strategies as st
 from support import PROGRAM, free_port, refusal, write_video
 from torch.nn import functional
 
 from momentloc import MomentlocError, downloads, read_frames
-from momentloc.extractors import backbones, encoding
+from momentloc.extractors import backbones, encoding, fast_convolution
 from momentloc.extractors.backbones import vgg
 from momentloc.extractors.decoder_process import Request
 from momentloc.extractors.features import FeatureExtractor, Network
@@ -116,6 +118,23 @@ def test_resnet_18_equals_timm_and_holds_in_bf16():
     expected = timm.create_model(name, pretrained=True, num_classes=0).eval()(prepared).detach()
     np.testing.assert_allclose(exact(frames), expected, atol=1e-4)
     assert torch.cosine_similarity(torch.tensor(fast(frames)), expected).min() > 0.999
+
+
+@given(
+    st.sampled_from([(), (1,), (2,), (5,)]),
+    st.tuples(st.integers(4, 45), st.integers(4, 45)),
+    st.integers(1, 5),
+    st.sampled_from([{}, {}, {"bias": False}, {"stride": 2}, {"dilation": 2}, {"padding_mode": "replicate"}]),
+)
+def test_fast_convolution_equals_the_direct_one(frames, sides, batch, options):
+    torch.manual_seed(0)
+    layer = (torch.nn.Conv3d if frames else torch.nn.Conv2d)(64, 3, 3, padding=1, **options).requires_grad_(False)
+    assume(not (frames and "dilation" in options))
+    maps = torch.randn(batch, 64, *frames, *sides)
+    expected = layer(maps)
+    fast_convolution.accelerate(layer)
+    assert ("forward" in vars(layer)) == (set(options) <= {"bias"})
+    torch.testing.assert_close(layer(maps), expected, atol=3e-5, rtol=0)
 
 
 def test_weights_that_do_not_fit_or_run_code_are_refused():

@@ -13,6 +13,7 @@ import numpy as np
 import torch
 from torch import nn
 
+from momentloc.extractors import fast_convolution
 from momentloc.extractors.backbones.base import Preprocessing
 from momentloc.extractors.clips import clip_windows
 from momentloc.extractors.decoder_process import DecoderLost, DecoderProcess, Request
@@ -58,6 +59,8 @@ class Network:
             for layer in self.module.modules():
                 if isinstance(layer, nn.Linear | nn.Conv2d | nn.Conv3d):
                     layer.to(hardware.dtype)
+        elif hardware.device.type == "cpu":
+            fast_convolution.accelerate(self.module)
         self.mean, self.std = (torch.tensor(x, device=hardware.device) for x in (preprocessing.mean, preprocessing.std))
         budget = CPU_BATCH_PIXELS * (1 if hardware.device.type == "cpu" else 8)
         self.batch = int(np.clip(budget // (preprocessing.frames * preprocessing.crop**2), 4, 256))
