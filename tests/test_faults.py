@@ -8,6 +8,7 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -252,3 +253,13 @@ def test_mistakes_leave_other_files_alone(extract, expected, monkeypatch):
     assert "Cannot reach a scheduler" in refusal(*extract, *HERE, "--scheduler", f"127.0.0.1:{free_port()}")
     Path("other/x.mp4").write_text("<html>")
     assert "Every video failed" in refusal(*extract, *HERE, "--videos", "other")
+
+
+def test_a_local_cluster_is_on_loopback_and_leaves_our_environment_alone(monkeypatch):
+    monkeypatch.delenv("MALLOC_ARENA_MAX", raising=False)
+    before = dict(os.environ)
+    with cluster._connect(SimpleNamespace(device="cpu", precision="fp32"), 1, 1, None) as client:
+        [(address, arenas)] = client.run(os.getenv, "MALLOC_ARENA_MAX").items()
+        assert "//127.0.0.1:" in address and "//127.0.0.1:" in client.scheduler.address
+    assert arenas == "1"
+    assert dict(os.environ) == before

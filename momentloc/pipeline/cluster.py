@@ -109,9 +109,7 @@ def _connect(job: Job, videos: int, workers: int | None, scheduler: str | None) 
             device = Hardware.choose(job.device, job.precision).device
             gpus = 0 if device.type != "cuda" else 1 if ":" in job.device else torch.cuda.device_count()
             workers = min(workers or gpus or max(CPU_COUNT // CORES_PER_CPU_WORKER, 1), videos)
-            # Dask would otherwise write its single-thread and malloc settings into our own environment.
-            unset = dict.fromkeys(dask.config.get("distributed.nanny.pre-spawn-environ"))
-            stack.enter_context(dask.config.set({"distributed.nanny.pre-spawn-environ": unset}))
+            stack.enter_context(_worker_environment())
             cluster = LocalCluster(
                 n_workers=workers,
                 threads_per_worker=max(CPU_COUNT // workers, 1),
@@ -125,3 +123,19 @@ def _connect(job: Job, videos: int, workers: int | None, scheduler: str | None) 
         stack.callback(client.close)
         with client.as_current():
             yield client
+
+
+@contextmanager
+def _worker_environment() -> Iterator[None]:
+    """Dask passes settings to its workers through our own environment, and would leave them there."""
+    key = "distributed.nanny.pre-spawn-environ"
+    # Tasks run in a thread, and a thread's own arena faults every block over 64 MB in afresh.
+    wanted = dict.fromkeys(dask.config.get(key)) | {"MALLOC_ARENA_MAX": 1}
+    before = {name: os.environ[name] for name in wanted if name in os.environ}
+    try:
+        with dask.config.set({key: wanted}):
+            yield
+    finally:
+        for name in wanted:
+            os.environ.pop(name, None)
+        os.environ.update(before)
