@@ -28,6 +28,7 @@ from support import (
 )
 
 import momentloc
+from momentloc.pipeline import cluster
 
 HERE = "--dataset", "custom", "--videos", "raw", "--out", "store"
 ONE_VIDEO_A_SHARD = "--set", "shard_seconds=0", "--set", "decoders=1"
