@@ -130,5 +130,5 @@ def render(events: list[Event]) -> Iterator[np.ndarray]:
                 else:
                     reach = np.maximum(y + 0.15, (1.8 * abs(x) - y + 1) / 2)
                 cover = np.clip((1 - reach) * radius + 0.5, 0, 1)[..., None]
-                frame = (frame * (1 - cover) + cover * np.float32(COLOURS[event.colour])).astype(np.uint8)
+                frame = (frame * (1 - cover) + cover * np.array(COLOURS[event.colour], np.float32)).astype(np.uint8)
         yield frame
