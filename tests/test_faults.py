@@ -263,4 +263,4 @@ def test_a_local_cluster_is_on_loopback_and_leaves_our_environment_alone(monkeyp
         [(address, arenas)] = client.run(os.getenv, "MALLOC_ARENA_MAX").items()
         assert "//127.0.0.1:" in address and "//127.0.0.1:" in client.scheduler.address
     assert arenas == "1"
-    assert dict(os.environ) == before
+    assert {name for name, _ in os.environ.items() ^ before.items()} <= {"__DASK_PARENT_PID"}

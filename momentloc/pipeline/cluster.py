@@ -130,7 +130,7 @@ def _worker_environment() -> Iterator[None]:
     """Dask passes settings to its workers through our own environment, and would leave them there."""
     key = "distributed.nanny.pre-spawn-environ"
     # Tasks run in a thread, and a thread's own arena faults every block over 64 MB in afresh.
-    wanted = dict.fromkeys(dask.config.get(key)) | {"MALLOC_ARENA_MAX": 1}
+    wanted = dict.fromkeys([*dask.config.get(key), "PYTHONHASHSEED"]) | {"MALLOC_ARENA_MAX": 1}
     before = {name: os.environ[name] for name in wanted if name in os.environ}
     try:
         with dask.config.set({key: wanted}):
