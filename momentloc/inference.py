@@ -58,6 +58,7 @@ class Locator:
     def locate(self, video: str | os.PathLike[str], sentence: str, top: int = 5) -> list[Moment]:
         """The best moments of a video file, best first."""
         self._run.require_backbone()
+        require(Path(video).is_file(), f"No such video: {video}. Check the path.")
         self._embed(sentence)  # refuse a bad sentence before the slow part
         return self.encode(video).locate(sentence, top)
 

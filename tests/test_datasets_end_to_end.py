@@ -80,7 +80,7 @@ def test_real_activitynet_names_match_and_the_rest_are_one_line(data, extract):
     source = "--videos", data / "activitynet-videos", "--annotations", data / "annotations" / "activitynet"
     log = cli(*extract, "--dataset", "activitynet", *source, "--out", "store").stderr
     assert list(cli_json("inspect", "store")["videos"]) == ["v_GGSY1Qvo990", "v_ZNVhz7ctTq0"]
-    assert "Warning: 14,924 annotated videos are missing" in log
+    assert "Warning: Annotated videos missing: 14,924 (" in log
     assert log.count("missing") == 1
 
 

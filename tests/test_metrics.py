@@ -84,3 +84,9 @@ def test_paired_test_gives_the_exact_sign_probability():
     differences = {"wins": np.ones(10), "ties": np.zeros(10)}
     found = statistics.paired_p_values(differences, [str(n // 2) for n in range(10)])
     assert found == pytest.approx({"wins": 2 / 2**5, "ties": 1}, abs=0.008)
+
+
+@pytest.mark.parametrize("videos", [1, 9, 10])
+def test_an_interval_from_a_few_videos_comes_with_a_warning(videos, caplog):
+    statistics.intervals({"m": np.ones(30)}, [str(n % videos) for n in range(30)])
+    assert ("too narrow" in caplog.text) == (videos < 10)

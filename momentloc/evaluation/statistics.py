@@ -1,17 +1,22 @@
 """Uncertainty. Queries of one video are not independent, so videos are what is resampled."""
 
+import logging
 from collections.abc import Sequence
 
 import numpy as np
 
 from momentloc.evaluation.metrics import PerQuery
 
+log = logging.getLogger(__name__)
 RESAMPLES = 2000
+FEW_VIDEOS = 10
 
 
 def intervals(values: PerQuery, videos: Sequence[str]) -> dict[str, list[float]]:
     """The 95% bootstrap interval of each metric, in percent."""
     totals, counts = _by_video(values, videos)
+    if len(counts) < FEW_VIDEOS:
+        log.warning("With under %d videos in this split, the interval is too narrow to trust", FEW_VIDEOS)
     rng = np.random.default_rng(0)
     draws = (np.bincount(rng.integers(len(counts), size=len(counts)), minlength=len(counts)) for _ in range(RESAMPLES))
     means = np.array([totals @ times / (counts @ times) for times in draws])

@@ -135,7 +135,7 @@ def _report(writer: Writer, queries: Sequence[Query]) -> None:
     if odd:
         log.warning("%d videos differ in length from their annotations: %s", len(odd), some(odd, 3))
     if manifest.missing:
-        log.warning("%s annotated videos are missing: %s", f"{len(manifest.missing):,}", some(manifest.missing, 3))
+        log.warning("Annotated videos missing: %s (%s)", f"{len(manifest.missing):,}", some(manifest.missing, 3))
     for video, reason in sorted(manifest.failed.items())[:MAX_FAILURES_LISTED]:
         log.warning("Failed: %s: %s", video, reason)
     if manifest.failed:

@@ -88,7 +88,7 @@ def _match_paths(
     annotated = {query.video: found[query.video] for query in queries if query.video in found}
     if annotated and len(annotated) < len(found):
         log.info(
-            "%d videos have no annotations and are left out; `extract --like RUN` can index them",
+            "Videos left out for having no annotations: %d. `extract --like RUN` can index them",
             len(found) - len(annotated),
         )
     return queries, annotated
