@@ -84,6 +84,8 @@ def local_extraction(vectors, workers):
         "--workers",
         str(workers),
     ]
+    # A shell starts background jobs with Ctrl-C ignored, and the command would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     with Path("log").open("w") as log, subprocess.Popen(command, stderr=log, start_new_session=True) as process:
         try:
             yield process
