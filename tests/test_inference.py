@@ -23,17 +23,29 @@ def rows(result):
     return [[moment["start"], moment["end"], moment["score"]] for moment in result["moments"]]
 
 
+def parts_at_a_tie(found, expected):
+    """Rounding may swap two spans of equal score, and NMS then keeps others. Up to there, all must agree."""
+    for ours, theirs in zip(found, expected, strict=False):
+        if ours != pytest.approx(theirs, abs=1e-4):
+            assert ours[2] == pytest.approx(theirs[2], rel=1e-5)
+            return True
+    assert len(found) == len(expected)
+    return False
+
+
 @pytest.mark.parametrize("model", TINY_MODELS)
 def test_locate_gives_what_evaluate_does_from_a_moved_run(model, runs, footage, tmp_path_factory):
     cli("evaluate", "--run", runs[model], "--write-predictions", "p.jsonl", "--precision", "fp32")
     shutil.copytree(runs[model], "moved")
     home = str(tmp_path_factory.getbasetemp()).encode()
     assert not [path for path in Path("moved").rglob("*") if path.is_file() and home in path.read_bytes()]
-    for line in Path("p.jsonl").read_text().splitlines()[2:4]:
+    ties = 0
+    for line in Path("p.jsonl").read_text().splitlines():
         record = json.loads(line)
         video = footage / f"{record['vid']}.mp4"
         found = cli_json("locate", video, record["query"], "--run", "moved", "--top", 10, "--precision", "fp32")
-        np.testing.assert_allclose(rows(found), record["pred_relevant_windows"], atol=1e-4)
+        ties += parts_at_a_tie(rows(found), record["pred_relevant_windows"])
+    assert ties <= 1  # of six queries; right scores at wrong times would part in all of them
 
 
 def test_features_are_cached_until_the_file_changes(runs):
