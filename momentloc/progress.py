@@ -55,6 +55,12 @@ class Progress:
             log.info("%s", line)
 
 
+def counted(number: int, noun: str) -> str:
+    """Such as "1 query" or "2,000 queries"."""
+    plural = noun.removesuffix("y") + "ies" if noun.endswith("y") else noun + "s"
+    return f"{number:,} {noun if number == 1 else plural}"
+
+
 def some(names: list[str], most: int = 5) -> str:
     """A list of any length in a few words."""
     return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")

@@ -100,7 +100,7 @@ def test_a_hung_decoder_costs_one_video(extract, expected, open_gate):
     assert saved_videos() == 7
     assert not decoder_at_gate()
     open_gate()
-    assert "Extracting 1 videos" in cli(*extract, *HERE, "--strict").stderr
+    assert "Extracting 1 video;" in cli(*extract, *HERE, "--strict").stderr
     assert_same_features(Path("store"), expected)
 
 
@@ -216,7 +216,7 @@ def test_a_rerun_does_only_what_changed(extract, expected):
 
     shutil.copy("raw/v01.mp4", "raw/v02.mp4")
     Path("raw/v03.mp4").unlink()  # its features stay
-    assert "Extracting 1 videos" in cli(*extract, *HERE).stderr
+    assert "Extracting 1 video;" in cli(*extract, *HERE).stderr
     assert_same_features(Path("store"), expected | {"v02": expected["v01"]})
 
     assert "another recipe: fps (2 against 3)" in refusal(*extract, *HERE, "--set", "fps=3")

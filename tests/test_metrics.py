@@ -68,7 +68,7 @@ def test_absent_predictions_are_misses_and_foreign_ones_are_refused():
     Path("p.jsonl").write_text('{"qid": "1", "vid": "AAAAA", "pred_relevant_windows": [[0, 4, 1]]}')
     result = cli(*command, "--json")
     assert json.loads(result.stdout)["metrics"]["mIoU"] == 50
-    assert "1 of 2 queries have no prediction" in result.stderr
+    assert "No prediction for 1 of 2 queries" in result.stderr
     Path("p.jsonl").write_text('{"qid": 1, "vid": "BBBBB", "pred_relevant_windows": [[0, 4, 1]]}')
     assert "qid 1 is about AAAAA" in refusal(*command)
 

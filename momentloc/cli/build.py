@@ -11,6 +11,7 @@ from momentloc import settings
 from momentloc.cli import options, output
 from momentloc.cli.options import PATH
 from momentloc.errors import require
+from momentloc.progress import counted
 
 
 @click.command()
@@ -65,7 +66,7 @@ def extract(strict: bool, config: Path | None, assignments: tuple[str, ...], **a
     missing, failed = len(result["missing"]), len(result["failed"])
     require(
         not (strict and (missing or failed)),
-        f"--strict: {missing:,} videos are missing and {failed:,} failed.",
+        f"--strict: {counted(missing, 'video')} missing and {failed:,} failed.",
     )
 
 
@@ -94,7 +95,7 @@ def train(config: Path | None, assignments: tuple[str, ...], **arguments: Any) -
         distributed.destroy_process_group()
         if rank:
             return
-    output.say(f"Run {run.path}: {len(run.history)} epochs; validation chose epoch {run.best_epoch}")
+    output.say(f"Run {run.path}: {counted(len(run.history), 'epoch')}; validation chose epoch {run.best_epoch}")
 
 
 @click.command()

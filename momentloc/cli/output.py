@@ -7,6 +7,8 @@ from typing import Any
 
 import click
 
+from momentloc.progress import counted
+
 ROW_NAMES = {
     "shuffled": "clips shuffled",
     "prior": "prior (no video)",
@@ -40,8 +42,9 @@ def columns(rows: Sequence[Sequence[str]]) -> None:
 
 
 def scores(result: dict[str, Any]) -> None:
-    covered = f" of {result['annotated_queries']:,}" if "annotated_queries" in result else ""
-    say(f"{result['dataset']} {result['split']}: {result['queries']:,}{covered} queries; {result['convention']}")
+    covered = f"{result['queries']:,} of " if "annotated_queries" in result else ""
+    queries = counted(result.get("annotated_queries", result["queries"]), "query")
+    say(f"{result['dataset']} {result['split']}: {covered}{queries}; {result['convention']}")
     rows = [["", *result["metrics" if "metrics" in result else "ceiling"]]]
     if "metrics" in result:
         name = f"{result['model']}, epoch {result['epoch']}" if "model" in result else "predictions"
@@ -50,7 +53,7 @@ def scores(result: dict[str, Any]) -> None:
 
 
 def comparison(result: dict[str, Any]) -> None:
-    say(f"{result['queries']:,} queries; p is from a paired permutation test over videos")
+    say(f"{counted(result['queries'], 'query')}; p is from a paired permutation test over videos")
     rows = [_row(name, result[name]) for name in ("first", "second", "difference")]
     columns(
         [
@@ -70,7 +73,7 @@ def store(result: dict[str, Any], detail: bool = True) -> None:
     )
     say(f"Store {result['path']} ({result['dataset']})")
     absent = f"{len(result['missing']):,} missing, {len(result['failed']):,} failed"
-    say(f"  videos   {len(videos):,} ({minutes:,.1f} min, {clips:,} clips); {absent}")
+    say(f"  videos   {len(videos):,} ({minutes:,.1f} min, {counted(clips, 'clip')}); {absent}")
     say(f"  queries  {queries}; {result['unknown_word_share']:.2%} unknown words" if queries else "  queries  none")
     if detail:
         _fields("Recipe", result["recipe"])
@@ -81,7 +84,8 @@ def store(result: dict[str, Any], detail: bool = True) -> None:
 def run(result: dict[str, Any]) -> None:
     history, best = result["history"], result["best_epoch"]
     seconds = sum(epoch["seconds"] for epoch in history)
-    say(f"{result['model']} on {result['dataset']}: {len(history)} epochs in {seconds:,.0f} s, {result['precision']}")
+    epochs = counted(len(history), "epoch")
+    say(f"{result['model']} on {result['dataset']}: {epochs} in {seconds:,.0f} s, {result['precision']}")
     if best:
         _fields(f"Validation at the best epoch, {best}", history[best - 1]["val"])
     _fields("Settings", result["config"] | result["training"])

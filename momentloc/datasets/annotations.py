@@ -9,6 +9,7 @@ from pathlib import Path
 from momentloc import files
 from momentloc.datasets.base import Dataset, Query
 from momentloc.errors import MomentlocError, require
+from momentloc.progress import counted
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +33,7 @@ def load(dataset: Dataset, path: Path | None, beside: Path | None = None, split:
         counts = Counter((query.split, query.qid) for query in read)
         if twice := [qid for (_, qid), count in counts.items() if count > 1]:
             raise MomentlocError(f"{file} uses the query id {twice[0]} twice. Give each query its own.")
-        log.info("Read %s queries from %s", f"{len(read):,}", file)
+        log.info("Read %s from %s", counted(len(read), "query"), file)
         queries += read
     return queries
 
@@ -55,9 +56,9 @@ def clip(queries: Iterable[Query], durations: Mapping[str, float] | None = None)
         if count or empty:
             example = f" (such as '{empty[0].sentence[:40]}' in {empty[0].video})" if empty else ""
             log.warning(
-                "%s: %s rows clipped to their video, %d dropped as empty%s",
+                "%s: %s clipped to their video, %d dropped as empty%s",
                 split,
-                f"{count:,}",
+                counted(count, "row"),
                 len(empty),
                 example,
             )

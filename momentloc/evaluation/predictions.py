@@ -11,6 +11,7 @@ from momentloc import files
 from momentloc.datasets import Dataset, Query, parsing
 from momentloc.datasets.base import without_video_suffix
 from momentloc.errors import require
+from momentloc.progress import counted
 
 log = logging.getLogger(__name__)
 
@@ -50,9 +51,9 @@ def read(path: Path, queries: Sequence[Query], dataset: Dataset) -> list[np.ndar
     matched = len(found.keys() & videos.keys())
     require(matched, f"No qid in {path} is among this split's, such as {queries[0].qid}. Check --split.")
     if matched < len(queries):
-        log.warning("%d of %d queries have no prediction, and count as misses", len(queries) - matched, len(queries))
+        log.warning("No prediction for %d of %d queries; each counts as a miss", len(queries) - matched, len(queries))
     if matched < len(found):
-        log.warning("%d predictions are for no query of this split, and are ignored", len(found) - matched)
+        log.warning("Ignoring %s for no query of this split", counted(len(found) - matched, "prediction"))
     if any((np.diff(rows[:, 2]) > 0).any() for rows in found.values()):
         log.warning("Some windows are not listed by falling score; recall takes them in the order listed")
     return [found.get(query.qid, np.zeros((0, 3))) for query in queries]

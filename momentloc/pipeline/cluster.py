@@ -17,7 +17,7 @@ from distributed import Client, KilledWorker, LocalCluster, wait
 from momentloc.errors import MomentlocError, first_line, require
 from momentloc.hardware import Hardware
 from momentloc.pipeline.worker import Job, Todo, blind_worker, extract_shard
-from momentloc.progress import Progress
+from momentloc.progress import Progress, counted
 from momentloc.store.manifest import BACKBONE
 from momentloc.store.writer import Writer
 
@@ -29,7 +29,7 @@ CONNECT_SECONDS = 10
 
 def run(job: Job, todos: list[Todo], writer: Writer, workers: int | None, scheduler: str | None) -> None:
     with _connect(job, len(todos), workers, scheduler) as client:
-        log.info("Extracting %s videos; dashboard: %s", f"{len(todos):,}", client.dashboard_link)
+        log.info("Extracting %s; dashboard: %s", counted(len(todos), "video"), client.dashboard_link)
         for path in (job.videos / todos[0].file).parent, job.store / BACKBONE:
             for address, seen in client.run(os.path.exists, str(path), on_error="ignore").items():
                 require(seen, blind_worker(address, path))

@@ -16,7 +16,7 @@ from momentloc.errors import first_line, require
 from momentloc.hardware import Hardware
 from momentloc.pipeline import importing, matching, text, video_recipe
 from momentloc.pipeline.video_recipe import ClipConfig, WorkConfig
-from momentloc.progress import some
+from momentloc.progress import counted, some
 from momentloc.store import foreign
 from momentloc.store.manifest import BACKBONE
 from momentloc.store.recipe import Recipe
@@ -133,10 +133,12 @@ def _report(writer: Writer, queries: Sequence[Query]) -> None:
         if abs(measured.get(video, seconds) - seconds) > max(slack_seconds, 0.05 * seconds)
     ]
     if odd:
-        log.warning("%d videos differ in length from their annotations: %s", len(odd), some(odd, 3))
+        log.warning("The annotated length is off for %s: %s", counted(len(odd), "video"), some(odd, 3))
     if manifest.missing:
         log.warning("Annotated videos missing: %s (%s)", f"{len(manifest.missing):,}", some(manifest.missing, 3))
     for video, reason in sorted(manifest.failed.items())[:MAX_FAILURES_LISTED]:
         log.warning("Failed: %s: %s", video, reason)
     if manifest.failed:
-        log.warning("%d videos failed. Replace them and run this again; `inspect` lists them", len(manifest.failed))
+        log.warning(
+            "%s failed. Replace each and run this again; `inspect` has the list", counted(len(manifest.failed), "video")
+        )

@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 from momentloc.datasets import Dataset, Query
 from momentloc.datasets.base import VIDEO_SUFFIXES, without_video_suffix
 from momentloc.errors import MomentlocError, require
-from momentloc.progress import some
+from momentloc.progress import counted, some
 
 log = logging.getLogger(__name__)
 
@@ -45,7 +45,7 @@ def match(
             by_key[dataset.video_key(PurePosixPath(name).name)].append(name)
         choices = {video: by_key[dataset.video_key(video)] for video in dict.fromkeys(query.video for query in queries)}
         if several := [names[0] for names in choices.values() if len(names) > 1]:
-            log.warning("%d videos have several files; using the first of each: %s", len(several), some(several, 3))
+            log.warning("Using the first of several files for %s: %s", counted(len(several), "video"), some(several, 3))
         found = {video: names[0] for video, names in choices.items() if names}
     if not found:
         raise MomentlocError(

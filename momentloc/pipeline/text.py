@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from momentloc import files
 from momentloc.datasets import Query
 from momentloc.extractors import words
-from momentloc.progress import some
+from momentloc.progress import counted, some
 from momentloc.store.shards import ENCODER, QUERIES, write_queries
 from momentloc.store.writer import Writer
 from momentloc.training.run import Run
@@ -39,8 +39,8 @@ def run(queries: Sequence[Query], source: str | Run, writer: Writer) -> None:
     share = writer.manifest.unknown_word_share = unknown.total() / max(len(tokens), 1)
     examples = f" ({some([word for word, _ in unknown.most_common()])})" if unknown else ""
     log.info(
-        "Embedded %s queries with %s; %.2f%% of words are unknown%s",
-        f"{len(queries):,}",
+        "Embedded %s with %s; %.2f%% of words are unknown%s",
+        counted(len(queries), "query"),
         name,
         100 * share,
         examples,

@@ -17,6 +17,7 @@ from momentloc.evaluation import baselines
 from momentloc.evaluation.examples import Examples
 from momentloc.hardware import Hardware
 from momentloc.models.tan import authors
+from momentloc.progress import counted
 from momentloc.store.manifest import BACKBONE
 from momentloc.store.reader import Store
 from momentloc.store.shards import ENCODER
@@ -67,8 +68,8 @@ def train(
             if processes.leads:
                 _furnish(run, store)
             log.info(
-                "Training %s on %s queries (%s more choose the epoch), on %s, into %s",
-                *(run.model, f"{len(examples):,}", f"{len(val):,}", processes.hardware, run.path),
+                "Training %s on %s (validating on %s more), on %s, into %s",
+                *(run.model, counted(len(examples), "query"), f"{len(val):,}", processes.hardware, run.path),
             )
             if config.epochs and not val:
                 log.warning("One training video leaves none for validation; the last epoch is kept")

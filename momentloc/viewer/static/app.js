@@ -5,6 +5,8 @@ const player = $("player");
 const durations = new Map();
 const state = { library: null, video: "", sentence: "", moments: [], truth: [], stopAt: null, asked: 0, results: null };
 
+const counted = (number, one, many) => `${number.toLocaleString()} ${number === 1 ? one : many}`;
+
 async function get(path, query = {}) {
   const response = await fetch(`${path}?${new URLSearchParams(query)}`);
   const body = await response.json().catch(() => ({ error: `The server answered ${response.status}.` }));
@@ -150,7 +152,7 @@ async function showTab(name) {
   $("results-note").textContent = "Scoring…";
   try {
     state.results = (await get("/api/results")).results;
-    $("results-note").textContent = `${state.results.length} queries. Click one to watch it.`;
+    $("results-note").textContent = `${counted(state.results.length, "query", "queries")}. Click one to watch it.`;
     moreResults();
   } catch (error) {
     state.results = null;
@@ -197,6 +199,6 @@ get("/api/library").then((library) => {
     durations.set(id, duration);
     $("scope").append(new Option(id, id));
   }
-  $("about").textContent = `${library.model} · ${library.videos.length.toLocaleString()} videos`;
+  $("about").textContent = `${library.model} · ${counted(library.videos.length, "video", "videos")}`;
   showVideo(library.videos[0].id);
 }).catch(complain);
