@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import SimpleNamespace
 
+import dask
 import psutil
 import pytest
 from distributed import Client
@@ -266,3 +267,13 @@ def test_a_local_cluster_is_on_loopback_and_leaves_our_environment_alone(monkeyp
         assert "//127.0.0.1:" in address and "//127.0.0.1:" in client.scheduler.address
     assert arenas == "1"
     assert {name for name, _ in os.environ.items() ^ before.items()} <= {"__DASK_PARENT_PID"}
+
+
+def test_a_local_worker_is_not_interrupted_by_dask():
+    def timers(dask_worker):
+        return {name: timer.callback_time for name, timer in dask_worker.periodic_callbacks.items()}
+
+    with cluster._connect(SimpleNamespace(device="cpu", precision="fp32"), 1, 1, None) as client:
+        [milliseconds] = client.run(timers).values()
+    assert "profile" not in milliseconds and milliseconds["tick"] == 500
+    assert dask.config.get("distributed.worker.profile.enabled")

@@ -25,6 +25,8 @@ log = logging.getLogger(__name__)
 MAX_VIDEOS_PER_TASK = 128
 CORES_PER_CPU_WORKER = 4
 CONNECT_SECONDS = 10
+# By default Dask wakes every 10 and 20 ms, and each time the network's threads wait for the one it displaced.
+QUIET = {"distributed.worker.profile.enabled": False, "distributed.admin.tick.interval": "500ms"}
 
 
 def run(job: Job, todos: list[Todo], writer: Writer, workers: int | None, scheduler: str | None) -> None:
@@ -133,7 +135,7 @@ def _worker_environment() -> Iterator[None]:
     wanted = dict.fromkeys([*dask.config.get(key), "PYTHONHASHSEED"]) | {"MALLOC_ARENA_MAX": 1}
     before = {name: os.environ[name] for name in wanted if name in os.environ}
     try:
-        with dask.config.set({key: wanted}):
+        with dask.config.set({key: wanted, **QUIET}):
             yield
     finally:
         for name in wanted:
