@@ -1,27 +1,33 @@
 """Time the whole `extract` command beside the usual script and the bare network.
 
-Weights are random, which does not change the speed. Needs decord.
+The three take turns of a few seconds, because a shared machine's speed drifts by more than the differences sought.
+Weights are random, which does not change the speed. Needs decord and psutil.
 """
 
 import argparse
+import itertools
 import re
-import subprocess
 import sys
 import tempfile
 import time
+from contextlib import closing
 from fractions import Fraction
 from pathlib import Path
 
 import numpy as np
 import torch
+from turns import Command
 
 from momentloc.extractors import backbones
 from momentloc.extractors.features import Network
 from momentloc.hardware import Hardware, reuse_freed_memory
 from momentloc.pipeline.matching import find_videos
+from momentloc.store.manifest import Manifest
 
 FPS, STRIDE_FRAMES = 24, 4  # Charades, for both backbones
 CLIP_SETTINGS = {"vgg16": ["clip_frames=4"], "c3d": ["overlap=0.75"]}
+TURN_SECONDS = 4
+USUAL_TURN_SECONDS = 10  # longer, so that both commands end at about the same time
 
 
 def usual_script(videos: Path, name: str, device: torch.device) -> None:
@@ -40,25 +46,29 @@ def usual_script(videos: Path, name: str, device: torch.device) -> None:
             torch.cat([network(batch.to(device).contiguous().float() / 255).cpu() for batch in clips.split(16)])
 
 
-def bare_rate(name: str, hardware: Hardware) -> float:
-    """The best clips a second on frames that are already in memory."""
-    reuse_freed_memory()
-    network = Network(*backbones.load(backbones.get(name), "random"), hardware)
-    side, rates = network.preprocessing.crop, []
-    for size in (network.batch // 2, network.batch, 2 * network.batch) * 2:
-        clips = np.random.default_rng(0).integers(0, 256, (size, network.preprocessing.frames, side, side, 3), np.uint8)
-        start = time.perf_counter()
-        network(clips)
-        rates.append(size / (time.perf_counter() - start))
-    return max(rates)
+class BareNetwork:
+    """Our network on frames that are already in memory, at three batch sizes in rotation."""
 
+    def __init__(self, name: str, hardware: Hardware) -> None:
+        reuse_freed_memory()
+        self.network = Network(*backbones.load(backbones.get(name), "random"), hardware)
+        batch, side = self.network.batch, self.network.preprocessing.crop
+        shape = (2 * batch, self.network.preprocessing.frames, side, side, 3)
+        self.clips = np.random.default_rng(0).integers(0, 256, shape, np.uint8)
+        self.seconds: dict[int, list[float]] = {size: [] for size in (batch // 2, batch, 2 * batch)}
+        self.sizes = itertools.cycle(self.seconds)
+        for size in self.seconds:  # the first call at a size prepares its kernels
+            self.network(self.clips[:size])
 
-def timed(*command: object) -> tuple[float, str]:
-    start = time.perf_counter()
-    log = subprocess.run(
-        [sys.executable, *map(str, command)], check=True, stderr=subprocess.PIPE, stdout=subprocess.DEVNULL, text=True
-    ).stderr
-    return time.perf_counter() - start, log
+    def take_turn(self) -> None:
+        size, start = next(self.sizes), time.perf_counter()
+        self.network(self.clips[:size])
+        self.seconds[size].append(time.perf_counter() - start)
+
+    def rates(self) -> tuple[float, float]:
+        """Clips a second over all the turns of the best batch size, and in the one fastest batch."""
+        timed = [(size, np.array(seconds)) for size, seconds in self.seconds.items() if seconds]
+        return max(size / each.mean() for size, each in timed), max(size / each.min() for size, each in timed)
 
 
 def main() -> None:
@@ -72,36 +82,31 @@ def main() -> None:
     name, hardware = arguments.backbone, Hardware.choose(arguments.device, arguments.precision)
     if arguments.usual_only:
         return usual_script(arguments.videos, name, hardware.device)
-    usual, _ = timed(__file__, *sys.argv[1:], "--usual-only")
-    with tempfile.TemporaryDirectory() as store:
-        from momentloc.store.manifest import Manifest
-
-        ours, log = timed(
-            *(
-                Path(__file__).parents[1] / "cli.py",
-                "extract",
-                "--dataset=custom",
-                "--videos",
-                arguments.videos,
-                "--out",
-                store,
-            ),
-            *(
-                f"--backbone={name}",
-                "--weights=random",
-                f"--device={arguments.device}",
-                f"--precision={hardware.precision}",
-            ),
-            *(f"--set={value}" for value in [f"fps={FPS}", *CLIP_SETTINGS[name]]),
-        )
+    bare = BareNetwork(name, hardware)
+    extract = [Path(__file__).parents[1] / "cli.py", "extract", "--dataset=custom", f"--videos={arguments.videos}"]
+    extract += [f"--backbone={name}", "--weights=random", f"--device={arguments.device}"]
+    extract += [f"--precision={hardware.precision}", *(f"--set={x}" for x in [f"fps={FPS}", *CLIP_SETTINGS[name]])]
+    with (
+        tempfile.TemporaryDirectory() as store,
+        closing(Command(sys.executable, __file__, *sys.argv[1:], "--usual-only")) as usual,
+        closing(Command(sys.executable, *extract, f"--out={store}")) as ours,
+    ):
+        while not (usual.done and ours.done):
+            usual.take_turn(USUAL_TURN_SECONDS)
+            if not ours.done:
+                ours.take_turn(TURN_SECONDS)
+                bare.take_turn()
         manifest = Manifest.load(Path(store))
     assert Fraction(manifest.recipe.stride_frames) == STRIDE_FRAMES
     clips = sum(entry.clips for entry in manifest.videos.values())
-    rate = clips / float(re.findall(r"of video in ([\d.]+) s", log)[0])
-    bare = bare_rate(name, hardware)
+    end, summary = next((at, found) for at, line in ours.log if (found := re.search(r"of video in ([\d.]+) s", line)))
+    rate = clips / ours.seconds(end - float(summary[1]), end)
+    sustained, fastest = bare.rates()
     print(f"{name} on {hardware}: {len(manifest.videos)} videos, {clips} clips")
-    print(f"usual script {usual:.1f} s; extract {ours:.1f} s; ratio {usual / ours:.2f}")
-    print(f"once started {rate:.2f} clips/s; bare network {bare:.2f} clips/s; share {rate / bare:.0%}")
+    print(f"usual script {usual.seconds():.1f} s; extract {ours.seconds():.1f} s")
+    print(f"ratio {usual.seconds() / ours.seconds():.2f}; once started {rate:.2f} clips/s")
+    print(f"bare network, sustained {sustained:.2f} clips/s; share {rate / sustained:.0%}")
+    print(f"bare network, fastest batch {fastest:.2f} clips/s; share {rate / fastest:.0%}")
 
 
 if __name__ == "__main__":
