@@ -21,7 +21,7 @@ from turns import Command
 from momentloc.extractors import backbones
 from momentloc.extractors.features import Network
 from momentloc.hardware import Hardware, reuse_freed_memory
-from momentloc.pipeline.matching import find_videos
+from momentloc.pipeline.finding import find_videos
 from momentloc.store.manifest import Manifest
 
 FPS, STRIDE_FRAMES = 24, 4  # Charades, for both backbones

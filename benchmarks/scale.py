@@ -12,14 +12,14 @@ from pathlib import Path
 import numpy as np
 import psutil
 
-from momentloc.extractors import encoding
+from momentloc.extractors.video import writing
 
 TRIVIAL = ["--backbone=timm:test_resnet", "--weights=random", "--set=image_size=32", "--dataset=custom"]
 
 
 def write_noise(path: Path, seconds: int, rng: np.random.Generator) -> None:
     """Two frames a second, all different, so that none is skipped."""
-    encoding.write(path, (rng.integers(0, 256, (32, 32, 3), np.uint8) for _ in range(2 * seconds)), Fraction(2))
+    writing.write(path, (rng.integers(0, 256, (32, 32, 3), np.uint8) for _ in range(2 * seconds)), Fraction(2))
 
 
 def extract(videos: Path) -> tuple[float, float]:

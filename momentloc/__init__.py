@@ -10,7 +10,7 @@ from momentloc.errors import MomentlocError
 
 if TYPE_CHECKING:
     from momentloc.api import evaluate, extract, load_run, train
-    from momentloc.extractors.frames import read_frames
+    from momentloc.extractors.video.frames import read_frames
     from momentloc.inference import EncodedVideo, Library, Locator
     from momentloc.moments import Moment
 
@@ -24,7 +24,7 @@ _HOMES = {
     **dict.fromkeys(["evaluate", "extract", "load_run", "train"], "api"),
     **dict.fromkeys(["EncodedVideo", "Library", "Locator"], "inference"),
     "Moment": "moments",
-    "read_frames": "extractors.frames",
+    "read_frames": "extractors.video.frames",
 }
 
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from momentloc import api, files
 from momentloc.errors import require
-from momentloc.extractors import encoding
+from momentloc.extractors.video import writing
 
 log = logging.getLogger(__name__)
 MARKER = ".momentloc-demo"
@@ -68,7 +68,7 @@ def make_videos(out: Path) -> Suggestion:
     for number, split in enumerate(split for split, count in VIDEOS.items() for _ in range(count)):
         events, path = plan_events(rng), out / "videos" / f"shapes-{number:03d}.mp4"
         if not path.exists():
-            encoding.write(path, render(events), Fraction(FPS))
+            writing.write(path, render(events), Fraction(FPS))
         for event, sentence in zip(events, describe(events), strict=True):
             rows.writerow([path.stem, event.start_seconds, event.end_seconds, sentence, split, SECONDS])
     files.write_bytes(out / "videos" / "annotations.csv", table.getvalue().encode())

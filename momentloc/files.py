@@ -6,7 +6,8 @@ import os
 import shutil
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +22,7 @@ WORK = Path("work")
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Yield a scratch path that replaces `path` once the block has finished."""
-    scratch = path.with_name(f"{PARTIAL_PREFIX}{uuid.uuid4().hex}{path.suffix}")
+    scratch = path.with_name(f"{PARTIAL_PREFIX}{uuid.uuid4().hex}{path.suffix[:16]}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         yield scratch
@@ -33,7 +34,7 @@ def atomic(path: Path) -> Iterator[Path]:
             f"Cannot write {path}: {first_line(error)}. Free some space or fix the folder, then try again."
         ) from error
     finally:
-        if scratch.exists():
+        with suppress(OSError):
             scratch.unlink()
 
 
@@ -117,6 +118,17 @@ def sole_writer(folder: Path) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+def new_folder(stem: Path) -> Path:
+    """Make a folder named `stem` or, if that is taken, `stem-2`, ... Two processes never get the same one."""
+    stem.parent.mkdir(parents=True, exist_ok=True)
+    for number in count(1):
+        folder = stem.with_name(f"{stem.name}-{number}") if number > 1 else stem
+        with suppress(FileExistsError):
+            folder.mkdir()
+            break
+    return folder
 
 
 def folders_with(marker: str, root: Path = WORK) -> list[Path]:

@@ -15,7 +15,8 @@ from momentloc.datasets import parsing
 from momentloc.errors import MomentlocError, require
 from momentloc.evaluation.answerer import Windows
 from momentloc.evaluation.examples import Examples, default_split, stored_video
-from momentloc.extractors import encoding, words
+from momentloc.extractors import words
+from momentloc.extractors.video import writing
 from momentloc.hardware import Hardware
 from momentloc.models import Video
 from momentloc.moments import Moment
@@ -115,7 +116,7 @@ class EncodedVideo:
         """Save a moment as an MP4 file."""
         require(self._file, f"The store has no video file for {self.id}.")
         assert self._file
-        encoding.transcode(self._file, Path(target), moment.start, moment.end)
+        writing.transcode(self._file, Path(target), moment.start, moment.end)
 
     @torch.inference_mode()
     def explain(self, sentence: str) -> dict[str, Any]:
@@ -176,11 +177,11 @@ class Library:
     def playable_file(self, video: str) -> Path | None:
         """A file of this video that browsers play, converted once if need be; None if there is no file."""
         source = self._file(video)
-        if source is None or encoding.plays_in_browsers(source):
+        if source is None or writing.plays_in_browsers(source):
             return source
         copy = files.cache_folder() / "playable" / f"{files.fingerprint([str(source), files.stamp(source)])}.mp4"
         if not copy.exists():
-            encoding.transcode(source, copy)
+            writing.transcode(source, copy)
         return copy.absolute()
 
     def results(self, split: str | None = None) -> list[dict[str, Any]]:

@@ -14,7 +14,7 @@ from click.testing import CliRunner
 
 import momentloc
 from momentloc.cli import main
-from momentloc.extractors import encoding
+from momentloc.extractors.video import writing
 from momentloc.models import Example, Video
 from momentloc.store.reader import Store
 
@@ -78,7 +78,7 @@ def write_video(path, seed=0, seconds=6, fps=5):
     count = round(seconds * fps)
     textures = rng.integers(0, 30, (count, 4, 6, 1)).repeat(8, 1).repeat(8, 2)
     frames = [(textures[n] + COLOURS[order[3 * n // count]]).astype(np.uint8) for n in range(count)]
-    encoding.write(path, frames, Fraction(fps))
+    writing.write(path, frames, Fraction(fps))
     return [(colour, index * seconds / 3, (index + 1) * seconds / 3) for index, colour in enumerate(order)]
 
 

@@ -14,10 +14,11 @@ from support import PROGRAM, free_port, refusal, write_video
 from torch.nn import functional
 
 from momentloc import MomentlocError, downloads, read_frames
-from momentloc.extractors import backbones, encoding, fast_convolution
+from momentloc.extractors import backbones, fast_convolution
 from momentloc.extractors.backbones import vgg
-from momentloc.extractors.decoder_process import Request
 from momentloc.extractors.features import FeatureExtractor, Network
+from momentloc.extractors.video import writing
+from momentloc.extractors.video.decoder_process import Request
 from momentloc.hardware import Hardware
 
 CPU = Hardware.choose("cpu", "fp32")
@@ -183,7 +184,7 @@ def test_batches_span_videos_and_skip_identical_frames():
     tiny.batch = 8
     for n in range(3):
         write_video(Path(f"{n}.mp4"), n, seconds=1)  # 5 frames, each sampled twice
-    encoding.write(Path("3.mp4"), [np.zeros((32, 48, 3), np.uint8)] * 20, Fraction(5))
+    writing.write(Path("3.mp4"), [np.zeros((32, 48, 3), np.uint8)] * 20, Fraction(5))
     extractor = FeatureExtractor(tiny, Request(Fraction(10), tiny.preprocessing.resize), 1, Fraction(1), decoders=2)
     rows = {result.video: result.rows for result in extractor.run((str(n), Path(f"{n}.mp4")) for n in range(4))}
     extractor.close()

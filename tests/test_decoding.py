@@ -11,9 +11,9 @@ import pytest
 from support import cli, cli_json, write_video
 
 from momentloc import MomentlocError, read_frames
-from momentloc.extractors import decoding, encoding
-from momentloc.extractors.decoder_process import DECODERS
-from momentloc.extractors.frames import Resize, Sampler
+from momentloc.extractors.video import container, decoding, writing
+from momentloc.extractors.video.decoder_process import DECODERS
+from momentloc.extractors.video.frames import Resize, Sampler
 
 
 @pytest.fixture(scope="module")
@@ -36,8 +36,8 @@ def assert_on_show(painted, known, fps, name):
         assert found in [times[bisect.bisect_right(times, time) - 1] for time in nearby], (name, n)
 
 
-def numbers(path, fps):
-    return [int((frame[24, 4::8, 0] > 127) @ 2 ** np.arange(6)) for frame in read_frames(path, fps)]
+def numbers(path, fps, **options):
+    return [int((frame[24, 4::8, 0] > 127) @ 2 ** np.arange(6)) for frame in read_frames(path, fps, **options)]
 
 
 def encode(
@@ -138,7 +138,7 @@ def test_a_cut_avi_is_refused():
 def test_limits_are_enforced_before_the_first_frame(monkeypatch):
     with pytest.raises(MomentlocError, match="lasts 30 hours; the limit is 24"):
         next(read_frames(encode("long.mkv", "libx264", count=60, period=Fraction(1800)), 1))
-    monkeypatch.setattr(decoding, "MAX_PIXELS", 1000)
+    monkeypatch.setattr(container, "MAX_PIXELS", 1000)
     with pytest.raises(MomentlocError, match="frames are 48 x 32"):
         next(read_frames(encode("big.mp4"), 1))
 
@@ -161,8 +161,8 @@ def test_resizing_keeps_the_centre():
 
 
 def test_a_cut_has_the_right_frames_and_its_sound():
-    encoding.transcode(encode("a.mkv", sound=True), Path("cut.mp4"), 1.2, 3.2)
+    writing.transcode(encode("a.mkv", sound=True), Path("cut.mp4"), 1.2, 3.2)
     assert numbers("cut.mp4", 10) == list(range(12, 32))
-    assert encoding.plays_in_browsers(Path("cut.mp4")) and not encoding.plays_in_browsers(Path("a.mkv"))
+    assert writing.plays_in_browsers(Path("cut.mp4")) and not writing.plays_in_browsers(Path("a.mkv"))
     with av.open("cut.mp4") as clip:
         assert sum(frame.samples for frame in clip.decode(audio=0)) / 48_000 == pytest.approx(2, abs=0.25)

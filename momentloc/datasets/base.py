@@ -9,7 +9,9 @@ Span = tuple[float, float]
 
 VIDEO_SUFFIXES = frozenset(
     ".3g2 .3gp .asf .avi .divx .dv .flv .m2t .m2ts .m2v .m4v .mkv .mod .mov .mp4 .mpeg .mpg .mts .mxf "
-    ".ogv .qt .rm .rmvb .ts .vob .webm .wmv .y4m".split()
+    ".ogv .qt .rm .rmvb .ts .vob .webm .wmv .y4m "
+    ".264 .265 .266 .amv .apv .av1 .avc .dav .dif .dvr-ms .f4v .gxf .h261 .h263 .h264 .h265 .h266 .hevc .ismv .ivf "
+    ".m1v .m2p .mj2 .mjpeg .mjpg .mk3d .mpe .mpv .nsv .nut .obu .ogm .tod .trp .vc1 .vro .vvc .wtv".split()
 )
 
 

@@ -5,7 +5,7 @@ import queue
 import threading
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from pathlib import Path
 
@@ -15,9 +15,9 @@ from torch import nn
 
 from momentloc.extractors import fast_convolution
 from momentloc.extractors.backbones.base import Preprocessing
-from momentloc.extractors.clips import clip_windows
-from momentloc.extractors.decoder_process import DecoderLost, DecoderProcess, Request
-from momentloc.extractors.decoding import VideoError
+from momentloc.extractors.video.clips import clip_windows
+from momentloc.extractors.video.container import VideoError
+from momentloc.extractors.video.decoder_process import DecoderLost, DecoderProcess, Findings, Request
 from momentloc.hardware import Hardware
 
 ATTEMPTS = 2
@@ -28,7 +28,7 @@ CPU_BATCH_PIXELS = 16 * 224 * 224
 class Extracted:
     video: str
     rows: np.ndarray | None = None  # [clips, feature_dim], or None and an error
-    duration_seconds: float = 0
+    findings: Findings = field(default_factory=Findings)
     error: str = ""
 
 
@@ -169,7 +169,7 @@ class FeatureExtractor:
                 for clip in clip_windows(frames, self.clip_frames, self.stride_frames):
                     digests.append(hashlib.sha1(b"".join(clip[pick][0] for pick in self.picks)).digest())
                     put(_Clip(digests[-1], [clip[pick][1] for pick in self.picks]))
-                return _Decoded(Extracted(video, duration_seconds=decoder.duration_seconds), digests)
+                return _Decoded(Extracted(video, findings=decoder.findings), digests)
             except VideoError as error:
                 return _Decoded(Extracted(video, error=error.reason), [])
             except DecoderLost as error:

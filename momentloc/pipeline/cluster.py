@@ -17,7 +17,7 @@ from distributed import Client, KilledWorker, LocalCluster, wait
 from momentloc.errors import MomentlocError, first_line, require
 from momentloc.hardware import Hardware
 from momentloc.pipeline.worker import Job, Todo, blind_worker, extract_shard
-from momentloc.progress import Progress, counted
+from momentloc.progress import Progress, counted, some
 from momentloc.store.manifest import BACKBONE
 from momentloc.store.writer import Writer
 
@@ -92,6 +92,10 @@ def _dispatch(client: Client, job: Job, queue: deque[Todo], writer: Writer) -> N
             queue.extendleft(outcome.not_started)
             for video, reason in outcome.failed.items():
                 writer.add_failure(video, reason)
+            for video, spans in outcome.lost.items():
+                log.warning(
+                    "Salvaged %s; lost %s", video, some([f"{start:.1f} to {end:.1f} s" for start, end in spans])
+                )
             if outcome.shard:
                 writer.add_shard(outcome.shard)
         writer.save_if_due()

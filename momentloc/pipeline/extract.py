@@ -14,7 +14,7 @@ from momentloc import checkpoints, files, settings
 from momentloc.datasets import Dataset, Query, annotations
 from momentloc.errors import first_line, require
 from momentloc.hardware import Hardware
-from momentloc.pipeline import importing, matching, text, video_recipe
+from momentloc.pipeline import finding, importing, matching, text, video_recipe
 from momentloc.pipeline.video_recipe import ClipConfig, WorkConfig
 from momentloc.progress import counted, some
 from momentloc.store import foreign
@@ -59,7 +59,7 @@ class Extraction:
         work = settings.build(WorkConfig, overrides)
         if not scheduler:
             log.info("The backbone runs on %s", Hardware.choose(device, precision))
-        queries, found = self._match(matching.find_videos(self.source))
+        queries, found = self._match(finding.find_videos(self.source))
         if isinstance(backbone, Run):
             recipe = replace(backbone.recipe, tokenizer="", words="", words_sha256="", word_dim=0)
             state = checkpoints.read_foreign(backbone.path / BACKBONE)

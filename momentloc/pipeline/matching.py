@@ -1,35 +1,17 @@
 """Pair the videos that annotations name with the files or arrays that exist."""
 
 import logging
-import os
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 from momentloc.datasets import Dataset, Query
-from momentloc.datasets.base import VIDEO_SUFFIXES, without_video_suffix
+from momentloc.datasets.base import without_video_suffix
 from momentloc.errors import MomentlocError, require
 from momentloc.progress import counted, some
 
 log = logging.getLogger(__name__)
-
-
-def find_videos(folder: Path) -> list[str]:
-    """Relative paths of the videos under `folder`, through links, without hidden files."""
-    require(folder.is_dir(), f"No such folder: {folder}. Give --videos the folder that holds the videos.")
-    names, visited = [], set()
-    for parent, folders, entries in os.walk(folder, followlinks=True):
-        visited.add(os.path.realpath(parent))
-        folders[:] = sorted(f for f in folders if f[0] != "." and os.path.realpath(Path(parent, f)) not in visited)
-        relative = PurePosixPath(Path(parent).relative_to(folder))
-        names += [
-            str(relative / name)
-            for name in entries
-            if name[0] != "." and (name[-1] == "." or os.path.splitext(name)[1].lower() in VIDEO_SUFFIXES)
-        ]
-    require(names, f"{folder} holds no video files (.mp4, .mkv, .avi, ...). Check --videos.")
-    return sorted(names)
 
 
 def match(

@@ -10,8 +10,8 @@ import numpy as np
 
 from momentloc import files
 from momentloc.errors import MomentlocError, require
-from momentloc.extractors.decoding import VideoError
 from momentloc.extractors.features import FeatureExtractor
+from momentloc.extractors.video.container import VideoError
 from momentloc.hardware import Hardware
 from momentloc.pipeline.video_recipe import WorkConfig, build_extractor
 from momentloc.store.manifest import BACKBONE
@@ -41,10 +41,10 @@ class CachedExtractor:
         if result.rows is None:
             raise VideoError(path, result.error)
         image = io.BytesIO()
-        np.savez(image, rows=result.rows, duration_seconds=result.duration_seconds)
+        np.savez(image, rows=result.rows, duration_seconds=result.findings.duration_seconds)
         with suppress(MomentlocError):  # a cache that cannot be written costs time, not the answer
             files.write_bytes(cached, image.getbuffer())
-        return result.rows, result.duration_seconds
+        return result.rows, result.findings.duration_seconds
 
     @cached_property
     def _extractor(self) -> FeatureExtractor:

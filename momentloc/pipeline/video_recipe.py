@@ -16,8 +16,8 @@ from momentloc.datasets import Dataset
 from momentloc.errors import require
 from momentloc.extractors import backbones
 from momentloc.extractors.backbones.base import Preprocessing, State
-from momentloc.extractors.decoder_process import DECODERS, Request
 from momentloc.extractors.features import FeatureExtractor, Network
+from momentloc.extractors.video.decoder_process import DECODERS, Request
 from momentloc.hardware import Hardware
 from momentloc.store.recipe import Recipe
 
@@ -48,11 +48,12 @@ class ClipConfig:
 
 @dataclass(frozen=True)
 class WorkConfig:
-    """Settings that change how the work is done, but not its result."""
+    """Settings that change how the work is done, but not the features of a sound video."""
 
     decoders: int = 0  # for each worker; 0 to choose
     stall_seconds: float = 60  # a decoder with no frame for this long is stopped
     shard_seconds: float = 60  # a worker starts no more videos after this, and saves
+    salvage: bool = False  # keep what decodes of a damaged video
 
     def __post_init__(self) -> None:
         settings.require_positive(self, "stall_seconds")
@@ -103,6 +104,8 @@ def build_extractor(
 ) -> FeatureExtractor:
     module = backbones.with_state(backbones.get(recipe.backbone), checkpoints.read_foreign(weights), weights)
     preprocessing = Preprocessing(**recipe.preprocessing)
-    request = Request(Fraction(recipe.fps), preprocessing.resize, recipe.decoder, first_seconds, work.stall_seconds)
+    request = Request(
+        Fraction(recipe.fps), preprocessing.resize, recipe.decoder, first_seconds, work.stall_seconds, work.salvage
+    )
     network = Network(module, preprocessing, hardware)
     return FeatureExtractor(network, request, recipe.clip_frames, Fraction(recipe.stride_frames), work.decoders or 1)

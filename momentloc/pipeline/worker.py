@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -45,6 +45,7 @@ class Todo:
 class Outcome:
     shard: Shard | None = None
     failed: dict[str, str] = field(default_factory=dict)
+    lost: dict[str, Sequence[tuple[float, float]]] = field(default_factory=dict)  # damaged seconds of salvaged videos
     not_started: list[Todo] = field(default_factory=list)
     fatal: str = ""  # a fault of the set-up, which would fail every video
 
@@ -77,8 +78,10 @@ def _extract(job: Job, todos: list[Todo]) -> Outcome:
             outcome.failed[result.video] = result.error
         else:
             todo = by_id[result.video]
-            done.append(VideoRows(todo.id, result.rows, result.duration_seconds, todo.file, todo.stamp))
-        get_worker().log_event(job.id, [result.video, result.duration_seconds])
+            if result.findings.lost_seconds:
+                outcome.lost[todo.id] = result.findings.lost_seconds
+            done.append(VideoRows(todo.id, result.rows, result.findings.duration_seconds, todo.file, todo.stamp))
+        get_worker().log_event(job.id, [result.video, result.findings.duration_seconds])
     outcome.shard = write_shard(job.store, done) if done else None
     return outcome
 

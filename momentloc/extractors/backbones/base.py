@@ -6,7 +6,7 @@ from pathlib import Path
 
 from torch import Tensor, nn
 
-from momentloc.extractors.frames import Resize
+from momentloc.extractors.video.frames import Resize
 
 State = dict[str, Tensor]
 IMAGENET_MEAN = (123.675, 116.28, 103.53)

@@ -1,5 +1,6 @@
 """Pick frames by time, and turn them into upright RGB arrays of the wanted size."""
 
+import logging
 import math
 import os
 from collections.abc import Iterable, Iterator
@@ -11,8 +12,10 @@ import numpy as np
 from av.video.reformatter import VideoReformatter
 
 from momentloc.errors import require
-from momentloc.extractors import decoding
-from momentloc.extractors.decoding import Shown
+from momentloc.extractors.video import colour, decoding
+from momentloc.extractors.video.decoding import Shown
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,7 @@ class Sampler:
         self.start_seconds = Fraction(start_seconds)
         self.limit_seconds = first_seconds or math.inf
         self.duration_seconds = 0.0  # known once the frames have run out
+        self.saw_hdr = False
         self._scaler = VideoReformatter()
 
     def __iter__(self) -> Iterator[np.ndarray]:
@@ -56,6 +60,7 @@ class Sampler:
 
     def render(self, shown: Shown) -> np.ndarray:
         geometry, resize = shown.geometry, self.resize
+        self.saw_hdr |= colour.is_hdr(shown.frame)
         height, width = geometry.height, geometry.width
         if resize:
             # Past 8:1 the picture is squeezed, so that a sliver cannot blow up to a huge frame.
@@ -63,9 +68,7 @@ class Sampler:
             height, width = (resize.height, resize.width) if resize.width else scaled
         stored = (height, width) if geometry.transpose else (width, height)
         interpolation = resize.interpolation.upper() if resize else "BICUBIC"
-        image = self._scaler.reformat(
-            shown.frame, *stored, "rgb24", interpolation=interpolation, threads=1
-        ).to_ndarray()
+        image = colour.to_rgb(self._scaler, shown.frame, *stored, interpolation)
         image = image.transpose(1, 0, 2) if geometry.transpose else image
         image = image[:: -1 if geometry.flip_rows else 1, :: -1 if geometry.flip_columns else 1]
         if resize:
@@ -74,11 +77,17 @@ class Sampler:
         return np.ascontiguousarray(image)
 
 
-def read_frames(path: str | os.PathLike[str], fps: float | Fraction) -> Iterator[np.ndarray]:
+def read_frames(path: str | os.PathLike[str], fps: float | Fraction, *, salvage: bool = False) -> Iterator[np.ndarray]:
     """Yield the upright RGB frame (height x width x 3, uint8) on show at 0, 1/fps, 2/fps, ... seconds.
 
-    Raises MomentlocError if the file is unusable, or on reaching damage in it.
+    Raises MomentlocError if the file is unusable, or on reaching damage in it. With `salvage`, the nearest good
+    frame stands in for damaged ones, with a warning.
     """
     require(0 < fps < math.inf, f"fps must be above 0, not {fps}.")
     rate = Fraction(fps).limit_denominator(100_000)
-    return (frame.copy() for frame in Sampler(decoding.decode(Path(path)), rate))
+
+    def warn(span: tuple[float, float]) -> None:
+        log.warning("%s is damaged from %.1f to %.1f s", path, *span)
+
+    shown = decoding.decode(Path(path), on_loss=warn if salvage else None)
+    return (frame.copy() for frame in Sampler(shown, rate))

@@ -12,7 +12,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass
 from fractions import Fraction
 from pathlib import Path
@@ -20,12 +20,14 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from momentloc.extractors import decoding, decord_decoding
-from momentloc.extractors.decoding import Shown, VideoError
-from momentloc.extractors.frames import Resize, Sampler
+from momentloc.extractors.video import decoding, decord_decoding
+from momentloc.extractors.video.container import VideoError
+from momentloc.extractors.video.decoding import Shown
+from momentloc.extractors.video.frames import Resize, Sampler
+from momentloc.extractors.video.packets import Damaged
 
 FRAME, REPEAT, ALIVE, END = b"F", b"R", b"A", b"E"
-DECODERS = {"pyav": decoding.decode, "decord": decord_decoding.decode}
+DECODERS: dict[str, Callable[..., Iterator[Shown]]] = {"pyav": decoding.decode, "decord": decord_decoding.decode}
 START_SECONDS = 120
 
 
@@ -40,12 +42,22 @@ class Request:
     decoder: str = "pyav"
     first_seconds: float = 0
     stall_seconds: float = 60
+    salvage: bool = False
+
+
+@dataclass(frozen=True)
+class Findings:
+    """What reading a video to its end showed."""
+
+    duration_seconds: float = 0
+    lost_seconds: tuple[tuple[float, float], ...] = ()  # damaged spans that were stepped over
+    hdr: bool = False
 
 
 class DecoderProcess:
     def __init__(self) -> None:
         self._child: subprocess.Popen[bytes] | None = None
-        self.duration_seconds = 0.0  # of the video last read to its end
+        self.findings = Findings()  # of the video last read to its end
 
     def frames(self, path: Path, request: Request) -> Iterator[np.ndarray]:
         finished = False
@@ -69,7 +81,7 @@ class DecoderProcess:
                 self.close()
         if "error" in result:
             raise VideoError(path, result["error"])
-        self.duration_seconds = result["duration_seconds"]
+        self.findings = Findings(result["duration_seconds"], tuple(map(tuple, result["lost"])), result["hdr"])
 
     def close(self) -> None:
         child, self._child = self._child, None
@@ -139,20 +151,24 @@ def _answer(request: dict[str, Any], answers: BinaryIO) -> dict[str, Any]:
                 beat = time.monotonic()
             yield shown
 
-    shown = with_heartbeat(DECODERS[request["decoder"]](Path(request["path"]), 1))
+    lost: list[tuple[float, float]] = []
+    decode = DECODERS[request["decoder"]]
+    shown = with_heartbeat(decode(Path(request["path"]), 1, lost.append if request["salvage"] else None))
     sampler = Sampler(shown, Fraction(request["fps"]), Resize(**request["resize"]), request["first_seconds"])
     previous = None
     try:
         for frame in sampler:
             _send(answers, REPEAT if frame is previous else FRAME + frame.tobytes())
             previous = frame
+    except Damaged as error:
+        return {"error": f"{error.reason}; --set salvage=true keeps what decodes"}
     except VideoError as error:
         return {"error": error.reason}
     except BrokenPipeError:
         raise
     except Exception as error:  # whatever one file provokes must cost only that file
         return {"error": f"{type(error).__name__}: {error}"[:200]}
-    return {"duration_seconds": sampler.duration_seconds}
+    return {"duration_seconds": sampler.duration_seconds, "lost": lost, "hdr": sampler.saw_hdr}
 
 
 def _send(answers: BinaryIO, data: bytes) -> None:

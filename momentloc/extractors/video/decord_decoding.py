@@ -8,12 +8,13 @@ import av
 import numpy as np
 
 from momentloc.errors import first_line
-from momentloc.extractors import decoding
-from momentloc.extractors.decoding import Geometry, Shown, VideoError
+from momentloc.extractors.video import colour, decoding
+from momentloc.extractors.video.container import VideoError, is_broadcast, open_video
+from momentloc.extractors.video.decoding import Geometry, OnLoss, Shown
 
 
-def decode(path: Path, threads: int = 0) -> Iterator[Shown]:
-    """Frame i is on show from i / the average rate, as scripts that use decord assume."""
+def decode(path: Path, threads: int = 0, on_loss: OnLoss | None = None) -> Iterator[Shown]:
+    """Frame i is on show from i / the average rate, as scripts that use decord assume. It salvages nothing."""
     import decord
 
     times, geometry = _survey(path, threads)
@@ -34,11 +35,13 @@ def decode(path: Path, threads: int = 0) -> Iterator[Shown]:
 
 def _survey(path: Path, threads: int) -> tuple[np.ndarray, Geometry]:
     """decord reports neither damage nor its own mistakes, so PyAV reads the file first."""
-    with decoding.open_video(path) as (container, _):
-        if decoding.is_broadcast(container):
+    with open_video(path) as (container, _):
+        if is_broadcast(container):
             raise VideoError(path, "decord seeks to the wrong frames in MPEG transport and program streams; use pyav")
     times, sizes = [], set()
     for shown in decoding.decode(path, threads):
+        if colour.is_hdr(shown.frame):
+            raise VideoError(path, "decord would not convert its HDR colours; use pyav")
         times.append(float(shown.start_seconds))
         sizes.add((shown.frame.width, shown.frame.height))
     if len(sizes) > 1:

@@ -1,0 +1,95 @@
+"""Open a video file, choose its streams, and refuse what is past our limits."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from fractions import Fraction
+from os.path import getsize, isfile
+from pathlib import Path
+
+import av
+from av.container import InputContainer
+from av.stream import Disposition
+from av.video.stream import VideoStream
+
+from momentloc.errors import MomentlocError, first_line
+
+MAX_PIXELS = 8192 * 8192
+MAX_SECONDS = 24 * 3600
+SEEK_MARGIN_SECONDS = 3  # sound may be stored ahead of its picture, and an open group drops its first frames
+
+
+class VideoError(MomentlocError):
+    def __init__(self, path: Path, reason: str) -> None:
+        super().__init__(f"Cannot use {path}: {reason}. Replace or re-encode it.")
+        self.reason = reason
+
+
+@contextmanager
+def open_video(path: Path) -> Iterator[tuple[InputContainer, VideoStream]]:
+    try:
+        # A playlist saved under a video's name must not reach the network.
+        container = av.open(str(path.absolute()), options={"protocol_whitelist": "file"}, metadata_errors="ignore")
+    except (av.FFmpegError, OSError) as error:
+        empty = isfile(path) and not getsize(path)
+        reason = "the file is empty" if empty else f"not a readable video ({first_line(error)})"
+        raise VideoError(path, reason) from error
+    with container:
+        streams = [s for s in container.streams.video if not s.disposition & Disposition.attached_pic]
+        if not streams:
+            raise VideoError(path, "it has no video stream")
+        stream = max(streams, key=_is_default)
+        if stream.codec_context is None:
+            raise VideoError(path, "there is no decoder for its codec")
+        check_size(path, stream.codec_context.width, stream.codec_context.height)
+        if not is_broadcast(container):
+            check_length(path, (container.duration or 0) / av.time_base)
+        yield container, stream
+
+
+def sound_track(container: InputContainer) -> av.AudioStream | None:
+    """The track that a player would choose."""
+    return max((s for s in container.streams.audio if s.codec_context), key=_is_default, default=None)
+
+
+def _is_default(stream: av.stream.Stream) -> bool:
+    return bool(stream.disposition & Disposition.default)
+
+
+def is_broadcast(container: InputContainer) -> bool:
+    """MPEG-TS and its kin: no declared length, and clocks that may jump."""
+    return bool(av.format.Flags(container.format.flags) & av.format.Flags.ts_discont)
+
+
+def holds_moving_pictures(path: Path) -> bool:
+    """For a file whose name does not tell. FFmpeg also opens stills and text as video."""
+    with suppress(VideoError), open_video(path) as (container, stream):
+        name = container.format.name
+        return not (name in ("tty", "image2", "bin", "gif") or name.endswith("_pipe")) and stream.width > 0
+    return False
+
+
+def seek_before(path: Path, container: InputContainer, stream: VideoStream, stamp_seconds: Fraction) -> bool:
+    """Move to a key frame shortly before a stamp. False, and no move, if the file cannot be trusted to."""
+    if is_broadcast(container) or container.format.name == "avi" or not stream.time_base:
+        return False
+    target = int((stamp_seconds - SEEK_MARGIN_SECONDS) / stream.time_base)
+    with open_video(path) as (trial, its_stream):  # a failed seek cannot always be undone
+        try:
+            trial.seek(target, stream=its_stream)
+            landed = next(trial.demux(its_stream))
+        except av.FFmpegError:
+            return False
+        if landed.pts is None or landed.pts > target or not landed.is_keyframe:
+            return False
+    container.seek(target, stream=stream)
+    return True
+
+
+def check_size(path: Path, width: int, height: int) -> None:
+    if width * height > MAX_PIXELS:
+        raise VideoError(path, f"its frames are {width} x {height}; the limit is 8192 x 8192")
+
+
+def check_length(path: Path, seconds: float | Fraction) -> None:
+    if seconds > MAX_SECONDS:
+        raise VideoError(path, f"it lasts {float(seconds) / 3600:.0f} hours; the limit is {MAX_SECONDS // 3600}")

@@ -1,0 +1,74 @@
+"""A video's sound on the picture's clock: silence where it starts late or has a gap."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from fractions import Fraction
+from pathlib import Path
+
+import av
+import numpy as np
+
+from momentloc.extractors.video.container import SEEK_MARGIN_SECONDS, open_video, seek_before, sound_track
+
+RATE = 48_000
+DRIFT_SAMPLES = RATE // 100  # stamps are rounded; mending less than this would only add clicks
+
+
+class Clock:
+    """Turns stamps into seconds of the video. Joined recordings have an origin each."""
+
+    def __init__(self, origins_seconds: Sequence[Fraction]) -> None:
+        self.origins = [float(origin) for origin in origins_seconds]
+        self.part, self.picture_seconds = 0, 0.0
+
+    def follow_picture(self, stamp_seconds: float) -> None:
+        self.part = self._nearest_part(stamp_seconds)
+        self.picture_seconds = stamp_seconds - self.origins[self.part]
+
+    def seconds(self, stamp_seconds: float) -> float:
+        return stamp_seconds - self.origins[self._nearest_part(stamp_seconds)]
+
+    def _nearest_part(self, stamp_seconds: float) -> int:
+        """Sound is stored near its picture, so the right origin is the one that puts it there."""
+        nearby = range(max(self.part - 1, 0), min(self.part + 2, len(self.origins)))
+        return min(nearby, key=lambda part: abs(stamp_seconds - self.origins[part] - self.picture_seconds))
+
+
+def blocks(path: Path, origins_seconds: Sequence[Fraction], start_seconds: float) -> Iterator[np.ndarray]:
+    """`[2, samples]` blocks that follow one another from `start_seconds`, until the sound ends."""
+    given = 0
+    for seconds, block in _timed_blocks(path, origins_seconds, start_seconds):
+        gap = round((seconds - start_seconds) * RATE) - given
+        if given and abs(gap) < DRIFT_SAMPLES:
+            gap = 0
+        for done in range(0, gap, RATE):
+            yield np.zeros((2, min(RATE, gap - done)), np.float32)
+        block = block[:, max(-gap, 0) :]
+        given += max(gap, 0) + block.shape[1]
+        if block.size:
+            yield block
+
+
+def _timed_blocks(
+    path: Path, origins_seconds: Sequence[Fraction], start_seconds: float
+) -> Iterator[tuple[float, np.ndarray]]:
+    clock, seconds, layout = Clock(origins_seconds), 0.0, None
+    # The picture is worth having whatever is wrong with the sound.
+    with open_video(path) as (container, picture), suppress(av.FFmpegError):
+        track = sound_track(container)
+        assert track
+        if start_seconds > 2 * SEEK_MARGIN_SECONDS:
+            seek_before(path, container, picture, origins_seconds[0] + Fraction(start_seconds))
+        for packet in container.demux(picture, track):
+            if packet.stream.index == picture.index:
+                if packet.pts is not None and packet.time_base:
+                    clock.follow_picture(float(packet.pts * packet.time_base))
+                continue
+            with suppress(av.FFmpegError):
+                for frame in track.decode(packet):
+                    seconds = seconds if frame.pts is None else clock.seconds(frame.time)
+                    if layout != (layout := (frame.format.name, frame.layout.name, frame.sample_rate)):
+                        resampler = av.AudioResampler("fltp", "stereo", RATE)
+                    for resampled in resampler.resample(frame):
+                        yield seconds, resampled.to_ndarray()
+                        seconds += resampled.samples / RATE

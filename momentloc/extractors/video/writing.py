@@ -1,0 +1,132 @@
+"""Write video: cut clips, and copies that a browser can play."""
+
+import math
+from collections.abc import Iterable, Iterator
+from fractions import Fraction
+from itertools import chain, dropwhile, groupby, takewhile
+from pathlib import Path
+
+import av
+import numpy as np
+from av.video.reformatter import VideoReformatter
+
+from momentloc import outputs
+from momentloc.errors import require
+from momentloc.extractors.video import colour, decoding, sound
+from momentloc.extractors.video.container import is_broadcast, open_video, sound_track
+from momentloc.extractors.video.decoding import Shown
+from momentloc.extractors.video.frames import Sampler
+
+MAX_FPS = Fraction(60)
+BROWSER_CODECS = {".mp4": ("h264",), ".m4v": ("h264",), ".webm": ("vp8", "vp9")}
+BROWSER_SOUND = ("aac", "mp3", "mp3float", "opus", "libopus", "vorbis")
+UNTAGGED = colour.Tags()
+
+
+def plays_in_browsers(path: Path) -> bool:
+    """Whether every browser decodes it, with its clock starting where ours does."""
+    with open_video(path) as (container, stream):
+        tracks = container.streams.audio
+        return (
+            stream.codec_context.name in BROWSER_CODECS.get(path.suffix.lower(), ())
+            and stream.codec_context.pix_fmt in ("yuv420p", "yuvj420p")
+            and not colour.is_hdr(stream.codec_context)
+            and ("webm" if path.suffix.lower() == ".webm" else "mp4") in container.format.name
+            and len(container.streams.video) == 1
+            and len(tracks) <= 1  # browsers differ in which of several they take
+            and all(track.codec_context and track.codec_context.name in BROWSER_SOUND for track in tracks)
+            and bool(container.duration)
+            and abs(float((stream.start_time or 0) * (stream.time_base or 0))) < 0.1
+        )
+
+
+def transcode(source: Path, target: Path, start_seconds: float = 0, end_seconds: float = math.inf) -> None:
+    """Re-encode a span as upright H.264 with its sound, so that the cut is exact. Damage is stepped over."""
+    outputs.check(target, [source])
+    with open_video(source) as (container, stream):
+        unstamped = stream.start_time is None  # a raw stream's average rate is only FFmpeg's default
+        rate = (stream.guessed_rate if unstamped else stream.average_rate) or stream.guessed_rate or 25
+        fps = min(Fraction(rate).limit_denominator(1001), MAX_FPS)
+        has_sound, may_be_joined = sound_track(container) is not None, is_broadcast(container)
+    shown = dropwhile(
+        lambda frame: frame.end_seconds - decoding.ROUNDING_SECONDS <= start_seconds, _salvaged(source, start_seconds)
+    )
+    first = next(shown, None)
+    require(
+        first and start_seconds < end_seconds, f"{source} has no frames from {start_seconds:g} to {end_seconds:g} s."
+    )
+    assert first
+    frames = Sampler(chain([first], shown), fps, first_seconds=end_seconds, start_seconds=start_seconds)
+    blocks = None
+    if has_sound:
+        origins = _origins(source, end_seconds) if may_be_joined else [first.origin_seconds]
+        blocks = sound.blocks(source, origins, start_seconds)
+    write(target, frames, fps, blocks, colour.Tags.after_rendering(first.frame))
+
+
+def _salvaged(source: Path, from_seconds: float = 0) -> Iterator[Shown]:
+    return decoding.decode(source, on_loss=lambda _: None, from_seconds=from_seconds)
+
+
+def _origins(source: Path, end_seconds: float) -> list[Fraction]:
+    horizon = end_seconds + decoding.MAX_BROADCAST_GAP_SECONDS
+    needed = takewhile(lambda shown: shown.start_seconds < horizon, _salvaged(source))
+    return [origin for origin, _ in groupby(shown.origin_seconds for shown in needed)]
+
+
+def write(
+    path: Path,
+    frames: Iterable[np.ndarray],
+    fps: Fraction,
+    sound_blocks: Iterator[np.ndarray] | None = None,
+    tags: colour.Tags = UNTAGGED,
+) -> None:
+    images, scaler = iter(frames), VideoReformatter()
+    first = next(images)
+    with (
+        outputs.writing(path) as scratch,
+        av.open(str(scratch.absolute()), "w", "mp4", {"movflags": "faststart"}) as output,
+    ):
+        video = _add_picture(output, first, fps, tags)
+        track = _SoundTrack(output, sound_blocks) if sound_blocks else None
+        for count, image in enumerate(chain([first], images), 1):
+            frame = colour.from_rgb(scaler, image, video.width, video.height, tags)
+            frame.colorspace, frame.color_primaries, frame.color_trc = tags.matrix, tags.primaries, tags.transfer
+            output.mux(video.encode(frame))
+            if track:
+                track.fill_to(round(count / fps * sound.RATE))
+        output.mux(video.encode())
+        if track:
+            output.mux(track.stream.encode())
+
+
+def _add_picture(
+    output: av.container.OutputContainer, image: np.ndarray, fps: Fraction, tags: colour.Tags
+) -> av.VideoStream:
+    video = output.add_stream("libx264", fps, {"preset": "veryfast", "crf": "20"})
+    assert isinstance(video, av.VideoStream)
+    video.height, video.width = (side + side % 2 for side in image.shape[:2])  # 4:2:0 needs even sides
+    video.pix_fmt, video.gop_size = "yuv420p", round(2 * fps) or 1
+    codec = video.codec_context
+    codec.colorspace, codec.color_primaries, codec.color_trc = tags.matrix, tags.primaries, tags.transfer
+    codec.color_range = colour.LIMITED_RANGE
+    return video
+
+
+class _SoundTrack:
+    """Encodes exactly as much sound as there is picture."""
+
+    def __init__(self, output: av.container.OutputContainer, blocks: Iterator[np.ndarray]) -> None:
+        self.output, self.blocks = output, blocks
+        self.stream = output.add_stream("aac", sound.RATE)
+        self.samples, self.waiting = 0, np.zeros((2, 0), np.float32)
+
+    def fill_to(self, samples: int) -> None:
+        while wanted := samples - self.samples:
+            if not self.waiting.size:
+                self.waiting = next(self.blocks, np.zeros((2, wanted), np.float32))
+            block, self.waiting = self.waiting[:, :wanted], self.waiting[:, wanted:]
+            frame = av.AudioFrame.from_ndarray(np.ascontiguousarray(block), "fltp", "stereo")
+            frame.sample_rate, frame.pts, frame.time_base = sound.RATE, self.samples, Fraction(1, sound.RATE)
+            self.samples += frame.samples
+            self.output.mux(self.stream.encode(frame))
