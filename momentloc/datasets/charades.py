@@ -4,8 +4,10 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from momentloc.datasets import parsing
+from momentloc.datasets import parsing, tables
 from momentloc.datasets.base import Convention, Dataset, Query, videox, without_video_suffix
+
+LENGTH_COLUMNS = tables.Columns(("id", "length"), {"id": ("id",), "length": ("length",)})
 
 
 def read(path: Path) -> Iterator[Query]:
@@ -25,7 +27,7 @@ def _durations(folder: Path) -> dict[str, float]:
     durations = {}
     for path in sorted(folder.glob("*")):
         if re.fullmatch(r"charades_v1_(train|test)\.csv", path.name.lower()):
-            for place, row in parsing.table(path, {"id": ("id",), "length": ("length",)}, ("id", "length")):
+            for place, row in tables.read(path, LENGTH_COLUMNS):
                 with parsing.at(path, place):
                     durations[video_key(row["id"])] = parsing.duration(row["length"])
     return durations

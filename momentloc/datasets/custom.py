@@ -1,25 +1,42 @@
-"""Your own annotations, as CSV or JSON Lines."""
+"""Your own annotations: a table, a spreadsheet or JSON."""
 
+import logging
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from momentloc.datasets import parsing, splits
+from momentloc import files
+from momentloc.datasets import parsing, splits, tables
 from momentloc.datasets.base import Convention, Dataset, Query, without_video_suffix
 from momentloc.errors import require
 
-COLUMNS = {
-    "video": ("video", "vid", "video_id", "file", "filename"),
-    "start": ("start", "start_time", "start_s", "start_seconds"),
-    "end": ("end", "end_time", "end_s", "end_seconds"),
-    "sentence": ("sentence", "query", "caption"),
-    "split": ("split",),
-    "duration": ("duration",),
-    "qid": ("qid",),
-}
+log = logging.getLogger(__name__)
+COLUMNS = tables.Columns(
+    required=("video", "start", "end", "sentence"),
+    headings={
+        "video": ("video", "vid", "video_id", "file", "filename"),
+        "start": ("start", "start_time", "start_s", "start_seconds"),
+        "end": ("end", "end_time", "end_s", "end_seconds"),
+        "sentence": ("sentence", "query", "caption"),
+        "split": ("split",),
+        "duration": ("duration",),
+        "qid": ("qid",),
+        "relevant_windows": ("relevant_windows",),
+    },
+    loose_headings={
+        "video": tuple("clip clip_name clipname file_name video_name video_file video_path source_file path".split()),
+        "start": tuple("in in_point source_in mark_in clip_in time_in tc_in begin from starttime".split()),
+        "end": tuple("out out_point source_out mark_out clip_out time_out tc_out stop finish to endtime".split()),
+        "sentence": ("label", "description", "text", "annotation"),
+        "duration": ("video_duration", "video_length"),
+    },
+)
 SPLIT_NAMES = {"training": "train", "validation": "val", "valid": "val", "dev": "val", "testing": "test"}
+ROUNDING_SECONDS = 1  # people write lengths in whole seconds
+
+Record = tuple[str, dict[str, Any]]  # its place in the file, and its values by column
 
 
 def read(path: Path) -> Iterator[Query]:
@@ -29,21 +46,44 @@ def read(path: Path) -> Iterator[Query]:
             queries.append(_query(position, record))
             if bool(queries[-1].split) != bool(queries[0].split):
                 raise ValueError("some rows have a split and some have none")
+    queries = _with_video_durations(path, queries)
     if queries and not queries[0].split:
         split_of = splits.by_video({_stem(query.video) for query in queries})
         queries = [replace(query, split=split_of[_stem(query.video)]) for query in queries]
     yield from queries
 
 
-def _records(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
-    suffix = path.suffix.lower()
-    require(suffix not in (".xlsx", ".xls", ".ods"), f"{path} is a spreadsheet. Save it as CSV (UTF-8).")
-    if suffix in (".jsonl", ".ndjson", ".json"):
-        keys = {heading: key for key, headings in COLUMNS.items() for heading in headings}
-        for place, record in parsing.json_lines(path):
-            yield place, {keys.get(key, key): value for key, value in record.items()}
-    else:
-        yield from parsing.table(path, COLUMNS, ("video", "start", "end", "sentence"))
+def _records(path: Path) -> Iterator[Record]:
+    if path.suffix.lower() not in (".jsonl", ".ndjson", ".json"):
+        yield from tables.read(path, COLUMNS)
+        return
+    for place, record in _json_records(path):
+        columns = COLUMNS.of(list(record))
+        yield place, {column: value for column, value in zip(columns, record.values(), strict=True) if column}
+
+
+def _json_records(path: Path) -> Iterator[Record]:
+    """An object on each line, an array of objects, or ActivityNet's one object keyed by video."""
+    lines = [line for _, line in parsing.lines(path)]
+    if not lines or (len(lines) > 1 and lines[0].startswith("{") and lines[1].startswith("{")):
+        yield from parsing.json_lines(path)
+        return
+    document = files.read_json(path)
+    if isinstance(document, dict) and all(isinstance(entry, dict) for entry in document.values()):
+        yield from _by_video(path, document)
+        return
+    for number, record in enumerate(document if isinstance(document, list) else [document], 1):
+        with parsing.at(path, f"record {number}"):
+            yield f"record {number}", parsing.lower_keys(record)
+
+
+def _by_video(path: Path, document: dict[str, Any]) -> Iterator[Record]:
+    for video, entry in document.items():
+        with parsing.at(path, place := f"video {video}"):
+            entry = parsing.lower_keys(entry)
+            shared = {"video": video, "duration": entry.get("duration"), "split": entry.get("split")}
+            for pair, text in parsing.timed_sentences(entry):
+                yield place, shared | {"relevant_windows": [pair], "sentence": text}
 
 
 def _query(position: int, record: dict[str, Any]) -> Query:
@@ -60,6 +100,30 @@ def _query(position: int, record: dict[str, Any]) -> Query:
     )
 
 
+def _with_video_durations(path: Path, queries: Sequence[Query]) -> list[Query]:
+    """A `duration` column holds the video's length in datasets, and the moment's in editors' logs."""
+    timed = [query for query in queries if query.duration_seconds]
+    longest: dict[str, float] = {}
+    for query in timed:
+        longest[query.video] = max(longest.get(query.video, 0), query.duration_seconds or 0)
+    uneven = [query for query in timed if longest[query.video] - (query.duration_seconds or 0) > ROUNDING_SECONDS]
+    # For a moment that starts with its video, the two meanings can give the same number.
+    telling = uneven + [query for query in timed if query.moments and query.moments[0][0] > ROUNDING_SECONDS]
+    if telling and 2 * sum(map(_lasts_its_duration, telling)) > len(telling):
+        log.info("The durations in %s are those of the moments, not of the videos; ignoring them", path)
+        return [replace(query, duration_seconds=None) for query in queries]
+    require(
+        not uneven,
+        f"{path} gives '{uneven and uneven[0].video}' several durations, and they are not its moments' lengths. "
+        "Correct or remove the duration column.",
+    )
+    return list(queries)
+
+
+def _lasts_its_duration(query: Query) -> bool:
+    return abs(sum(end - start for start, end in query.moments) - (query.duration_seconds or 0)) < ROUNDING_SECONDS
+
+
 def video_key(name: str) -> str:
     """A relative path, however the platform that typed it spells one."""
     return unicodedata.normalize("NFC", name).replace("\\", "/").removeprefix("./")
@@ -72,7 +136,7 @@ def _stem(video: str) -> str:
 DATASET = Dataset(
     name="custom",
     read=read,
-    split_files={"": ("annotations.csv", "annotations.jsonl")},
+    split_files={"": tuple(f"annotations.{kind}" for kind in ("csv", "jsonl", "tsv", "xlsx", "ods", "json"))},
     convention=Convention((0.3, 0.5, 0.7), inclusive=True),
     backbone="vgg16",
     clips={"image": {"fps": 2, "clip_frames": 1}, "video": {"fps": 24}},

@@ -1,12 +1,10 @@
-"""Rows, times and sentences of annotation files, with errors that name the place."""
+"""Times, ids and sentences of annotation files, with errors that name the place."""
 
-import csv
-import io
 import json
 import math
 import re
 import unicodedata
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -16,7 +14,6 @@ from momentloc.datasets.base import Query, Span
 from momentloc.errors import MomentlocError
 
 MAX_QUERY_CHARACTERS = 2000
-MAX_TITLE_ROWS = 20
 _CONTROL = re.compile(r"\x1b\[[\d;]*m|[\x00-\x1f\x7f]")  # would turn the word beside it into an unknown one
 _CLOCK = re.compile(r"(?:(\d+):(?=[0-5]?\d:))?(\d+):([0-5]?\d(?:[.,]\d+)?)")
 
@@ -104,50 +101,10 @@ def lower_keys(record: object) -> dict[str, Any]:
     return {key.strip().lower(): value for key, value in record.items()}
 
 
-def table(
-    path: Path, columns: Mapping[str, tuple[str, ...]], required: tuple[str, ...]
-) -> Iterator[tuple[str, dict[str, str]]]:
-    """The rows under the first line that names the `required` columns, whatever separates them.
-
-    `columns` maps each key of the rows to the headings it may go by.
-    """
-    text = files.read_text(path)
-    keys = {heading: key for key, headings in columns.items() for heading in headings}
-    for skipped, line in enumerate(text.split("\n", MAX_TITLE_ROWS)[:MAX_TITLE_ROWS]):
-        for separator in ",;\t|":
-            header = [keys.get(_heading(cell), "") for cell in line.split(separator)]
-            if set(required) <= set(header):
-                yield from _rows(path, text.split("\n", skipped)[-1], skipped, separator, keys)
-                return
-    raise MomentlocError(f"{path} has no header row with the columns {', '.join(required)}. Add one.")
-
-
-def _heading(cell: str) -> str:
-    return "_".join(re.findall(r"[a-z0-9]+", cell.lower()))
-
-
-def _rows(
-    path: Path, text: str, skipped: int, separator: str, keys: Mapping[str, str]
-) -> Iterator[tuple[str, dict[str, str]]]:
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-    headings = [_heading(cell) for cell in next(reader)]
-    header = [keys.get(heading, "") for heading in headings]
-    if twice := [key for key in header if key and header.count(key) > 1]:
-        raise MomentlocError(f"{path} has two columns for '{twice[0]}'. Remove or rename one.")
-    try:
-        for cells in reader:
-            place = f"line {skipped + reader.line_num}"
-            if not "".join(cells).strip() or [_heading(cell) for cell in cells] == headings:
-                continue
-            with at(path, place):
-                if "".join(cells[len(header) :]).strip():
-                    raise ValueError(f"more cells than headings; quote any text that holds {separator!r}")
-                # An unclosed quote swallows the rows that follow it.
-                if any(row.count(separator) >= len(header) - 1 for cell in cells for row in cell.split("\n")[1:]):
-                    raise ValueError("a quote on or above this line is never closed")
-            yield place, {key: cell.strip() for key, cell in zip(header, cells, strict=False) if key}
-    except csv.Error as error:
-        raise MomentlocError(f"{path}, line {skipped + reader.line_num}: {error}. Check its quotes.") from error
+def timed_sentences(entry: dict[str, Any]) -> Iterator[tuple[Any, Any]]:
+    if len(entry["timestamps"]) != len(entry["sentences"]):
+        raise ValueError("timestamps and sentences differ in number")
+    return zip(entry["timestamps"], entry["sentences"], strict=True)
 
 
 def queries_by_video(path: Path, length_key: str, rate_key: str = "") -> Iterator[Query]:
@@ -161,9 +118,7 @@ def queries_by_video(path: Path, length_key: str, rate_key: str = "") -> Iterato
             entry = lower_keys(entry)
             rate = duration(entry[rate_key]) if rate_key else 1
             length = duration(entry[length_key]) / rate
-            if len(entry["timestamps"]) != len(entry["sentences"]):
-                raise ValueError("timestamps and sentences differ in number")
-            for pair, text in zip(entry["timestamps"], entry["sentences"], strict=True):
+            for pair, text in timed_sentences(entry):
                 start, end = span(pair)
                 yield Query(qid, name(video), sentence(text), ((start / rate, end / rate),), length)
                 qid += 1
