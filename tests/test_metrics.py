@@ -90,3 +90,18 @@ def test_paired_test_gives_the_exact_sign_probability():
 def test_an_interval_from_a_few_videos_comes_with_a_warning(videos, caplog):
     statistics.intervals({"m": np.ones(30)}, [str(n % videos) for n in range(30)])
     assert ("too narrow" in caplog.text) == (videos < 10)
+
+
+def test_predictions_follow_their_sentences_when_the_rows_are_sorted():
+    rows = ["a,0,2,one,test", "a,4,6,two,test", "a,8,9,three,test"]
+    lines = [
+        {"qid": n, "vid": "a", "query": f"{text.title()}.", "pred_relevant_windows": [[int(start), int(end), 1]]}
+        for n, (_, start, end, text, _) in enumerate(row.split(",") for row in rows)
+    ]
+    Path("p.jsonl").write_text("\n".join(map(json.dumps, lines)))
+    command = "evaluate", "--predictions", "p.jsonl", "--dataset", "custom", "--annotations", "a.csv"
+    Path("a.csv").write_text("\n".join(["video,start,end,sentence,split", *rows[::-1]]))
+    assert cli_json(*command)["metrics"]["mIoU"] == 100
+    assert "matched 2 predictions by video and sentence" in cli(*command).stderr
+    Path("a.csv").write_text(Path("a.csv").read_text().replace("two", "other"))
+    assert "line 2: qid 1 is 'other', not 'Two.'" in refusal(*command)
