@@ -12,6 +12,7 @@ from momentloc.errors import MomentlocError, first_line
 log = logging.getLogger(__name__)
 TIMEOUT_SECONDS = (5, 30)  # to connect, and between two blocks
 HUB_TIMEOUT_SECONDS = 15
+LARGE_BYTES = 100_000_000
 
 
 def download(url: str, sha256_prefix: str, cure: str) -> Path:
@@ -41,7 +42,10 @@ def from_hub(repository: str, name: str, cure: str, revision: str | None = None)
         if isinstance(cached := hub.try_to_load_from_cache(repository, name, revision=revision), str):
             return Path(cached)
         # The download itself retries for a long time before it admits that there is no network.
-        hub.get_hf_file_metadata(hub.hf_hub_url(repository, name, revision=revision), timeout=HUB_TIMEOUT_SECONDS)
+        url = hub.hf_hub_url(repository, name, revision=revision)
+        size_bytes = hub.get_hf_file_metadata(url, timeout=HUB_TIMEOUT_SECONDS).size or 0
+        if size_bytes > LARGE_BYTES:
+            log.warning("Downloading %.1f GB, once: %s of %s", size_bytes / 1e9, name, repository)
         return Path(hub.hf_hub_download(repository, name, revision=revision))
     except Exception as error:  # the hub's errors share no base class with those of its HTTP library
         raise MomentlocError(f"Cannot download {repository} from Hugging Face: {first_line(error)}\n{cure}") from error

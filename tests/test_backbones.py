@@ -13,9 +13,9 @@ from hypothesis import strategies as st
 from support import PROGRAM, free_port, refusal, write_video
 from torch.nn import functional
 
-from momentloc import MomentlocError, downloads, read_frames
+from momentloc import MomentlocError, checkpoints, downloads, read_frames
 from momentloc.extractors import backbones, fast_convolution
-from momentloc.extractors.backbones import vgg
+from momentloc.extractors.backbones import c3d
 from momentloc.extractors.features import FeatureExtractor, Network
 from momentloc.extractors.video import writing
 from momentloc.extractors.video.decoder_process import Request
@@ -32,26 +32,41 @@ def pixels(*shape):
     return np.random.default_rng(0).integers(0, 256, (*shape, 3), dtype=np.uint8)
 
 
-def test_vgg_downloads_and_equals_torchvision(web, monkeypatch):
-    folder, url, _ = web
+def test_vgg_in_torchvisions_layout_equals_torchvision():
     theirs = torchvision.models.vgg16(init_weights=False).eval()
     for layer in theirs.features:
         if isinstance(layer, torch.nn.Conv2d):
             torch.nn.init.kaiming_uniform_(layer.weight)
-    torch.save(theirs.state_dict(), folder / "vgg.pth")
-    assert torchvision.models.VGG16_Weights.IMAGENET1K_V1.url == vgg.URL
-    monkeypatch.setattr(vgg, "URL", url + "vgg.pth")
-    with pytest.raises(MomentlocError, match="wrong checksum"):
-        network("vgg16", None)
+    torch.save(theirs.state_dict(), "vgg.pth")
     image = pixels(256, 256)
     prepared = torchvision.models.VGG16_Weights.IMAGENET1K_V1.transforms()(torch.tensor(image).permute(2, 0, 1))
     fc7 = []
     theirs.classifier[4].register_forward_hook(lambda *call: fc7.append(call[2].detach()))
     theirs(prepared[None])
-    ours = network("vgg16", str(folder / "vgg.pth"))(image[None, None, 16:240, 16:240])
+    ours = network("vgg16", "vgg.pth")(image[None, None, 16:240, 16:240])
     assert fc7[0].std() > 0.05
     np.testing.assert_allclose(ours, fc7[0], atol=1e-4)
-    (folder / "vgg.pth").unlink()
+    Path("vgg.pth").unlink()
+
+
+def test_published_vgg_equals_timm_and_has_one_hash_in_both_layouts():
+    import timm
+
+    try:
+        module, preprocessing = backbones.load(backbones.get("vgg16"), None)
+    except MomentlocError as error:
+        pytest.skip(str(error))
+    theirs, image = timm.create_model("vgg16.tv_in1k", pretrained=True).eval(), pixels(2, 1, 224, 224)
+    prepared = (torch.tensor(image[:, 0]) / 255 - torch.tensor([0.485, 0.456, 0.406])) / torch.tensor(
+        [0.229, 0.224, 0.225]
+    )
+    with torch.no_grad():
+        fc7 = theirs.forward_head(theirs.forward_features(prepared.permute(0, 3, 1, 2)), pre_logits=True).numpy()
+    torch.save(module.state_dict() | {"classifier.6.bias": torch.zeros(1000)}, "torchvision.pth")
+    old_download = backbones.load(backbones.get("vgg16"), "torchvision.pth")[0]
+    assert checkpoints.digest(old_download.state_dict()) == checkpoints.digest(module.state_dict())
+    Path("torchvision.pth").unlink()
+    assert np.linalg.norm(Network(module, preprocessing, CPU)(image) - fc7) < 1e-4 * np.linalg.norm(fc7)
 
 
 @pytest.fixture(scope="module")
@@ -158,12 +173,13 @@ def test_weights_that_do_not_fit_or_run_code_are_refused():
     assert not Path("sprung").exists()
 
 
-def test_unreachable_weights_stop_extract_before_it_writes(footage, monkeypatch):
+@pytest.mark.parametrize("backbone", ["vgg16", "timm:resnet18"])
+def test_unreachable_weights_stop_extract_before_it_writes(footage, monkeypatch, backbone):
     closed = f"http://127.0.0.1:{free_port()}"
-    monkeypatch.setattr(vgg, "URL", f"{closed}/vgg.pth")
-    message = refusal("extract", "--dataset", "custom", "--videos", footage)
+    monkeypatch.setattr(c3d, "URL", f"{closed}/c3d.pth")
+    message = refusal("extract", "--dataset", "custom", "--videos", footage, "--backbone", "c3d")
     assert "no connection" in message and "--weights FILE" in message and "--backbone" in message
-    command = [*PROGRAM, "extract", "--dataset", "custom", "--videos", footage, "--backbone", "timm:resnet18"]
+    command = [*PROGRAM, "extract", "--dataset", "custom", "--videos", footage, "--backbone", backbone]
     result = subprocess.run(
         command, env=os.environ | {"HF_ENDPOINT": closed, "HF_HOME": "empty"}, capture_output=True, text=True
     )

@@ -6,9 +6,11 @@ from functools import partial
 from torch import nn
 
 from momentloc import downloads
-from momentloc.extractors.backbones.base import CURE, IMAGENET_MEAN, IMAGENET_STD, Backbone, Preprocessing
+from momentloc.extractors.backbones.base import CURE, IMAGENET_MEAN, IMAGENET_STD, Backbone, Preprocessing, State
 
-URL = "https://download.pytorch.org/models/vgg16-397923af.pth"
+REPOSITORY = "timm/vgg16.tv_in1k"  # torchvision's weights, republished
+REVISION = "b8d8aa2dd860af9233c8c67385a8097fd6c35d3f"
+TIMM_NAMES = {"pre_logits.fc1": "classifier.0", "pre_logits.fc2": "classifier.3"}
 BLOCKS = ((64, 2), (128, 2), (256, 3), (512, 3), (512, 3))  # channels, convolutions
 
 
@@ -26,7 +28,17 @@ def build() -> nn.Module:
     return nn.Sequential(OrderedDict(features=nn.Sequential(*layers), flatten=nn.Flatten(), classifier=classifier))
 
 
+def translate(state: State, preprocessing: Preprocessing) -> tuple[State, Preprocessing]:
+    """timm keeps fc6 and fc7 as convolutions. Flattened, both layouts have one hash, and so make one recipe."""
+    ours = {}
+    for key, value in state.items():
+        layer, _, kind = key.rpartition(".")
+        flat = value.flatten(1) if layer in TIMM_NAMES and kind == "weight" else value
+        ours[f"{TIMM_NAMES.get(layer, layer)}.{kind}"] = flat
+    return ours, preprocessing
+
+
 def backbone(_: str) -> Backbone:
     preprocessing = Preprocessing(256, 224, IMAGENET_MEAN, IMAGENET_STD)
-    fetch = partial(downloads.download, URL, "397923af", CURE)
-    return Backbone(build, fetch, preprocessing, "fc7 after ReLU", plain_parameters=True)
+    fetch = partial(downloads.from_hub, REPOSITORY, "model.safetensors", CURE, REVISION)
+    return Backbone(build, fetch, preprocessing, "fc7 after ReLU", translate=translate, plain_parameters=True)
