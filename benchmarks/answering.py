@@ -13,11 +13,13 @@ import torch
 
 import momentloc
 from momentloc import moments
-from momentloc.evaluation.answerer import Answerer
-from momentloc.evaluation.examples import Examples
-from momentloc.hardware import Hardware, reuse_freed_memory
-from momentloc.models import Video
-from momentloc.training.run import Run
+from momentloc.hardware import Hardware
+from momentloc.models.scorer import Video
+from momentloc.process import reuse_freed_memory
+from momentloc.runs import finding
+from momentloc.runs.run import Run
+from momentloc.scoring.answerer import Answerer
+from momentloc.scoring.examples import Examples, Labelled
 
 
 def seconds(action: Callable[[], object]) -> float:
@@ -100,9 +102,9 @@ def main() -> None:
     arguments = parser.parse_args()
     reuse_freed_memory()  # as the command line does
     run = Run.load(arguments.run)
-    examples = Examples.of_split(run.open_store(arguments.store), "test")
+    examples = Labelled.for_scorer(finding.store_for(run, arguments.store), run).split("test")
     for name in arguments.only or ["speed", *parts]:
-        speed(run, examples) if name == "speed" else parts[name](run.answerer(Hardware.choose()), examples)
+        speed(run, examples) if name == "speed" else parts[name](Answerer.of_run(run, Hardware.choose()), examples)
 
 
 if __name__ == "__main__":

@@ -7,9 +7,10 @@ import numpy as np
 import torch
 
 from momentloc import models, moments, settings
-from momentloc.evaluation.answerer import Answerer
-from momentloc.evaluation.examples import Examples
-from momentloc.hardware import Hardware, reuse_freed_memory
+from momentloc.hardware import Hardware
+from momentloc.process import reuse_freed_memory
+from momentloc.scoring.answerer import Answerer
+from momentloc.scoring.examples import Examples, Labelled
 from momentloc.store.reader import Store
 from momentloc.training.config import resolve
 from momentloc.training.learner import Learner, Part
@@ -29,7 +30,7 @@ def held_out_ious(name: str, values: dict, train: Examples, held_out: Examples) 
         for indices in np.array_split(rng.permutation(len(train)), -(-len(train) // training.batch)):
             inputs = model.collate([train[index] for index in indices], slice(None), rng)
             learner.step([Part(inputs, 1, int(rng.integers(2**62)))])
-    answerer = Answerer(learner.averaged.eval(), learner.hardware, np.median(train.durations), max(train.durations))
+    answerer = Answerer.of_model(learner.averaged, learner.hardware, np.median(train.durations), max(train.durations))
     answers = answerer.answer_examples(held_out, 1)
     return [moments.best_iou(rows[0, :2], example.moments) for rows, example in zip(answers, held_out, strict=True)]
 
@@ -41,13 +42,14 @@ def main() -> None:
     parser.add_argument("--model", default="span")
     arguments = parser.parse_args()
     reuse_freed_memory()
-    whole = Examples.of_split(Store(arguments.store), "train")
+    store = Store(arguments.store)
+    whole = Labelled(store, store.text).split("train")
     fold_of = {video: index % FOLDS for index, video in enumerate(sorted(whole.videos))}
     keys, folds = np.array(whole.keys), np.array([fold_of[query.video] for query in whole.queries])
     for variant in arguments.variants:
         values, ious = settings.read(None, variant.split(), "train"), []
         for fold in range(FOLDS):
-            parts = (Examples(whole.store, keys[chosen].tolist()) for chosen in (folds != fold, folds == fold))
+            parts = (whole.part(keys[chosen].tolist()) for chosen in (folds != fold, folds == fold))
             ious += held_out_ious(arguments.model, values, *parts)
         recalls = (f"R1@{iou} {100 * np.mean(np.array(ious) > iou):.1f}" for iou in (0.5, 0.7))
         print(f"{variant:30}", *recalls, flush=True)

@@ -16,13 +16,14 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from momentloc.store.manifest import Manifest
 from turns import Command
 
 from momentloc.extractors import backbones
 from momentloc.extractors.features import Network
-from momentloc.hardware import Hardware, reuse_freed_memory
+from momentloc.hardware import Hardware
 from momentloc.pipeline.finding import find_videos
-from momentloc.store.manifest import Manifest
+from momentloc.process import reuse_freed_memory
 
 FPS, STRIDE_FRAMES = 24, 4  # Charades, for both backbones
 CLIP_SETTINGS = {"vgg16": ["clip_frames=4"], "c3d": ["overlap=0.75"]}

@@ -17,10 +17,11 @@ import torch
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from momentloc import datasets, settings
-from momentloc.hardware import Hardware, reuse_freed_memory
-from momentloc.models import Example, Video
+from momentloc.hardware import Hardware
+from momentloc.models.scorer import Example, Video
 from momentloc.models.tan import tiled
 from momentloc.models.tan.model import Tan
+from momentloc.process import reuse_freed_memory
 from momentloc.training.config import resolve
 from momentloc.training.learner import Learner, Part
 

@@ -9,26 +9,47 @@ from typing import TYPE_CHECKING, Any
 from momentloc.errors import MomentlocError
 
 if TYPE_CHECKING:
-    from momentloc.api import evaluate, extract, load_run, train
+    from momentloc.api import (
+        baselines,
+        compare,
+        cut,
+        evaluate,
+        evaluate_predictions,
+        export,
+        extract,
+        index,
+        inspect_run,
+        inspect_store,
+        load_run,
+        load_zero_shot,
+        open_library,
+        prune,
+        train,
+    )
     from momentloc.extractors.video.frames import read_frames
-    from momentloc.inference import EncodedVideo, Library, Locator
+    from momentloc.library.filters import Filter
+    from momentloc.library.library import Library
+    from momentloc.library.locator import EncodedVideo, Locator
     from momentloc.moments import Moment
 
 __all__ = [
-    "EncodedVideo", "Library", "Locator", "Moment", "MomentlocError",
-    "evaluate", "extract", "load_run", "read_frames", "train",
+    "EncodedVideo", "Filter", "Library", "Locator", "Moment", "MomentlocError",
+    "baselines", "compare", "cut", "evaluate", "evaluate_predictions", "export", "extract", "index", "inspect_run",
+    "inspect_store", "load_run", "load_zero_shot", "open_library", "prune", "read_frames", "train",
 ]  # fmt: skip
 
-# Imported on first use, because torch takes seconds and a decoder process never needs it.
+# Imported on first use, so that a decoder process or `--help` pays for none of it. The rest are in `api`.
 _HOMES = {
-    **dict.fromkeys(["evaluate", "extract", "load_run", "train"], "api"),
-    **dict.fromkeys(["EncodedVideo", "Library", "Locator"], "inference"),
+    "EncodedVideo": "library.locator",
+    "Filter": "library.filters",
+    "Library": "library.library",
+    "Locator": "library.locator",
     "Moment": "moments",
     "read_frames": "extractors.video.frames",
 }
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name not in __all__:
         raise AttributeError(f"module 'momentloc' has no attribute '{name}'")
-    return getattr(import_module(f"momentloc.{_HOMES[name]}"), name)
+    return getattr(import_module(f"momentloc.{_HOMES.get(name, 'api')}"), name)

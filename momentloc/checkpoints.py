@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from momentloc import files
 from momentloc.errors import MomentlocError, first_line, require
-from momentloc.progress import some
+from momentloc.progress import abridged
 
 
 def read_foreign(path: Path) -> dict[str, Tensor]:
@@ -33,7 +33,7 @@ def load_into(network: nn.Module, state: Mapping[str, Tensor], path: Path, cure:
     """Every weight of `network` must be in `state`. A classifier that it lacks is ignored."""
     wanted = {key: value for key, value in network.state_dict().items() if not key.endswith("num_batches_tracked")}
     wrong = [key for key, value in wanted.items() if key not in state or state[key].shape != value.shape]
-    require(not wrong, f"{path} does not fit the network: {some(wrong, 2)} missing or of another shape. {cure}")
+    require(not wrong, f"{path} does not fit the network: {abridged(wrong, 2)} missing or of another shape. {cure}")
     on_meta = any(value.is_meta for value in wanted.values())
     network.load_state_dict({key: state[key].to(value.dtype) for key, value in wanted.items()}, False, on_meta)
 
@@ -42,10 +42,13 @@ def write(path: Path, state: Mapping[str, Tensor]) -> None:
     # Copies from a GPU, because cuDNN keeps an LSTM's weights in one shared block.
     tensors = {key: value.detach().cpu().contiguous() for key, value in state.items()}
     with files.atomic(path) as scratch:
+        scratch.touch()
+        usual_mode = scratch.stat().st_mode  # safetensors makes a file that only its owner can read
         try:
             save_file(tensors, scratch)
         except SafetensorError as error:
             raise OSError(first_line(error)) from error
+        scratch.chmod(usual_mode)
 
 
 def digest(state: Mapping[str, Tensor]) -> str:

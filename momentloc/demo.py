@@ -15,6 +15,7 @@ import numpy as np
 from momentloc import api, files
 from momentloc.errors import require
 from momentloc.extractors.video import writing
+from momentloc.results import ScorerScores
 
 log = logging.getLogger(__name__)
 MARKER = ".momentloc-demo"
@@ -75,7 +76,7 @@ def make_videos(out: Path) -> Suggestion:
     return Suggestion(path, describe(events)[1])
 
 
-def train_models(out: Path, device: str, precision: str) -> Iterator[tuple[Path, dict[str, Any]]]:
+def train_models(out: Path, device: str, precision: str) -> Iterator[tuple[Path, ScorerScores]]:
     hardware: dict[str, Any] = {"device": device, "precision": precision}
     store = api.extract("custom", videos=out / "videos", out=out / "store", **EXTRACT, **hardware)
     for model, settings in MODELS.items():

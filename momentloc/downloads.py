@@ -4,8 +4,6 @@ import logging
 import sys
 from pathlib import Path
 
-import pooch
-
 from momentloc import files
 from momentloc.errors import MomentlocError, first_line
 
@@ -21,6 +19,8 @@ def download(url: str, sha256_prefix: str, cure: str) -> Path:
     path = files.cache_folder() / "downloads" / files.fingerprint([url, sha256_prefix]) / name
     if path.exists():
         return path
+    import pooch
+
     log.info("Downloading %s", url)
     fetch = pooch.HTTPDownloader(progressbar=sys.stderr.isatty(), timeout=TIMEOUT_SECONDS, chunk_size=1 << 20)
     with files.atomic(path) as scratch:

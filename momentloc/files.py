@@ -11,8 +11,6 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from momentloc.errors import MomentlocError, first_line
 
 PARTIAL_PREFIX = ".partial-"
@@ -82,6 +80,19 @@ def sha256(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def remembered_sha256(path: Path) -> str:
+    """For large files that rarely change."""
+    status = path.stat()
+    note = cache_folder() / "checksums" / fingerprint([str(path.resolve()), stamp(path), status.st_ctime_ns])
+    with suppress(OSError):
+        if len(known := note.read_text()) == 64:
+            return known
+    digest = sha256(path)
+    with suppress(MomentlocError):  # a cache that cannot be written costs only time
+        write_bytes(note, digest.encode())
+    return digest
+
+
 def fingerprint(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
 
@@ -92,18 +103,21 @@ def stamp(path: Path) -> str:
     return f"{status.st_size}:{status.st_mtime_ns}"
 
 
-def share(source: Path, target: Path) -> None:
+def share(source: Path, target: Path, link: bool = True) -> None:
     """Give a file that is never edited a second name, without a copy where the disk allows."""
     with atomic(target) as scratch:
-        try:
-            scratch.hardlink_to(source)
-        except OSError:
+        if link:
+            with suppress(OSError):
+                scratch.hardlink_to(source.resolve())
+        if not scratch.exists():
             shutil.copyfile(source, scratch)
 
 
 @contextmanager
 def sole_writer(folder: Path) -> Iterator[None]:
     """Hold a lock on `folder` that the operating system drops if the process dies."""
+    from filelock import FileLock, Timeout
+
     lock = FileLock(folder / ".lock", blocking=False)
     try:
         folder.mkdir(parents=True, exist_ok=True)

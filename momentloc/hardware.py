@@ -1,9 +1,10 @@
 """Choose a device and a number format."""
 
-import ctypes
 import logging
-import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 
@@ -24,7 +25,8 @@ class Hardware:
         if device == "auto":
             device = "cuda" if torch.cuda.is_available() else "cpu"
         try:
-            chosen = torch.empty(0, device=device).device
+            chosen = (probe := torch.ones(1, device=device)).device
+            probe.item()  # "meta" holds no numbers
         except (RuntimeError, AssertionError, ImportError) as error:
             raise MomentlocError(f"Cannot use device '{device}': {first_line(error)}\nTry --device cpu.") from error
         table = {"auto": _fastest_precision(chosen)} | {name: name for name in DTYPES}
@@ -37,8 +39,29 @@ class Hardware:
     def dtype(self) -> torch.dtype:
         return DTYPES[self.precision]
 
-    def autocast(self) -> torch.autocast:
-        return torch.autocast(self.device.type, self.dtype, enabled=self.precision != "fp32")
+    @contextmanager
+    def autocast(self) -> Iterator[None]:
+        with self.true_fp32(), torch.autocast(self.device.type, self.dtype, enabled=self.precision != "fp32"):
+            yield
+
+    @contextmanager
+    def true_fp32(self) -> Iterator[None]:
+        """By default cuDNN rounds fp32 to TF32's ten bits. A backward pass needs this too."""
+        backends: Any = torch.backends
+        kinds = [backends.cudnn.conv, backends.cudnn.rnn, backends.cuda.matmul] if self.precision == "fp32" else []
+        before = [kind.fp32_precision for kind in kinds]
+        try:
+            for kind in kinds:
+                kind.fp32_precision = "ieee"
+            yield
+        finally:
+            for kind, setting in zip(kinds, before, strict=True):
+                kind.fp32_precision = setting
+
+    @contextmanager
+    def answering(self) -> Iterator[None]:
+        with torch.inference_mode(), self.autocast():
+            yield
 
     def __str__(self) -> str:
         return f"{self.device} in {self.precision}"
@@ -49,15 +72,3 @@ def _fastest_precision(device: torch.device) -> str:
         return "bf16" if torch.cuda.get_device_capability(device)[0] >= 8 else "fp16"
     native = torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
     return "bf16" if device.type == "cpu" and native else "fp32"
-
-
-def reuse_freed_memory() -> None:
-    """Stop glibc returning large blocks to the kernel, which makes every big tensor fault in again.
-
-    This is process-wide, so only the command line and our own workers call it.
-    """
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3
-        libc = ctypes.CDLL(None)
-        libc.mallopt(mmap_threshold, 1 << 29)
-        libc.mallopt(trim_threshold, 1 << 30)

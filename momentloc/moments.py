@@ -1,6 +1,7 @@
 """Spans of time: arrays whose last axis is (start, end) in seconds."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -13,6 +14,44 @@ class Moment:
     start: float
     end: float
     score: float
+    path: str | None = field(default=None, compare=False)  # of the video's file, where one is known
+    # From 0 to 1: the chance that the footage holds what was asked for. None where nothing measures that.
+    confidence: float | None = field(default=None, compare=False)
+
+
+@dataclass(frozen=True, eq=False)
+class TimedRows:
+    """A video's rows. It is sampled in even steps; a row may stand for several, and damaged steps have none."""
+
+    vectors: np.ndarray  # [rows, feature_dim]
+    seconds: np.ndarray  # [rows, 2]
+    step_count: int
+    step_seconds: float
+
+    @classmethod
+    def regular(cls, vectors: np.ndarray, step_seconds: float) -> "TimedRows":
+        return cls(vectors, (np.arange(len(vectors))[:, None] + [0, 1]) * step_seconds, len(vectors), step_seconds)
+
+    def steps(self) -> tuple[np.ndarray, np.ndarray]:
+        """For each step, its row or else the last one before it, and whether that is its own."""
+        middles = (np.arange(self.step_count) + 0.5) * self.step_seconds
+        rows = (np.searchsorted(self.seconds[:, 0], middles) - 1).clip(0)
+        return rows, (self.seconds[rows, 0] < middles) & (middles < self.seconds[rows, 1])
+
+    def evenly(self) -> np.ndarray:
+        """`[step_count, feature_dim]`."""
+        return self.vectors if len(self.vectors) == self.step_count else self.vectors[self.steps()[0]]
+
+    def without(self, spans: Sequence[tuple[float, float]]) -> "TimedRows":
+        """Drop the rows that start in a span, unless that is all of them."""
+        kept = np.ones(len(self.vectors), bool)
+        for start, end in spans:
+            kept &= (self.seconds[:, 0] < start) | (self.seconds[:, 0] >= end)
+        return (
+            replace(self, vectors=self.vectors[kept], seconds=self.seconds[kept])
+            if 0 < kept.sum() < len(kept)
+            else self
+        )
 
 
 def iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:

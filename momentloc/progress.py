@@ -18,6 +18,7 @@ class Progress:
 
         self.label, self.total, self.done = label, total, done
         self._done_at_start = done
+        self._worth_done: float = done
         self._started = self._logged = time.monotonic()
         self._bar = progress.Progress(
             progress.BarColumn(bar_width=20),
@@ -43,13 +44,15 @@ class Progress:
         return time.monotonic() - self._started
 
     def time_left(self) -> str:
-        rate = max(self.done - self._done_at_start, 1) / self.elapsed_seconds
-        return f"{timedelta(seconds=round(max(self.total - self.done, 0) / rate))} left"
+        rate = (self._worth_done - self._done_at_start or 1) / self.elapsed_seconds
+        return f"{timedelta(seconds=round(max(self.total - self._worth_done, 0) / rate))} left"
 
-    def advance(self, steps: int = 1, note: str = "") -> None:
+    def advance(self, steps: int = 1, note: str = "", share: float | None = None) -> None:
+        """`share` is how much of all the work is done, where steps are of unequal size."""
         self.done += steps
+        self._worth_done = self.done if share is None else share * self.total
         line = ", ".join(filter(None, [f"{self.label} {self.done}/{self.total}", note, self.time_left()]))
-        self._bar.update(self._task, completed=self.done, description=line)
+        self._bar.update(self._task, completed=self._worth_done, description=line)
         if self._bar.disable and time.monotonic() - self._logged > LOG_EVERY_SECONDS:
             self._logged = time.monotonic()
             log.info("%s", line)
@@ -61,6 +64,6 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun if number == 1 else plural}"
 
 
-def some(names: list[str], most: int = 5) -> str:
+def abridged(names: list[str], most: int = 5) -> str:
     """A list of any length in a few words."""
     return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")

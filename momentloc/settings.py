@@ -15,7 +15,7 @@ from momentloc.errors import MomentlocError, require
 
 Config = TypeVar("Config")
 Value = TypeVar("Value")
-SECTIONS = ("extract", "train")
+SECTIONS = ("extract", "index", "train")
 
 
 def read(config: Path | None, assignments: Iterable[str], section: str) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from click.testing import CliRunner
 import momentloc
 from momentloc.cli import main
 from momentloc.extractors.video import writing
-from momentloc.models import Example, Video
+from momentloc.models.scorer import Example, Video
 from momentloc.store.reader import Store
 
 ROOT = Path(__file__).parents[1]
@@ -125,7 +125,7 @@ def random_example(seed, seconds=30.0, words=4):
 
 def features_of(path):
     store = Store(path)
-    return {video: store.features(video) for video in store.manifest.videos}
+    return {video: store.features(video) for video in store.videos}
 
 
 def assert_same_features(path, expected):

@@ -121,11 +121,11 @@ def test_splits_follow_the_video_and_survive_growth():
 
 def test_custom_ids_keep_an_extension_only_where_they_collide():
     names = ["x/a.mp4", "b.mp4", "b.mkv", "take.2.MOV"]
-    assert list(matching.match(CUSTOM, [], names, Path())[1]) == ["x/a", "b.mp4", "b.mkv", "take.2"]
+    assert list(matching.match(CUSTOM, [], names)[1]) == ["x/a", "b.mp4", "b.mkv", "take.2"]
     queries = [datasets.Query(0, name, "s", ((0, 1),)) for name in ("X/A.mp4", "b.mkv", "take.2", "b")]
-    assert [q.video for q in matching.match(CUSTOM, queries[:3], names, Path())[0]] == ["x/a", "b.mkv", "take.2"]
+    assert [q.video for q in matching.match(CUSTOM, queries[:3], names)[0]] == ["x/a", "b.mkv", "take.2"]
     with pytest.raises(MomentlocError, match=r"'b' could be b\.mp4, b\.mkv"):
-        matching.match(CUSTOM, queries, names, Path())
+        matching.match(CUSTOM, queries, names)
 
 
 def test_annotations_download_once_and_are_checked(web):

@@ -142,7 +142,7 @@ def test_salvaged_frames_keep_their_times_wherever_the_damage_is(name, packet, c
 
 @pytest.mark.parametrize(("name", "codec"), [("a.h264", "libx264"), ("a.hevc", "libx265"), ("a.m2v", "mpeg2video")])
 def test_a_raw_stream_runs_at_its_own_rate(name, codec):
-    path = encode(name, codec, period=Fraction(1, 30))
+    path = encode(name, codec, size=(128, 64), period=Fraction(1, 30))  # x265 crashes on tiny frames
     writing.transcode(path, Path("clip.mp4"))
     assert numbers(path, 30) == numbers("clip.mp4", 30) == list(range(50))
 

@@ -30,6 +30,7 @@ from support import (
 
 import momentloc
 from momentloc.pipeline import cluster
+from momentloc.store.reader import Store
 
 HERE = "--dataset", "custom", "--videos", "raw", "--out", "store"
 ONE_VIDEO_A_SHARD = "--set", "shard_seconds=0", "--set", "decoders=1"
@@ -51,11 +52,16 @@ def open_gate(expected):
 
 
 def manifest():
-    return json.loads(Path("store/manifest.json").read_text())
+    """What the store's catalogue says."""
+    store = Store(Path("store"))
+    videos = {video: vars(entry.name) | vars(entry.rows) for video, entry in store.videos.items()}
+    return store.describe() | {"videos": videos, "texts": store.texts, "labels": store.labels}
 
 
 def saved_videos():
-    return len(manifest()["videos"]) if Path("store/manifest.json").exists() else 0
+    with suppress(momentloc.MomentlocError):  # it is not there yet
+        return len(manifest()["videos"])
+    return 0
 
 
 def decoder_at_gate():
@@ -213,7 +219,7 @@ def test_a_rerun_does_only_what_changed(extract, expected):
         log = cli(*extract, *HERE, "--words", words).stderr
         assert "Embedded 25 queries" in log and "1.01% of words are unknown (purple)" in log
         assert manifest()["videos"] == before["videos"]
-    assert len(list(Path("store").glob("text-*"))) == 1
+    assert len(list(Path("store").glob("text-*"))) == 2  # one for each file of words
 
     shutil.copy("raw/v01.mp4", "raw/v02.mp4")
     Path("raw/v03.mp4").unlink()  # its features stay

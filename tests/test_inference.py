@@ -11,10 +11,12 @@ import torch
 from support import ROOT, TINY_MODELS, cli, cli_json, learn, refusal, sets, write_video
 
 import momentloc
-from momentloc import demo, moments
+from momentloc import demo, downloads, moments
+from momentloc.extractors.text.base import embed_one
 from momentloc.hardware import Hardware
-from momentloc.models import Video
-from momentloc.training.run import Run
+from momentloc.models.scorer import Video
+from momentloc.runs.run import Run
+from momentloc.scoring.answerer import Answerer
 
 RED = "the light is red"
 
@@ -82,10 +84,10 @@ def test_a_long_video_is_answered_in_windows_with_absolute_times(model, learnabl
     features = 0.2 * torch.randn(600, 6, generator=torch.Generator().manual_seed(0))
     features[:, 1] += 2
     features[426:432, :2] += torch.tensor([2, -2])
-    answerer = run.answerer(Hardware.choose("cpu", "fp32"))
+    answerer = Answerer.of_run(run, Hardware.choose("cpu", "fp32"))
     [windows] = answerer.encode([Video("v", 600, lambda: features)])
     assert [start for start, _ in windows] == list(range(0, 577, 12))
-    [found] = answerer.answer([windows], [momentloc.load_run(run.path)._embed(RED)], 1)
+    [found] = answerer.answer([windows], [embed_one(run.embedder().encoder, RED)], 1)
     assert moments.iou(found[0, :2], np.array([426, 432])) > 0.5
 
 
@@ -130,7 +132,7 @@ def test_the_readme_example_runs(footage):
     [example] = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
     try:
         for name in re.findall(r"(?:timm:|hf:)([^\"]+)", example):
-            momentloc.downloads.from_hub(name if "/" in name else f"timm/{name}", "config.json", "")
+            downloads.from_hub(name if "/" in name else f"timm/{name}", "config.json", "")
     except momentloc.MomentlocError as error:
         pytest.skip(str(error))
     shutil.copytree(footage, "footage")

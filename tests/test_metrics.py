@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from support import cli, cli_json, refusal
 
+from momentloc import moments
 from momentloc.datasets import Convention, Query
 from momentloc.evaluation import metrics, statistics
 
@@ -28,7 +29,9 @@ def test_average_precision_matches_each_truth_once():
 def test_didemo_rule_averages_the_three_best_annotators():
     votes = np.array([[0, 5], [0, 5], [0, 10], [25, 30]])
     rows = np.array([[0.4, 5.2, 3], [0, 5, 2], [10, 15, 1], [0, 10, 0]])
-    assert metrics.didemo_rule(rows, votes) == pytest.approx(((1 + 1 + 3) / 3, (1 + 1 + 0.5) / 3))
+    assert metrics.didemo_rule(rows, votes, moments.chunk_runs(6, 5)) == pytest.approx(
+        ((1 + 1 + 3) / 3, (1 + 1 + 0.5) / 3)
+    )
 
 
 @pytest.mark.parametrize(

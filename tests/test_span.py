@@ -7,19 +7,20 @@ from support import learn, random_example
 
 from momentloc import moments
 from momentloc.hardware import Hardware
-from momentloc.models import Example, Video
+from momentloc.models.scorer import Example, Video
 from momentloc.models.span import Span, SpanConfig, span_grid
 from momentloc.models.span_network import changes, drop
+from momentloc.runs.run import Run
+from momentloc.scoring.answerer import Answerer
 from momentloc.store.reader import Store
-from momentloc.training.run import Run
 
 
 @pytest.fixture(scope="module")
 def ask(learnable_store):
     """Where is the red light in these rows, one a second?"""
     run = learn(learnable_store, "span", learnable_store.parent / "span")
-    store, answerer = Store(learnable_store), Run.load(run).answerer(Hardware.choose("cpu", "fp32"))
-    words = torch.tensor(store.words(next(key for key, query in store.queries.items() if "red" in query.sentence)))
+    store, answerer = Store(learnable_store), Answerer.of_run(Run.load(run), Hardware.choose("cpu", "fp32"))
+    words = store.words(store.sentences(store.text)["the light is red"])
     return lambda rows: answerer.answer(answerer.encode([Video("v", len(rows), lambda: rows)]), [words], 5)[0]
 
 

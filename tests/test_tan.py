@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from support import cli, cli_json, refusal
 
 from momentloc import datasets
-from momentloc.models import Example, Video
+from momentloc.models.scorer import Example, Video
 from momentloc.models.tan import authors, candidates, tiled
 from momentloc.models.tan.map_network import MapNetwork
 from momentloc.models.tan.model import Tan, distinct_slots

@@ -23,8 +23,8 @@ from support import (
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import momentloc
-from momentloc.evaluation.examples import Examples
 from momentloc.models.tan.model import Tan
+from momentloc.scoring.examples import Labelled
 from momentloc.store.reader import Store
 
 TAN = [*sets(TINY_MODELS["2d-tan"]), "--precision", "fp32", "--device", "cpu"]
@@ -52,9 +52,10 @@ def test_the_run_keeps_the_epoch_that_validation_chose(learnable_store):
 
 def test_validation_videos_come_from_train_and_are_not_trained_on(learnable_store):
     store = Store(learnable_store)
-    train, val = Examples.for_training(store)
+    labelled = Labelled(store, store.text)
+    train, val = labelled.for_training()
     assert val.videos and not val.videos.keys() & train.videos.keys()
-    assert sorted([*train.keys, *val.keys]) == Examples.of_split(store, "train").keys
+    assert sorted([*train.keys, *val.keys]) == labelled.split("train").keys
 
 
 def test_a_small_memory_budget_gives_the_same_run(learnable_store):
@@ -64,7 +65,8 @@ def test_a_small_memory_budget_gives_the_same_run(learnable_store):
 
 
 def test_two_processes_make_the_same_updates_as_one(learnable_store):
-    count = len(Examples.for_training(Store(learnable_store))[0])
+    store = Store(learnable_store)
+    count = len(Labelled(store, store.text).for_training()[0])
     # The last batch has one query, so one process has nothing to do in it.
     arguments = ["train", "--store", learnable_store, "--epochs", 2, "--set", f"batch={count - 1}", *TAN]
     launch = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
@@ -108,8 +110,8 @@ def test_bare_commands_take_the_latest_and_refuse_another_recipe():
     assert "custom test: 6 of 6 queries" in result.stdout
     rescored = cli_json("evaluate", "--predictions", "p.jsonl", "--dataset", "custom", "--annotations", "data")
     assert rescored["metrics"] == cli_json("evaluate")["metrics"]
-    cli("extract", *source, "--words", write_vectors(Path("other.txt"), seed=1))
-    assert "words_sha256" in refusal("evaluate")
+    cli("extract", *source, "--words", write_vectors(Path("other.txt"), seed=1), "--out", "other")
+    assert "words_sha256" in refusal("evaluate", "--store", "other")
 
 
 def test_compare_reports_the_difference_of_two_runs(runs):

@@ -9,7 +9,8 @@ from gensim.models import KeyedVectors
 from safetensors.torch import load_file, save_file
 
 from momentloc import MomentlocError
-from momentloc.extractors import word_vectors, words
+from momentloc.extractors.text import contextual, word_vectors
+from momentloc.extractors.text import sources as words
 
 GLOVE = "the 1 2\n. . . 9 9\nat name@domain.com 8 8\nat 3 4\nParis 5 6\nn't 7 8\n"
 SENTENCE = "The zzz, at Paris."
@@ -17,7 +18,7 @@ EXPECTED = [[1, 2], [0, 0], [3, 4], [5, 6]]
 
 
 def embed(source, sentence=SENTENCE):
-    encoder = words.open_source(str(source), words.identify(str(source)), [sentence])[0]
+    encoder = words.open_source(str(source), [sentence])[0]
     vectors, [rows] = encoder.embed([sentence])
     return vectors[rows].tolist()
 
@@ -71,12 +72,12 @@ def test_real_glove_rows(data):
 
 def test_a_saved_text_encoder_gives_the_same_vectors_and_holds_no_path():
     try:
-        encoder = words.open_source("hf:sentence-transformers/all-MiniLM-L6-v2", "", [])[0]
+        encoder = words.open_source("hf:sentence-transformers/all-MiniLM-L6-v2", [])[0]
     except MomentlocError as error:
         pytest.skip(str(error))
     vectors, rows = encoder.embed(["a dog runs", "a much longer sentence about a dog that runs"])
     encoder.save(Path("saved"))
-    alone, [own] = words.open_saved(Path("saved")).embed(["a dog runs"])
+    alone, [own] = words.open_saved(Path("saved"), contextual.TOKENIZER).embed(["a dog runs"])
     assert alone[own].shape == (3, 384)
     np.testing.assert_allclose(alone[own], vectors[rows[0]], atol=1e-5)
     assert encoder.tokens("A dog \N{SNOWMAN}") == [("A", True), ("dog", True), ("\N{SNOWMAN}", False)]
@@ -85,4 +86,4 @@ def test_a_saved_text_encoder_gives_the_same_vectors_and_holds_no_path():
     del weights["embeddings.word_embeddings.weight"]
     save_file(weights, "saved/model.safetensors")
     with pytest.raises(MomentlocError, match=r"no weights for embeddings\.word_embeddings"):
-        words.open_source("hf:saved", "", [])
+        words.open_source("hf:saved", [])

@@ -9,7 +9,7 @@ import click
 
 from momentloc.cli import ask, build, score
 from momentloc.cli.output import printable
-from momentloc.errors import MomentlocError
+from momentloc.errors import MomentlocError, explained
 
 
 class _ToStandardError(logging.Handler):
@@ -25,7 +25,8 @@ class _Commands(click.Group):
         logger.setLevel(logging.INFO if os.environ.get("RANK", "0") == "0" else logging.ERROR)
         logger.addHandler(handler)
         try:
-            return super().invoke(ctx)
+            with explained():
+                return super().invoke(ctx)
         except MomentlocError as error:
             raise click.ClickException(printable(str(error))) from error
         except KeyboardInterrupt:

@@ -1,8 +1,11 @@
-"""Commands that put sentences to a trained run."""
+"""Commands that look for moments."""
 
+import datetime
 import logging
-from dataclasses import asdict
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -10,66 +13,159 @@ import momentloc
 from momentloc.cli import options, output
 from momentloc.cli.options import PATH
 
+if TYPE_CHECKING:
+    from momentloc import Library, Moment
+
 log = logging.getLogger(__name__)
+DAY = click.DateTime(["%Y-%m-%d"])
+SECONDS = click.FloatRange(0)
 
 
-@click.command()
+@dataclass(frozen=True)
+class Delivery:
+    """What becomes of the moments that a command finds."""
+
+    cut: Path | None
+    pad: float
+    export: Path | None
+    as_json: bool
+
+    def check(self) -> None:
+        from momentloc.library import export
+
+        if self.export:
+            export.check(self.export)
+
+    def deliver(self, moments: Sequence["Moment"], sentence: str, model: str) -> None:
+        from momentloc.library import confidence
+
+        if self.export:
+            momentloc.export(moments, self.export, sentence=sentence)
+        clips = momentloc.cut(moments, self.cut, sentence=sentence, pad_seconds=self.pad) if self.cut else []
+        match = confidence.is_match(moments)
+        if self.as_json:
+            records = [asdict(moment) for moment in moments]
+            for record, clip in zip(records, clips, strict=False):
+                record["clip"] = str(clip)
+            output.as_json({"moments": records, "match": match, "model": model})
+        else:
+            output.moments(moments, clips, match)
+
+
+def delivery_options(command: Callable[..., None]) -> Callable[..., None]:
+    formats = "A .csv, .json or .srt file, or an .edl, .xml or .otio timeline."
+    for option in (
+        options.as_json,
+        click.option("--export", type=PATH, metavar="FILE", help=formats),
+        click.option("--pad", type=SECONDS, default=0, metavar="SECONDS", help="Added to each end of a clip."),
+        click.option("--cut", type=PATH, metavar="DIR", help="Save each moment as an MP4 file here."),
+    ):
+        command = option(command)
+    return command
+
+
+@click.command(cls=options.Command)
 @click.argument("video", type=PATH)
 @click.argument("sentence")
-@options.run
+@options.scorer
+@click.option("--store", type=PATH, metavar="STORE", help="For zero-shot: use this store's model.")
 @options.top
-@click.option("--cut", type=PATH, metavar="DIR", help="Save each moment as an MP4 file here.")
+@delivery_options
 @options.hardware
-@options.as_json
 def locate(
-    video: Path, sentence: str, run: Path | None, top: int, cut: Path | None, device: str, precision: str, as_json: bool
+    video: Path,
+    sentence: str,
+    run: Path | None,
+    zero_shot: bool,
+    store: Path | None,
+    top: int,
+    device: str,
+    precision: str,
+    **outputs: Any,
 ) -> None:
     """Find the moments of a video file that a sentence describes."""
+    from momentloc.library import choosing
+
+    (delivery := Delivery(**outputs)).check()
     options.tune_process()
-    locator = momentloc.load_run(run, device=device, precision=precision)
-    moments = locator.locate(video, sentence, top)
-    found = [asdict(moment) for moment in moments]
-    if cut:
-        encoded = locator.encode(video)
-        for moment, record in zip(moments, found, strict=True):
-            record["clip"] = str(cut / f"{video.stem}_{moment.start:.2f}-{moment.end:.2f}.mp4")
-            encoded.cut(moment, record["clip"])
-    output.emit({"moments": found}, as_json, output.moments)
+    if not choosing.means_zero_shot(run, store, zero_shot):
+        locator = momentloc.load_run(run, device=device, precision=precision)
+    elif store:
+        locator = momentloc.open_library(store, device=device, precision=precision).locator
+    else:
+        locator = momentloc.load_zero_shot(device=device, precision=precision)
+    delivery.deliver(locator.locate(video, sentence, top), sentence, locator.model)
 
 
-@click.command()
-@click.argument("sentence")
-@options.run
+@click.command(cls=options.Command)
+@click.argument("sentence", required=False)
+@click.option("--image", type=PATH, metavar="FILE", help="Instead of a sentence: find what looks like this picture.")
+@options.scorer
 @options.store
 @options.top
+@click.option("--per-video", type=click.IntRange(1, 1000), metavar="N", help="At most this many moments of one video.")
+@click.option("--folder", type=PATH, metavar="DIR", help="Only videos in this folder.")
+@click.option("--since", type=DAY, metavar="YYYY-MM-DD", help="Only videos recorded on or after this day.")
+@click.option("--until", type=DAY, metavar="YYYY-MM-DD", help="Only videos recorded on or before this day.")
+@click.option("--min-seconds", type=SECONDS, metavar="N", help="Only videos at least this long.")
+@click.option("--max-seconds", type=SECONDS, metavar="N", help="Only videos at most this long.")
+@delivery_options
 @options.hardware
-@options.as_json
 def search(
-    sentence: str, run: Path | None, store: Path | None, top: int, device: str, precision: str, as_json: bool
+    sentence: str | None,
+    image: Path | None,
+    top: int,
+    per_video: int | None,
+    folder: Path | None,
+    since: datetime.datetime | None,
+    until: datetime.datetime | None,
+    min_seconds: float | None,
+    max_seconds: float | None,
+    cut: Path | None,
+    pad: float,
+    export: Path | None,
+    as_json: bool,
+    **scorer: Any,
 ) -> None:
     """Find the moments of a whole store that a sentence describes."""
-    options.tune_process()
-    locator = momentloc.load_run(run, device=device, precision=precision)
-    library = locator.open_store(store)
-    if not locator.scores_compare_across_videos:
-        log.warning("%s scores do not compare across videos, so this order is rough. Train --model span", locator.model)
-    output.emit({"moments": [asdict(moment) for moment in library.search(sentence, top)]}, as_json, output.moments)
+    if (sentence is None) == (image is None):
+        raise click.UsageError("Give a SENTENCE or --image FILE.")
+    (delivery := Delivery(cut, pad, export, as_json)).check()
+    library, where = _open_library(**scorer), momentloc.Filter(folder, since, until, min_seconds, max_seconds)
+    model = library.locator.model
+    if not library.locator.scores_compare_across_videos:
+        log.warning("%s scores do not compare across videos, so this order is rough. Train --model span", model)
+    if image:
+        delivery.deliver(
+            library.search_image(image, top, per_video=per_video, where=where), f"like {image.name}", model
+        )
+    else:
+        delivery.deliver(library.search(str(sentence), top, per_video=per_video, where=where), str(sentence), model)
 
 
-@click.command()
-@options.run
+@click.command(cls=options.Command)
+@options.scorer
 @options.store
 @click.option("--port", type=click.IntRange(0, 65535), default=8000, show_default=True, help="0 for any free one.")
 @options.hardware
-def serve(run: Path | None, store: Path | None, port: int, device: str, precision: str) -> None:
+def serve(port: int, **scorer: Any) -> None:
     """Search and watch a store's videos in the browser."""
     from momentloc import viewer
 
-    options.tune_process()
-    locator = momentloc.load_run(run, device=device, precision=precision)
-    server = viewer.listen(viewer.create_app(locator, locator.open_store(store)), port)
+    library = _open_library(**scorer)
+    server = viewer.listen(viewer.create_app(library.locator, library), port)
     output.say(f"Open http://{server.host}:{server.port}/ (Ctrl-C stops it)")
     server.serve_forever()
+
+
+def _open_library(run: Path | None, zero_shot: bool, store: Path | None, device: str, precision: str) -> "Library":
+    from momentloc.library import choosing
+
+    zero_shot = choosing.means_zero_shot(run, store, zero_shot)
+    options.tune_process(for_torch=not zero_shot)
+    if zero_shot:
+        return momentloc.open_library(store, device=device, precision=precision)
+    return momentloc.load_run(run, device=device, precision=precision).open_store(store)
 
 
 COMMANDS = (locate, search, serve)

@@ -7,14 +7,15 @@ from typing import Any
 
 import click
 
-from momentloc import settings
+import momentloc
+from momentloc import models, settings
 from momentloc.cli import options, output
 from momentloc.cli.options import PATH
 from momentloc.errors import require
-from momentloc.progress import counted
+from momentloc.progress import abridged, counted
 
 
-@click.command()
+@click.command(cls=options.Command)
 @click.option("--out", type=PATH, default="work/demo", show_default=True, metavar="DIR")
 @options.hardware
 def demo(out: Path, device: str, precision: str) -> None:
@@ -26,7 +27,7 @@ def demo(out: Path, device: str, precision: str) -> None:
     example = demo.make_videos(out)
     for run, result in demo.train_models(out, device, precision):
         output.say(f"\n{run}")
-        output.scores(result)
+        output.scorer_scores(result)
     output.say("\nTry it on a video that no model was trained on:")
     # The environment need not be activated, so name the program as it was started.
     start = shlex.join([sys.executable, sys.argv[0]] if sys.argv[0].endswith(".py") else sys.argv[:1])
@@ -34,34 +35,48 @@ def demo(out: Path, device: str, precision: str) -> None:
     output.say(f"  {start} {shlex.join(['serve', '--run', str(run)])}")
 
 
-@click.command()
+@click.command(cls=options.Command)
 @options.dataset()
 @click.option("--videos", type=PATH, metavar="DIR", help="Raw videos, in any subfolders.")
 @click.option("--features", type=PATH, help="Instead: an HDF5 file, or a folder of .npz or .npy files.")
 @options.annotations
 @click.option("--out", type=PATH, metavar="STORE", help="Default: under ./work/stores.")
-@click.option("--backbone", help="vgg16, c3d, timm:NAME, i3d, slowfast or x3d. Default: the dataset's.")
+@click.option("--backbone", help="vgg16, c3d, timm:NAME, hf:NAME, i3d, slowfast or x3d. Default: the dataset's.")
 @click.option("--weights", metavar="FILE|random", help="Default: the published weights, downloaded once.")
 @click.option("--words", metavar="glove|FILE|hf:NAME", help="Default: glove (6B, 300-d), downloaded once.")
 @click.option("--decoder", type=click.Choice(["pyav", "decord"]), help="Default: pyav.")
 @click.option("--like", type=PATH, metavar="RUN", help="Use this run's backbone, clips and words.")
 @click.option("--rate", type=float, help="Rows a second of --features. Default: from annotated durations.")
-@click.option("--workers", type=click.IntRange(1), help="Default: one for each GPU, or for every 4 cores.")
-@click.option("--scheduler", metavar="ADDRESS", help="A running Dask scheduler.")
-@click.option("--strict", is_flag=True, help="Exit 1 if any video is missing or failed.")
+@options.cluster
+@options.strict
 @options.hardware
 @options.settings
 def extract(strict: bool, config: Path | None, assignments: tuple[str, ...], **arguments: Any) -> None:
     """Turn videos and annotations into a store. Run it again to finish or update one."""
     values = settings.read(config, assignments, "extract")
-    from momentloc import api
-    from momentloc.store.reader import Store
-
     if arguments["features"]:  # a config file's clip settings describe how such features were made
         values = settings.read(None, assignments, "extract")
     elif (backbone := values.pop("backbone", None)) and not arguments["backbone"]:
         arguments["backbone"] = backbone
-    result = Store(api.extract(**arguments, settings=values)).describe()
+    _summarise(momentloc.extract(**arguments, settings=values), strict)
+
+
+@click.command(cls=options.Command)
+@click.argument("folder", type=PATH)
+@click.option("--out", type=PATH, metavar="STORE", help="Default: under ./work/stores. One may hold several folders.")
+@click.option("--backbone", metavar="hf:NAME", help="A SigLIP or CLIP model. Default: SigLIP 2 base, or the store's.")
+@click.option("--annotations", type=PATH, metavar="FILE", help="Labels. Default: the folder's annotations.csv, if any.")
+@options.cluster
+@options.strict
+@options.hardware
+@options.settings
+def index(strict: bool, config: Path | None, assignments: tuple[str, ...], **arguments: Any) -> None:
+    """Make a folder of videos searchable. Run it again when the folder has changed."""
+    _summarise(momentloc.index(**arguments, settings=settings.read(config, assignments, "index")), strict)
+
+
+def _summarise(store: Path, strict: bool) -> None:
+    result = momentloc.inspect_store(store)
     output.store(result, detail=False)
     missing, failed = len(result["missing"]), len(result["failed"])
     require(
@@ -70,9 +85,9 @@ def extract(strict: bool, config: Path | None, assignments: tuple[str, ...], **a
     )
 
 
-@click.command()
+@click.command(cls=options.Command)
 @options.store
-@click.option("--model", metavar="2d-tan|role|span", help="Default: 2d-tan.")
+@click.option("--model", metavar="|".join(models.MODELS), help=f"Default: {models.DEFAULT}.")
 @click.option("--out", type=PATH, metavar="RUN", help="Default: under ./work/runs.")
 @click.option("--epochs", type=click.IntRange(0))
 @click.option("--seed", type=click.IntRange(0))
@@ -85,44 +100,42 @@ def train(config: Path | None, assignments: tuple[str, ...], **arguments: Any) -
     values = settings.read(config, assignments, "train")
     from torch import distributed
 
-    from momentloc import api
-    from momentloc.training.run import Run
-
     options.tune_process()
-    run = Run.load(api.train(**arguments, settings=values))
+    path = momentloc.train(**arguments, settings=values)
     if distributed.is_available() and distributed.is_initialized():
         rank = distributed.get_rank()
         distributed.destroy_process_group()
         if rank:
             return
-    output.say(f"Run {run.path}: {counted(len(run.history), 'epoch')}; validation chose epoch {run.best_epoch}")
+    run = momentloc.inspect_run(path)
+    output.say(f"Run {path}: {counted(len(run['history']), 'epoch')}; validation chose epoch {run['best_epoch']}")
 
 
-@click.command()
+@click.command(cls=options.Command)
 @click.argument("path", type=PATH, metavar="STORE|RUN")
 @click.option("--verify", is_flag=True, help="Checksum every file of a store; exit 1 on damage.")
 @options.as_json
 def inspect(path: Path, verify: bool, as_json: bool) -> None:
     """Describe a store or a run."""
-    from momentloc.store import writer
-    from momentloc.store.reader import Store
-
     if (path / "run.json").exists():
-        from momentloc.training.run import Run
-
         require(not verify, f"{path} is a run; --verify checks stores.")
-        output.emit(Run.load(path).describe(), as_json, output.run)
+        output.emit(momentloc.inspect_run(path), as_json, output.run)
         return
-    store = Store(path)
-    damaged = writer.verify(path) if verify else {}
-    result = store.describe(with_queries=not any(name.startswith("text-") for name in damaged))
-    output.emit(result | ({"damaged": damaged} if verify else {}), as_json, output.store)
+    output.emit(result := momentloc.inspect_store(path, verify=verify), as_json, output.store)
+    damaged = result.get("damaged", {})
     require(
-        not damaged,
-        f"Missing or damaged files: {len(damaged)}. Run the same `extract` command to repair them.",
+        not damaged, f"Missing or damaged files: {len(damaged)}. Run the command that made the store to repair them."
     )
     if verify:
         click.echo("Every file matches its checksum.", err=True)
 
 
-COMMANDS = (demo, extract, train, inspect)
+@click.command(cls=options.Command)
+@click.argument("store", type=PATH)
+def prune(store: Path) -> None:
+    """Drop the features of videos whose files are gone. Their labels stay."""
+    dropped = momentloc.prune(store)
+    output.say(f"Pruned {counted(len(dropped), 'video')}{': ' if dropped else ''}{abridged(dropped)}")
+
+
+COMMANDS = (demo, index, extract, train, inspect, prune)

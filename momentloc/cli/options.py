@@ -1,19 +1,22 @@
 """Options that several commands share."""
 
-import resource
+import logging
+from collections import Counter
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import click
 
+from momentloc import process
+
+log = logging.getLogger(__name__)
 PATH = click.Path(path_type=Path)
 
-run = click.option("--run", type=PATH, metavar="RUN", help="Default: the latest under ./work.")
 store = click.option("--store", type=PATH, metavar="STORE", help="Default: the run's own, or the latest under ./work.")
 split = click.option("--split", metavar="NAME", help="Default: test, where the dataset has one.")
 annotations = click.option("--annotations", type=PATH, help="A folder of the dataset's files, or one file.")
+strict = click.option("--strict", is_flag=True, help="Exit 1 if any video is missing or failed.")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 top = click.option("--top", type=click.IntRange(1, 1000), default=5, show_default=True, help="How many moments.")
 iou = click.option("--iou", type=float, multiple=True, help="An IoU threshold instead of the dataset's. Repeatable.")
@@ -35,14 +38,32 @@ def settings(command: Any) -> Any:
     return click.option("--config", type=PATH, metavar="FILE.toml", help="Settings; --set overrides them.")(command)
 
 
-def tune_process() -> None:
-    """Process-wide changes that the library itself must not make."""
-    import torch
+def scorer(command: Any) -> Any:
+    command = click.option("--zero-shot", is_flag=True, help="Use no run: the default on a store made by `index`.")(
+        command
+    )
+    return click.option("--run", type=PATH, metavar="RUN", help="Default: the latest under ./work.")(command)
 
-    from momentloc.hardware import reuse_freed_memory
 
-    reuse_freed_memory()
-    torch.set_flush_denormal(True)  # vanishing gradients otherwise slow a CPU several times over
-    with suppress(ValueError, OSError):  # more open files let every shard stay open
-        most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-        resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, 10_000) if most > 0 else 10_000, most))
+def cluster(command: Any) -> Any:
+    command = click.option("--scheduler", metavar="ADDRESS", help="A running Dask scheduler.")(command)
+    help_text = "Default: one for each GPU, or for every 4 cores."
+    return click.option("--workers", type=click.IntRange(1), help=help_text)(command)
+
+
+def tune_process(for_torch: bool = True) -> None:
+    process.reuse_freed_memory()
+    process.allow_many_open_files()
+    if for_torch:
+        process.flush_denormals()
+
+
+class Command(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """click keeps only the last value of a repeated option, without a word."""
+        if not ctx.resilient_parsing:
+            _, _, given = self.make_parser(ctx).parse_args(list(args))
+            for option, times in Counter(given).items():
+                if times > 1 and isinstance(option, click.Option) and not (option.multiple or option.is_flag):
+                    log.warning("%s is given %d times; only the last counts", option.opts[0], times)
+        return super().parse_args(ctx, args)

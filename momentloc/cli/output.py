@@ -2,19 +2,19 @@
 
 import json
 import re
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
 from momentloc.progress import counted
+from momentloc.results import Baselines, Comparison, Heading, Intervals, RunSummary, ScorerScores, Scores, StoreSummary
 
-ROW_NAMES = {
-    "shuffled": "clips shuffled",
-    "prior": "prior (no video)",
-    "ceiling": "ceiling",
-    "whole-video": "whole video",
-}
+if TYPE_CHECKING:
+    from momentloc.moments import Moment
+
+Result = TypeVar("Result")
 
 
 def printable(text: str) -> str:
@@ -26,11 +26,12 @@ def say(text: str) -> None:
     click.echo(printable(text))
 
 
-def emit(result: dict[str, Any], as_json: bool, as_text: Callable[[dict[str, Any]], None]) -> None:
-    if as_json:
-        click.echo(json.dumps(result))
-    else:
-        as_text(result)
+def as_json(result: object) -> None:
+    click.echo(json.dumps(result))
+
+
+def emit(result: Result, wants_json: bool, as_text: Callable[[Result], None]) -> None:
+    (as_json if wants_json else as_text)(result)
 
 
 def columns(rows: Sequence[Sequence[str]]) -> None:
@@ -41,31 +42,37 @@ def columns(rows: Sequence[Sequence[str]]) -> None:
         say("  ".join([row[0].ljust(widths[0]), *cells]).rstrip())
 
 
-def scores(result: dict[str, Any]) -> None:
-    covered = f"{result['queries']:,} of " if "annotated_queries" in result else ""
-    queries = counted(result.get("annotated_queries", result["queries"]), "query")
-    say(f"{result['dataset']} {result['split']}: {covered}{queries}; {result['convention']}")
-    rows = [["", *result["metrics" if "metrics" in result else "ceiling"]]]
-    if "metrics" in result:
-        name = f"{result['model']}, epoch {result['epoch']}" if "model" in result else "predictions"
-        rows += [_row(name, result["metrics"]), _interval_row(result)]
-    columns(rows + [_row(name, result[key]) for key, name in ROW_NAMES.items() if key in result])
+def scorer_scores(result: ScorerScores) -> None:
+    _heading(result, f"{result['queries']:,} of {counted(result['annotated_queries'], 'query')}")
+    name = f"{result['model']}, epoch {result['epoch']}" if result["epoch"] else result["model"]
+    columns([*_score_rows(name, result), _row("clips shuffled", result["shuffled"]), *_prior_row(result)])
 
 
-def comparison(result: dict[str, Any]) -> None:
+def file_scores(result: Scores) -> None:
+    _heading(result, counted(result["queries"], "query"))
+    columns([*_score_rows("predictions", result), *_prior_row(result)])
+
+
+def baselines(result: Baselines) -> None:
+    _heading(result, counted(result["queries"], "query"))
+    rows = [*_prior_row(result), _row("ceiling", result["ceiling"]), _row("whole video", result["whole-video"])]
+    columns([["", *result["ceiling"]], *rows])
+
+
+def comparison(result: Comparison) -> None:
     say(f"{counted(result['queries'], 'query')}; p is from a paired permutation test over videos")
-    rows = [_row(name, result[name]) for name in ("first", "second", "difference")]
+    rows = [_row("first", result["first"]), _row("second", result["second"]), _row("difference", result["difference"])]
     columns(
         [
             ["", *result["first"]],
             *rows,
-            _interval_row(result),
+            _interval_row(result["interval"]),
             ["p", *(f"{p:.4f}" for p in result["p"].values())],
         ]
     )
 
 
-def store(result: dict[str, Any], detail: bool = True) -> None:
+def store(result: StoreSummary, detail: bool = True) -> None:
     videos = result["videos"].values()
     minutes, clips = sum(v["duration"] for v in videos) / 60, sum(v["clips"] for v in videos)
     queries = ", ".join(
@@ -77,38 +84,57 @@ def store(result: dict[str, Any], detail: bool = True) -> None:
     say(f"  queries  {queries}; {result['unknown_word_share']:.2%} unknown words" if queries else "  queries  none")
     if detail:
         _fields("Recipe", result["recipe"])
+        _fields("Salvaged, and the seconds lost", result["salvaged"])
         _fields("Failed", result["failed"])
         _fields("Damaged", result.get("damaged", {}))
 
 
-def run(result: dict[str, Any]) -> None:
+def run(result: RunSummary) -> None:
     history, best = result["history"], result["best_epoch"]
     seconds = sum(epoch["seconds"] for epoch in history)
     epochs = counted(len(history), "epoch")
     say(f"{result['model']} on {result['dataset']}: {epochs} in {seconds:,.0f} s, {result['precision']}")
+    _fields("Imported from", result["imported_from"] or {})
     if best:
         _fields(f"Validation at the best epoch, {best}", history[best - 1]["val"])
     _fields("Settings", result["config"] | result["training"])
     _fields("Recipe", result["recipe"])
 
 
-def moments(result: dict[str, Any]) -> None:
+def moments(found: Sequence["Moment"], clips: Sequence[Path], match: bool | None) -> None:
     from momentloc.moments import timestamp
 
-    for rank, moment in enumerate(result["moments"], 1):
-        times = f"{timestamp(moment['start'])} - {timestamp(moment['end'])}"
-        say(f"{rank:2}. {times}  score {moment['score']:.3f}  {moment.get('clip', moment['video'])}")
+    if not found:
+        say("No video passes the filters.")
+    elif match is False:
+        say("No match: nothing is likely. The nearest moments:")
+    for rank, moment in enumerate(found, 1):
+        times = f"{timestamp(moment.start)} - {timestamp(moment.end)}"
+        merit = f"score {moment.score:.3f}" if moment.confidence is None else f"confidence {moment.confidence:4.0%}"
+        say(f"{rank:2}. {times}  {merit}  {clips[rank - 1] if clips else moment.path or moment.video}")
+
+
+def _heading(result: Heading, queries: str) -> None:
+    say(f"{result['dataset']} {result['split']}: {queries}; {result['convention']}")
+
+
+def _score_rows(name: str, result: Scores) -> list[list[str]]:
+    return [["", *result["metrics"]], _row(name, result["metrics"]), _interval_row(result["interval"])]
+
+
+def _prior_row(result: Scores | Baselines) -> list[list[str]]:
+    return [_row("prior (no video)", prior)] if (prior := result.get("prior")) else []
 
 
 def _row(name: str, values: dict[str, float]) -> list[str]:
     return [name, *(f"{value:.2f}" for value in values.values())]
 
 
-def _interval_row(result: dict[str, Any]) -> list[str]:
-    return ["  95% interval", *(f"{low:.1f} to {high:.1f}" for low, high in result["interval"].values())]
+def _interval_row(intervals: Intervals) -> list[str]:
+    return ["  95% interval", *(f"{low:.1f} to {high:.1f}" for low, high in intervals.values())]
 
 
-def _fields(title: str, values: dict[str, Any]) -> None:
+def _fields(title: str, values: Mapping[str, Any]) -> None:
     shown = {name: value for name, value in values.items() if value not in ("", {})}
     if shown:
         say(title)

@@ -5,14 +5,15 @@ from typing import Any
 
 import click
 
-from momentloc import settings
+import momentloc
+from momentloc import models, settings
 from momentloc.cli import options, output
 from momentloc.cli.options import PATH
 from momentloc.errors import require
 
 
-@click.command()
-@options.run
+@click.command(cls=options.Command)
+@options.scorer
 @options.store
 @options.split
 @options.iou
@@ -27,65 +28,40 @@ def evaluate(
     predictions: Path | None, dataset: str | None, annotations: Path | None, as_json: bool, **arguments: Any
 ) -> None:
     """Score a run beside its baselines, or score a file of predictions."""
-    from momentloc import api, datasets
-    from momentloc.evaluation import scoring
-
     options.tune_process()
-    if predictions:
-        require(dataset, "--predictions needs --dataset.")
-        for name in ("run", "store", "write_predictions", "report"):
-            require(
-                not arguments[name],
-                f"--{name.replace('_', '-')} is for scoring a run. Leave it out with --predictions.",
-            )
-        result = scoring.score_file(
-            predictions, datasets.get(str(dataset)), annotations, arguments["split"], arguments["iou"]
-        )
-    else:
+    if not predictions:
         require(
             not (dataset or annotations),
             "--dataset and --annotations go with --predictions. A run is scored on its store.",
         )
-        result = api.evaluate(**arguments)
-    output.emit(result, as_json, output.scores)
+        output.emit(momentloc.evaluate(**arguments), as_json, output.scorer_scores)
+        return
+    require(dataset, "--predictions needs --dataset.")
+    for name in ("run", "zero_shot", "store", "write_predictions", "report"):
+        require(
+            not arguments[name], f"--{name.replace('_', '-')} is for scoring a run. Leave it out with --predictions."
+        )
+    result = momentloc.evaluate_predictions(
+        predictions, str(dataset), annotations=annotations, split=arguments["split"], iou=arguments["iou"]
+    )
+    output.emit(result, as_json, output.file_scores)
 
 
-@click.command()
+@click.command(cls=options.Command)
 @options.dataset()
 @options.annotations
 @options.split
 @options.iou
-@click.option(
-    "--model",
-    type=click.Choice(["2d-tan", "role"]),
-    help="Whose candidates set the ceiling. Default: 2d-tan.",
-)
+@click.option("--model", metavar="NAME", help=f"Whose candidates set the ceiling. Default: {models.DEFAULT}.")
 @options.settings
 @options.as_json
-def baselines(
-    dataset: str,
-    annotations: Path | None,
-    split: str | None,
-    iou: tuple[float, ...],
-    model: str | None,
-    config: Path | None,
-    assignments: tuple[str, ...],
-    as_json: bool,
-) -> None:
+def baselines(config: Path | None, assignments: tuple[str, ...], as_json: bool, **arguments: Any) -> None:
     """Scores from annotations alone: the candidates' ceiling, fixed answers, the whole video."""
-    from momentloc import datasets, models
-    from momentloc.evaluation import scoring
-    from momentloc.training.config import resolve
-
-    chosen, values = datasets.get(dataset), settings.read(config, assignments, "train")
-    named = values.pop("model", "2d-tan")
-    name = model or named
-    require(name != "span", "span takes its candidates from a store. Choose --model 2d-tan or role.")
-    candidates = models.get(name)(resolve(name, chosen, values | {"hidden": 1})[0], 1, 1).candidates
-    output.emit(scoring.score_baselines(chosen, annotations, split, iou, candidates), as_json, output.scores)
+    values = settings.read(config, assignments, "train")
+    output.emit(momentloc.baselines(**arguments, settings=values), as_json, output.baselines)
 
 
-@click.command()
+@click.command(cls=options.Command)
 @click.argument("first", type=PATH)
 @click.argument("second", type=PATH)
 @options.store
@@ -93,36 +69,10 @@ def baselines(
 @options.iou
 @options.hardware
 @options.as_json
-def compare(
-    first: Path,
-    second: Path,
-    store: Path | None,
-    split: str | None,
-    iou: tuple[float, ...],
-    device: str,
-    precision: str,
-    as_json: bool,
-) -> None:
+def compare(as_json: bool, **arguments: Any) -> None:
     """Test whether two runs differ, query by query."""
-    from momentloc.evaluation import scoring
-    from momentloc.evaluation.examples import Examples, default_split
-    from momentloc.hardware import Hardware
-    from momentloc.training.run import Run
-
     options.tune_process()
-    runs = [Run.load(first), Run.load(second)]
-    stores = [run.open_store(store) for run in runs]
-    examples = [Examples.of_split(s, split or default_split(s.manifest.annotated)) for s in stores]
-    asked = [[(query.qid, query.video, query.sentence) for query in each.queries] for each in examples]
-    require(
-        asked[0] == asked[1],
-        f"{stores[0].path} and {stores[1].path} cover different queries. Extract the same videos.",
-    )
-    convention, hardware = scoring.convention_of(stores[0].dataset, iou), Hardware.choose(device, precision)
-    answers = [
-        run.answerer(hardware).answer_examples(each, convention.depth) for run, each in zip(runs, examples, strict=True)
-    ]
-    output.emit(scoring.compare(examples[0].queries, convention, *answers), as_json, output.comparison)
+    output.emit(momentloc.compare(**arguments), as_json, output.comparison)
 
 
 COMMANDS = (evaluate, baselines, compare)

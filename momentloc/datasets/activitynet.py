@@ -25,10 +25,6 @@ DATASET = Dataset(
     convention=Convention((0.3, 0.5, 0.7)),
     backbone="c3d",
     clips={"image": {"fps": 30, "clip_frames": 16}, "video": {"fps": 30}},
-    models={
-        "2d-tan": {"clips": 64, "kernel": 9, "layers": 4, "epochs": 10},
-        "role": {"window_seconds": (8, 16, 32, 64, 128), "context_seconds": 16, "location_weight": 0.04},
-    },
     url=videox("ActivityNet"),
     checksums={
         "train.json": "704536b2779011c1a729c927ae30e39ea9c90c38557836bbe969499917243d69",

@@ -7,7 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from momentloc import files
-from momentloc.datasets.base import Dataset, Query
+from momentloc.datasets import splits
+from momentloc.datasets.base import Dataset, Query, ReadTimecode
 from momentloc.errors import MomentlocError, require
 from momentloc.progress import counted
 
@@ -15,20 +16,28 @@ log = logging.getLogger(__name__)
 
 
 def load(dataset: Dataset, path: Path | None, beside: Path | None = None, split: str = "") -> list[Query]:
-    """Queries from `path`, else from files in or next to `beside`, else from a download.
+    """Queries with their splits. See `find`."""
+    return splits.complete(read_files(dataset, find(dataset, path, beside, split)))
+
+
+def find(dataset: Dataset, path: Path | None, beside: Path | None = None, split: str = "") -> dict[str, Path]:
+    """Each split's file: from `path`, else in or next to `beside`, else from a download.
 
     `split` names the split of a single file whose own name does not.
     """
-    if path is not None:
-        require(path.exists(), f"No such file or folder: {path}. Check --annotations.")
-        found = _in_folder(dataset, path) if path.is_dir() else {_split_of(dataset, path, split): path}
-        require(found, f"{path} holds no {dataset.name} annotations. Expected {_expected(dataset)}.")
-    else:
-        found = _beside(dataset, beside) if beside else {}
-        found = found or _in_folder(dataset, _download(dataset))
+    if path is None:
+        return (_beside(dataset, beside) if beside else {}) or _in_folder(dataset, _download(dataset))
+    require(path.exists(), f"No such file or folder: {path}. Check --annotations.")
+    found = _in_folder(dataset, path) if path.is_dir() else {_split_of(dataset, path, split): path}
+    require(found, f"{path} holds no {dataset.name} annotations. Expected {_expected(dataset)}.")
+    return found
+
+
+def read_files(dataset: Dataset, found: Mapping[str, Path], read_timecode: ReadTimecode | None = None) -> list[Query]:
     queries = []
     for name, file in found.items():
-        read = [replace(query, split=query.split or name) for query in dataset.read(file)]
+        records = dataset.read(file, read_timecode) if dataset.named_by_path else dataset.read(file)
+        read = [replace(query, split=query.split or name) for query in records]
         require(read, f"{file} holds no annotations. Check the file.")
         counts = Counter((query.split, query.qid) for query in read)
         if twice := [qid for (_, qid), count in counts.items() if count > 1]:
@@ -57,7 +66,7 @@ def clip(queries: Iterable[Query], durations: Mapping[str, float] | None = None)
             example = f" (such as '{empty[0].sentence[:40]}' in {empty[0].video})" if empty else ""
             log.warning(
                 "%s: %s clipped to their video, %d dropped as empty%s",
-                split,
+                split or "labels",
                 counted(count, "row"),
                 len(empty),
                 example,
@@ -77,7 +86,7 @@ def _in_folder(dataset: Dataset, folder: Path | None) -> dict[str, Path]:
 
 def _beside(dataset: Dataset, source: Path) -> dict[str, Path]:
     # A general name such as annotations.csv counts only inside the folder itself.
-    folders = [source] if source.is_dir() and not dataset.url else [source, source.absolute().parent]
+    folders = [source] if source.is_dir() and dataset.named_by_path else [source, source.absolute().parent]
     return next(filter(None, (_in_folder(dataset, folder) for folder in folders)), {})
 
 

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from pathlib import Path, PurePosixPath
-from typing import Any, Literal
+from pathlib import PurePosixPath
+from typing import Any
 
 Span = tuple[float, float]
+ReadTimecode = Callable[[str, str], float]  # from a video's name and a timecode to seconds
 
 VIDEO_SUFFIXES = frozenset(
     ".3g2 .3gp .asf .avi .divx .dv .flv .m2t .m2ts .m2v .m4v .mkv .mod .mov .mp4 .mpeg .mpg .mts .mxf "
@@ -38,12 +39,14 @@ class Convention:
 
     thresholds: tuple[float, ...]
     inclusive: bool = False  # IoU "at least m" rather than "above m"
-    extra: Literal["", "mAP", "Rank"] = ""
+    average_precision: bool = False
+    # Where annotators voted among fixed spans, every answer counts as the nearest of them, and all are ranked.
+    choices: tuple[Span, ...] = ()
 
     @property
     def depth(self) -> int:
         """How many predictions of a query the metrics read."""
-        return 21 if self.extra == "Rank" else 10
+        return len(self.choices) or 10
 
     def __str__(self) -> str:
         return f"a hit has IoU {'at least' if self.inclusive else 'above'} the threshold"
@@ -58,17 +61,19 @@ def without_video_suffix(name: str) -> str:
 @dataclass(frozen=True)
 class Dataset:
     name: str
-    read: Callable[[Path], Iterator[Query]]
+    read: Callable[..., Iterator[Query]]  # takes a path; with `named_by_path`, also how to read timecode
     split_files: Mapping[str, tuple[str, ...]]  # the names each split's file goes by, ours first
     convention: Convention
     backbone: str
     clips: Mapping[str, Any]  # frame rate and clip settings, by backbone or by "image" and "video"
-    models: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     url: str = ""
     checksums: Mapping[str, str] = field(default_factory=dict)  # SHA-256 of each file under `url`
     # Gives an annotation's video and the file of that video the same key.
     video_key: Callable[[str], str] = without_video_suffix
     first_seconds: float = 0  # only this much of each video is annotated; 0 for all of it
+    chunk_seconds: float = 0  # lengths are annotated in whole chunks, and published features padded to `first_seconds`
+    named_by_path: bool = False  # a video's id is its path in the user's folder, not a name that the dataset gave it
+    durations_cure: str = "Give annotations that hold them."
 
 
 def github(repository: str, commit: str, folder: str) -> str:

@@ -48,7 +48,6 @@ DATASET = Dataset(
         "video": {"fps": 24},
         "c3d": {"fps": 24, "overlap": "3/4"},
     },
-    models={"2d-tan": {"clips": 16, "kernel": 5, "layers": 8, "nms": 0.45, "epochs": 15}},
     url=videox("Charades-STA"),
     checksums={
         "charades_sta_train.txt": "47ec9b6b488fca753373d9cc29b07a959f7237a922cb29463cd088cd6198e805",
@@ -57,4 +56,5 @@ DATASET = Dataset(
         "Charades_v1_test.csv": "8b8b207b55fb95b949018027f69d83bd46cd844d15834f8f592ee8e7446173eb",
     },
     video_key=video_key,
+    durations_cure="Add the Charades_v1_*.csv files.",
 )

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from momentloc import files
-from momentloc.datasets import parsing, splits, tables
-from momentloc.datasets.base import Convention, Dataset, Query, without_video_suffix
+from momentloc.datasets import parsing, tables
+from momentloc.datasets.base import Convention, Dataset, Query, ReadTimecode
 from momentloc.errors import require
 
 log = logging.getLogger(__name__)
@@ -39,18 +39,14 @@ ROUNDING_SECONDS = 1  # people write lengths in whole seconds
 Record = tuple[str, dict[str, Any]]  # its place in the file, and its values by column
 
 
-def read(path: Path) -> Iterator[Query]:
+def read(path: Path, read_timecode: ReadTimecode | None = None) -> Iterator[Query]:
     queries = []
     for position, (place, record) in enumerate(_records(path)):
         with parsing.at(path, place):
-            queries.append(_query(position, record))
+            queries.append(_query(position, record, read_timecode))
             if bool(queries[-1].split) != bool(queries[0].split):
                 raise ValueError("some rows have a split and some have none")
-    queries = _with_video_durations(path, queries)
-    if queries and not queries[0].split:
-        split_of = splits.by_video({_stem(query.video) for query in queries})
-        queries = [replace(query, split=split_of[_stem(query.video)]) for query in queries]
-    yield from queries
+    yield from _with_video_durations(path, queries)
 
 
 def _records(path: Path) -> Iterator[Record]:
@@ -86,15 +82,26 @@ def _by_video(path: Path, document: dict[str, Any]) -> Iterator[Record]:
                 yield place, shared | {"relevant_windows": [pair], "sentence": text}
 
 
-def _query(position: int, record: dict[str, Any]) -> Query:
+def _query(position: int, record: dict[str, Any], read_timecode: ReadTimecode | None) -> Query:
     record = {key: value for key, value in record.items() if value not in ("", None)}
     windows = record["relevant_windows"] if "relevant_windows" in record else [[record["start"], record["end"]]]
     split = unicodedata.normalize("NFKC", str(record.get("split", ""))).lower().strip(" .")
+    video = video_key(parsing.name(record["video"]))
+    if parsing.TIMECODE.fullmatch(str(record.get("duration"))):  # an editor's log, where it is the moment's
+        del record["duration"]
+
+    def seconds(value: object) -> float:
+        if not parsing.TIMECODE.fullmatch(text := str(value).strip()):
+            return parsing.seconds(value)
+        if not read_timecode:
+            raise ValueError(f"'{text}' is timecode, which needs the video's frame rate; write seconds")
+        return read_timecode(video, text)
+
     return Query(
         qid=parsing.identifier(record.get("qid", position)),
-        video=video_key(parsing.name(record["video"])),
+        video=video,
         sentence=parsing.sentence(record["sentence"]),
-        moments=tuple(parsing.span(pair) for pair in windows),
+        moments=tuple(parsing.span(pair, seconds) for pair in windows),
         duration_seconds=parsing.duration(record["duration"]) if "duration" in record else None,
         split=SPLIT_NAMES.get(split, split),
     )
@@ -129,10 +136,6 @@ def video_key(name: str) -> str:
     return unicodedata.normalize("NFC", name).replace("\\", "/").removeprefix("./")
 
 
-def _stem(video: str) -> str:
-    return without_video_suffix(video).lower()
-
-
 DATASET = Dataset(
     name="custom",
     read=read,
@@ -141,4 +144,6 @@ DATASET = Dataset(
     backbone="vgg16",
     clips={"image": {"fps": 2, "clip_frames": 1}, "video": {"fps": 24}},
     video_key=video_key,
+    named_by_path=True,
+    durations_cure="Add a duration column.",
 )

@@ -44,14 +44,11 @@ DATASET = Dataset(
     name="didemo",
     read=read,
     split_files={"train": ("train_data.json",), "val": ("val_data.json",), "test": ("test_data.json",)},
-    convention=Convention((0.5, 0.7, 0.9), extra="Rank"),
+    convention=Convention(
+        (0.5, 0.7, 0.9), choices=tuple(map(tuple, moments.chunk_runs(CHUNKS, CHUNK_SECONDS).tolist()))
+    ),
     backbone="vgg16",
     clips={"image": {"fps": 30, "clip_frames": 10}, "video": {"fps": 30}},
-    models={
-        "2d-tan": {"clips": CHUNKS, "kernel": 3, "layers": 4, "nms": 1.0, "epochs": 10},
-        "role": {"chunk_seconds": CHUNK_SECONDS, "context_seconds": 5, "location_weight": 0, "nms": 1.0},
-        "span": {"steps": 30},  # falls on the chunks of both 25 s and 30 s videos
-    },
     url=github("LisaAnne/LocalizingMoments", "b6a555c8134581305d0ed4716fbc192860e0b88c", "data"),
     checksums={
         "train_data.json": "",  # not known; the commit in the address pins it
@@ -59,5 +56,6 @@ DATASET = Dataset(
         "test_data.json": "1891c04ec48b3d364c739594b2b6413806b74bd9027c092d896e7ebb930ff1cd",
     },
     video_key=video_key,
+    chunk_seconds=CHUNK_SECONDS,
     first_seconds=CHUNKS * CHUNK_SECONDS,
 )

@@ -4,7 +4,7 @@ import json
 import math
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ from momentloc.errors import MomentlocError
 
 MAX_QUERY_CHARACTERS = 2000
 _CONTROL = re.compile(r"\x1b\[[\d;]*m|[\x00-\x1f\x7f]")  # would turn the word beside it into an unknown one
+TIMECODE = re.compile(r"(\d{1,2})[:;]([0-5]\d)[:;]([0-5]\d)[:;](\d{2,3})")
 _CLOCK = re.compile(r"(?:(\d+):(?=[0-5]?\d:))?(\d+):([0-5]?\d(?:[.,]\d+)?)")
 
 
@@ -52,10 +53,10 @@ def duration(value: object) -> float:
     return number
 
 
-def span(pair: Any) -> Span:
+def span(pair: Any, read: Callable[[object], float] = seconds) -> Span:
     if not isinstance(pair, list | tuple) or len(pair) != 2:
         raise ValueError(f"expected [start, end], not {str(pair)[:40]}")
-    return seconds(pair[0]), seconds(pair[1])
+    return read(pair[0]), read(pair[1])
 
 
 def identifier(value: object) -> int | str:

@@ -1,4 +1,4 @@
-"""QVHighlights (Lei et al., 2021), moment retrieval only. Its test answers are not public."""
+"""QVHighlights (Lei et al., 2021), moment retrieval only."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -23,13 +23,9 @@ DATASET = Dataset(
     name="qvhighlights",
     read=read,
     split_files={"train": ("highlight_train_release.jsonl",), "val": ("highlight_val_release.jsonl",)},
-    convention=Convention((0.5, 0.7), inclusive=True, extra="mAP"),
+    convention=Convention((0.5, 0.7), inclusive=True, average_precision=True),
     backbone="vgg16",
     clips={"image": {"fps": 30, "clip_frames": 60}, "video": {"fps": 30}},
-    models={
-        "2d-tan": {"clips": 64, "kernel": 9, "layers": 4, "epochs": 20},
-        "role": {"window_seconds": (4, 8, 16, 32, 64, 128), "context_seconds": 8, "location_weight": 0.04},
-    },
     url=github("jayleicn/moment_detr", "b7e553ac3b0c898ee6b85e03ee507c064eab89ca", "data"),
     checksums={
         "highlight_train_release.jsonl": "fd28404187468f57cf99242be2963127dc9b4aef26c7de3cb9469569801f2625",

@@ -1,8 +1,10 @@
 """Split by video, from the ids alone, so that adding videos moves none between splits."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 
 from momentloc import files
+from momentloc.datasets.base import Query, without_video_suffix
 
 HELD_OUT_SHARE = 0.1
 
@@ -19,3 +21,15 @@ def by_video(videos: set[str]) -> dict[str, str]:
     test = held_out(videos, "test")
     val = held_out(videos - test, "val")
     return {video: "test" if video in test else "val" if video in val else "train" for video in videos}
+
+
+def complete(queries: Sequence[Query], first_name: Callable[[str], str] = str) -> list[Query]:
+    """Give each query that has no split its video's. A video that was renamed goes by its first name."""
+    keys = {query.video: without_video_suffix(first_name(query.video)).lower() for query in queries if not query.split}
+    split_of = by_video(set(keys.values()))
+    return [query if query.split else replace(query, split=split_of[keys[query.video]]) for query in queries]
+
+
+def default(names: Collection[str]) -> str:
+    """The test split, or the nearest thing to it that has answers."""
+    return next((name for name in ("test", "test_ood", "test_iid", "val") if name in names), "test")

@@ -10,7 +10,7 @@ from pathlib import Path
 from momentloc import files
 from momentloc.datasets import parsing
 from momentloc.errors import MomentlocError, first_line, require
-from momentloc.progress import some
+from momentloc.progress import abridged
 
 MAX_TITLE_ROWS = 20
 SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
@@ -56,7 +56,7 @@ def read(path: Path, columns: Columns) -> Iterator[Row]:
     header, repeated = columns.of(headings), [_heading(cell) for cell in headings]
     for column in filter(None, header):
         same = [cell.strip() for cell, named in zip(headings, header, strict=True) if named == column]
-        require(len(same) == 1, f"{path} has two columns for '{column}' ({some(same)}). Remove or rename one.")
+        require(len(same) == 1, f"{path} has two columns for '{column}' ({abridged(same)}). Remove or rename one.")
     for place, cells in records:
         if "".join(cells).strip() and [_heading(cell) for cell in cells] != repeated:
             yield place, {column: cell.strip() for column, cell in zip(header, cells, strict=False) if column}
@@ -77,7 +77,7 @@ def _choose_header(path: Path, candidates: Sequence[Sequence[str]], columns: Col
 
 
 def _listed(cells: Sequence[str]) -> str:
-    return some([f"'{' '.join(cell.split())[:30]}'" for cell in cells if cell.strip()], 12) or "blank"
+    return abridged([f"'{' '.join(cell.split())[:30]}'" for cell in cells if cell.strip()], 12) or "blank"
 
 
 def _delimited(path: Path, columns: Columns) -> Iterator[tuple[str, list[str]]]:
@@ -135,7 +135,7 @@ def _sheet(path: Path, columns: Columns) -> Iterator[tuple[str, list[str]]]:
         (name, n, [*map(_text, row)]) for name, rows in sheets.items() for n, row in enumerate(rows[:MAX_TITLE_ROWS])
     ]
     labelled = list(dict.fromkeys(name for name, _, cells in tops if not columns.missing(cells)))
-    require(len(labelled) < 2, f"{path} has labels on several sheets ({some(labelled)}). Put them on one.")
+    require(len(labelled) < 2, f"{path} has labels on several sheets ({abridged(labelled)}). Put them on one.")
     name, first, _ = tops[_choose_header(path, [cells for *_, cells in tops], columns)]
     for number, row in enumerate(sheets[name][first:], first + 1):
         yield f"row {number}", [_text(cell) for cell in row]

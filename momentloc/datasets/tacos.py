@@ -23,22 +23,6 @@ DATASET = Dataset(
         "video": {"fps": FPS},
         "c3d": {"fps": FPS, "overlap": "4/5"},
     },
-    models={
-        "2d-tan": {
-            "clips": 128,
-            "kernel": 5,
-            "layers": 8,
-            "min_iou": 0.3,
-            "max_iou": 0.7,
-            "nms": 0.4,
-            "epochs": 40,
-        },
-        "role": {
-            "window_seconds": tuple(frames / FPS for frames in (64, 128, 256, 512)),
-            "context_seconds": 128 / FPS,
-            "location_weight": 0.01 * FPS,
-        },
-    },
     url=videox("TACoS"),
     checksums={
         "train.json": "ee5e1527885122f0d3cf1dbfcf0efb0de0c54f8290937fe3ff8b5844742112e9",

@@ -6,9 +6,8 @@ import numpy as np
 
 from momentloc import moments
 from momentloc.datasets import Convention, Dataset, Query
-from momentloc.evaluation.metrics import DIDEMO_CANDIDATES
 from momentloc.models.tan.candidates import cells
-from momentloc.models.tan.model import TanConfig
+from momentloc.models.tan.model import Tan, TanConfig
 
 PRIOR_IOU = 0.5
 MAX_PRIOR_QUERIES = 10_000
@@ -20,11 +19,12 @@ def learn_prior(queries: Sequence[Query], durations: Sequence[float], dataset: D
     The candidates are 2D-TAN's, as fractions of the video. On DiDeMo they are seconds, ranked by votes.
     """
     convention = dataset.convention
-    if convention.extra == "Rank":
+    if convention.choices:
+        choices = np.array(convention.choices)
         votes = np.array([vote for query in queries for vote in query.votes])
-        counts = (votes[:, None] == DIDEMO_CANDIDATES).all(2).sum(0)
-        return DIDEMO_CANDIDATES[np.argsort(-counts, kind="stable")].tolist()
-    clips = dataset.models.get("2d-tan", {}).get("clips", TanConfig.clips)
+        counts = (votes[:, None] == choices).all(2).sum(0)
+        return choices[np.argsort(-counts, kind="stable")].tolist()
+    clips = Tan.presets.get(dataset.name, {}).get("clips", TanConfig.clips)
     candidates = (cells(clips, sparse=True) + np.array([0, 1])) / clips
     stride = max(len(queries) // MAX_PRIOR_QUERIES, 1)
     pairs = zip(queries[::stride], durations[::stride], strict=True)
@@ -39,7 +39,7 @@ def learn_prior(queries: Sequence[Query], durations: Sequence[float], dataset: D
 
 
 def fixed_answers(prior: list[list[float]], durations: Sequence[float], convention: Convention) -> list[np.ndarray]:
-    return [_ranked(np.array(prior) * (1 if convention.extra == "Rank" else duration)) for duration in durations]
+    return [_ranked(np.array(prior) * (1 if convention.choices else duration)) for duration in durations]
 
 
 def whole_video(durations: Sequence[float]) -> list[np.ndarray]:

@@ -5,12 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from momentloc import moments
-from momentloc.datasets import Convention, Query, didemo
+from momentloc.datasets import Convention, Query
 
 RANKS = (1, 5)
 MAP_THRESHOLDS = np.round(np.linspace(0.5, 0.95, 10), 2)
 MAP_DEPTH = 10
-DIDEMO_CANDIDATES = moments.chunk_runs(didemo.CHUNKS, didemo.CHUNK_SECONDS)
 
 PerQuery = dict[str, np.ndarray]
 
@@ -29,17 +28,22 @@ def per_query(predictions: Sequence[np.ndarray], queries: Sequence[Query], conve
     }
     values["mIoU"] = ious[:, 0]
     pairs = list(zip(predictions, queries, strict=True))
-    if convention.extra == "mAP":
+    if convention.average_precision:
         precision = np.array([average_precision(rows, np.array(query.moments)) for rows, query in pairs])
         values |= {"mAP": precision.mean(1), "mAP@0.5": precision[:, 0], "mAP@0.75": precision[:, 5]}
-    if convention.extra == "Rank":
-        ranks, overlaps = np.array([didemo_rule(rows, np.array(query.votes)) for rows, query in pairs]).T
+    if convention.choices:
+        choices = np.array(convention.choices)
+        ranks, overlaps = np.array([didemo_rule(rows, np.array(query.votes), choices) for rows, query in pairs]).T
         values |= {"mIoU": overlaps} | {f"Rank@{rank}": (ranks <= rank).astype(float) for rank in RANKS}
     return values
 
 
 def percentages(values: PerQuery) -> dict[str, float]:
     return {name: round(100 * float(column.mean()), 2) for name, column in values.items()}
+
+
+def score(predictions: Sequence[np.ndarray], queries: Sequence[Query], convention: Convention) -> dict[str, float]:
+    return percentages(per_query(predictions, queries, convention))
 
 
 def average_precision(predicted: np.ndarray, truths: np.ndarray) -> np.ndarray:
@@ -59,17 +63,17 @@ def average_precision(predicted: np.ndarray, truths: np.ndarray) -> np.ndarray:
     return (interpolated * hits).sum(1) / len(truths)
 
 
-def didemo_rule(predicted: np.ndarray, votes: np.ndarray) -> tuple[float, float]:
+def didemo_rule(predicted: np.ndarray, votes: np.ndarray, choices: np.ndarray) -> tuple[float, float]:
     """The mean of the three best ranks of the annotators' segments, and of the three best IoUs.
 
     Each prediction counts as the candidate nearest to it; a candidate never predicted ranks last.
     """
-    last = len(DIDEMO_CANDIDATES)
-    ious = moments.iou(predicted[:, None, :2], DIDEMO_CANDIDATES)
+    last = len(choices)
+    ious = moments.iou(predicted[:, None, :2], choices)
     order = list(dict.fromkeys(ious.argmax(1)[ious.any(1)].tolist()))
     if not order:
         return last, 0.0
-    wanted = moments.iou(votes[:, None], DIDEMO_CANDIDATES).argmax(1).tolist()
+    wanted = moments.iou(votes[:, None], choices).argmax(1).tolist()
     ranks = sorted(order.index(candidate) + 1 if candidate in order else last for candidate in wanted)
-    overlaps = np.sort(moments.iou(DIDEMO_CANDIDATES[order[0]], votes))
+    overlaps = np.sort(moments.iou(choices[order[0]], votes))
     return float(np.mean(ranks[:3])), float(overlaps[-3:].mean())

@@ -4,14 +4,15 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import jinja2
 import numpy as np
 
-from momentloc import files
+from momentloc import outputs
 from momentloc.evaluation import metrics
-from momentloc.evaluation.examples import Examples
+from momentloc.results import Epoch, ScorerScores
+from momentloc.runs.run import selects
+from momentloc.scoring.examples import Examples
 
 GROUPS = 5
 
@@ -35,10 +36,10 @@ class Chart:
 
 def write(
     path: Path,
-    result: Mapping[str, Any],
+    result: ScorerScores,
     examples: Examples,
     systems: Mapping[str, Sequence[np.ndarray]],
-    history: Sequence[Mapping[str, Any]],
+    history: Sequence[Epoch],
 ) -> None:
     thresholds = tuple(step / 10 for step in range(1, 10))
     convention = replace(examples.store.dataset.convention, thresholds=thresholds)
@@ -64,14 +65,15 @@ def write(
         charts.append(
             Chart("Training loss", "Mean of each epoch", epochs, {"loss": [epoch["loss"] for epoch in history]})
         )
-        names = [name for name in history[0]["val"] if name.startswith("R1@") or name == "mIoU"]
+        names = [name for name in history[0]["val"] if selects(name)]
         if curves := {name: [epoch["val"][name] for epoch in history] for name in names}:
             charts.append(Chart("Validation", f"% after each epoch; epoch {result['epoch']} was kept", epochs, curves))
     pages = jinja2.Environment(
         loader=jinja2.PackageLoader("momentloc", "evaluation"), autoescape=True, trim_blocks=True
     )
-    page = pages.get_template("report.html").render(result=result, charts=charts, recipe=examples.store.recipe)
-    files.write_bytes(path, page.encode(errors="replace"))
+    recipe = examples.labelled.embedder.recipe.to_json()
+    page = pages.get_template("report.html").render(result=result, charts=charts, recipe=recipe)
+    outputs.write_text(path, page)
 
 
 def _grouped(title: str, note: str, values: Mapping[str, np.ndarray], key: np.ndarray, edges: np.ndarray) -> Chart:

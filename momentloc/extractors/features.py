@@ -13,23 +13,32 @@ import numpy as np
 import torch
 from torch import nn
 
+from momentloc import files
+from momentloc.errors import first_line
 from momentloc.extractors import fast_convolution
-from momentloc.extractors.backbones.base import Preprocessing
 from momentloc.extractors.video.clips import clip_windows
 from momentloc.extractors.video.container import VideoError
 from momentloc.extractors.video.decoder_process import DecoderLost, DecoderProcess, Findings, Request
 from momentloc.hardware import Hardware
+from momentloc.moments import TimedRows
+from momentloc.recipes import Preprocessing
 
 ATTEMPTS = 2
 CPU_BATCH_PIXELS = 16 * 224 * 224
 
 
 @dataclass(frozen=True)
-class Extracted:
+class Outcome:
     video: str
     rows: np.ndarray | None = None  # [clips, feature_dim], or None and an error
     findings: Findings = field(default_factory=Findings)
+    sha256: str = ""  # of the file
     error: str = ""
+
+    def timed_rows(self, step_seconds: float) -> TimedRows:
+        """Without the rows that only stood in for damaged frames."""
+        assert self.rows is not None
+        return TimedRows.regular(self.rows, step_seconds).without(self.findings.lost_seconds)
 
 
 @dataclass(frozen=True)
@@ -40,7 +49,7 @@ class _Clip:
 
 @dataclass(frozen=True)
 class _Decoded:
-    result: Extracted
+    result: Outcome
     digests: list[bytes]
 
 
@@ -90,27 +99,35 @@ class FeatureExtractor:
         self.clip_frames, self.stride_frames = clip_frames, stride_frames
         self.picks = (np.arange(network.preprocessing.frames) * clip_frames // network.preprocessing.frames).tolist()
         self.decoders = [DecoderProcess() for _ in range(decoders)]
+        self._in_hand: dict[DecoderProcess, str] = {}
 
     def close(self) -> None:
         for decoder in self.decoders:
             decoder.close()
 
-    def run(self, videos: Iterable[tuple[str, Path]]) -> Iterator[Extracted]:
+    def shares_done(self) -> dict[str, float]:
+        """Of each video in hand."""
+        return {video: decoder.share_done for decoder, video in list(self._in_hand.items())}
+
+    def run(
+        self, videos: Iterable[tuple[str, Path]], after_batch: Callable[[], None] = lambda: None
+    ) -> Iterator[Outcome]:
         """One result for each (id, path), in the order they finish. Videos are taken as decoders come free."""
         rows: dict[bytes, np.ndarray] = {}  # by digest, so that identical clips are computed once
         batch: dict[bytes, list[np.ndarray]] = {}
         waiting: list[_Decoded] = []
 
-        def flush() -> Iterator[Extracted]:
+        def flush() -> Iterator[Outcome]:
             if batch:
                 rows.update(zip(batch, self.network(np.array(list(batch.values()))), strict=True))
                 batch.clear()
+                after_batch()
             for decoded in waiting:
                 features = np.stack([rows[digest] for digest in decoded.digests])
                 if np.isfinite(features).all():
                     yield replace(decoded.result, rows=features)
                 else:
-                    yield Extracted(decoded.result.video, error="its features are not finite; try --precision fp32")
+                    yield Outcome(decoded.result.video, error="its features are not finite; try --precision fp32")
             waiting.clear()
 
         with closing(self._decode_all(iter(videos))) as items:
@@ -143,7 +160,10 @@ class FeatureExtractor:
                         video = next(videos, None)
                     if video is None:
                         return put(None)
-                    put(self._decode(decoder, *video, put))
+                    self._in_hand[decoder] = video[0]
+                    decoded = self._decode(decoder, *video, put)
+                    del self._in_hand[decoder]
+                    put(decoded)
             except Exception as error:
                 put(error)
 
@@ -169,9 +189,11 @@ class FeatureExtractor:
                 for clip in clip_windows(frames, self.clip_frames, self.stride_frames):
                     digests.append(hashlib.sha1(b"".join(clip[pick][0] for pick in self.picks)).digest())
                     put(_Clip(digests[-1], [clip[pick][1] for pick in self.picks]))
-                return _Decoded(Extracted(video, findings=decoder.findings), digests)
+                return _Decoded(Outcome(video, findings=decoder.findings, sha256=files.sha256(path)), digests)
             except VideoError as error:
-                return _Decoded(Extracted(video, error=error.reason), [])
+                return _Decoded(Outcome(video, error=error.reason), [])
+            except OSError as error:  # it went away while it was read
+                return _Decoded(Outcome(video, error=first_line(error)), [])
             except DecoderLost as error:
                 reason = f"{error}, in {ATTEMPTS} attempts"
-        return _Decoded(Extracted(video, error=reason), [])
+        return _Decoded(Outcome(video, error=reason), [])

@@ -1,15 +1,18 @@
-"""The models: torch only, no files."""
+"""Scorers, and the models among them: arrays and torch only, no files."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
 
 from momentloc import settings
-from momentloc.models.base import Encoded, Example, Model, Video
-from momentloc.models.role import Role
-from momentloc.models.span import Span
-from momentloc.models.tan.model import Tan
 
-__all__ = ["MODELS", "Encoded", "Example", "Model", "Video", "get"]
+if TYPE_CHECKING:
+    from momentloc.models.base import Model
 
-MODELS: dict[str, type[Model]] = {"2d-tan": Tan, "role": Role, "span": Span}
+# Imported on first use, because a zero-shot search needs no torch.
+MODELS = {"2d-tan": "tan.model:Tan", "role": "role:Role", "span": "span:Span"}
+DEFAULT = "2d-tan"
 
 
-def get(name: str) -> type[Model]:
-    return settings.choose("model", name, MODELS)
+def get(name: str) -> type["Model"]:
+    module, _, kind = settings.choose("model", name, MODELS).partition(":")
+    return getattr(import_module(f"{__name__}.{module}"), kind)

@@ -1,9 +1,8 @@
 """The interface between a model and everything else."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from typing import Any, ClassVar
 
 import numpy as np
@@ -12,40 +11,19 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
 from momentloc import moments
+from momentloc.models.scorer import Encoded, Example, Scorer
 
 Inputs = dict[str, Tensor]
 CALIBRATION_QUERIES = 500
 
 
-@dataclass(frozen=True, eq=False)
-class Video:
-    """Feature rows spread evenly over a duration. They are read only when a model asks."""
+class Model(nn.Module, Scorer):
+    """A scorer that also trains."""
 
-    id: str
-    duration_seconds: float
-    read: Callable[[], Tensor]  # [rows, feature_dim]
-
-
-@dataclass(frozen=True, eq=False)
-class Example:
-    video: Video
-    words: Tensor  # [words, word_dim]
-    moments: np.ndarray  # [M, 2] seconds
-
-
-@dataclass(frozen=True, eq=False)
-class Encoded:
-    """All the work on a video that does not depend on the sentence."""
-
-    duration_seconds: float
-    tensors: Inputs
-
-
-class Model(nn.Module, ABC):
     Config: ClassVar[type]  # a frozen dataclass; it has the field `nms`
     training_defaults: ClassVar[Mapping[str, Any]] = {}
-    any_length: ClassVar[bool] = False  # otherwise long videos are shown to it in windows
-    comparable_scores: ClassVar[bool] = False  # across videos
+    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {}  # settings, by dataset
+    has_fixed_candidates: ClassVar[bool] = True  # that follow from its settings alone, without a store
 
     def __init__(self, config: Any, feature_dim: int, word_dim: int) -> None:
         super().__init__()
@@ -63,10 +41,6 @@ class Model(nn.Module, ABC):
     def calibrate(self, examples: Sequence[Example]) -> None:
         """Set buffers from the training data, before the first step."""
 
-    def bytes_per_query(self) -> int:
-        """Roughly the memory that one query holds during a step; 0 if too little to matter."""
-        return 0
-
     @abstractmethod
     def collate(self, batch: Sequence[Example], part: slice, rng: np.random.Generator) -> Inputs:
         """Inputs and targets for `batch[part]`, on the CPU. The rest of the batch may supply negatives.
@@ -79,9 +53,6 @@ class Model(nn.Module, ABC):
         """The mean loss of the part's queries."""
 
     @abstractmethod
-    def encode(self, videos: Sequence[Video]) -> list[Encoded]: ...
-
-    @abstractmethod
     def score(self, videos: Sequence[Encoded], words: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
         """For B video and query pairs: `[B, C, 2]` spans in seconds and `[B, C]` scores, -inf as padding."""
 
@@ -90,13 +61,19 @@ class Model(nn.Module, ABC):
         """The `[C, 2]` spans that the model chooses among."""
 
     def predict(self, videos: Sequence[Encoded], words: Sequence[Tensor], top: int) -> list[np.ndarray]:
-        """For each pair, up to `top` rows of (start, end, score) after NMS, best first."""
         spans, scores = self.score(videos, words)
         return moments.nms(spans.cpu().numpy(), scores.float().cpu().numpy(), self.config.nms, top)
 
-    def word_attention(self, video: Encoded, words: Tensor) -> Tensor | None:
-        """The weight of each word at the best span, for models that have one."""
-        return None
+    def as_query(self, vectors: np.ndarray) -> Tensor:
+        return torch.as_tensor(vectors)
+
+    def weigh_spans(self, video: Encoded, words: Tensor) -> np.ndarray:
+        spans, scores = (tensor[0].cpu().double().numpy() for tensor in self.score([video], [words]))
+        return np.column_stack([spans, scores])[np.isfinite(scores)]
+
+    def finest_seconds(self, video: Encoded) -> float:
+        gaps = np.diff(np.unique(self.candidates(video.duration_seconds)[:, 0]))
+        return float(np.median(gaps)) if len(gaps) else video.duration_seconds
 
 
 class Standardise(nn.Module):
@@ -133,7 +110,8 @@ def pad_words(words: Sequence[Tensor]) -> Inputs:
 
 
 def to_device(inputs: Inputs, device: torch.device) -> Inputs:
-    return {name: tensor.to(device, non_blocking=True) for name, tensor in inputs.items()}
+    # Only CUDA stages such a copy at once. Elsewhere, a temporary could be freed before it is read.
+    return {name: tensor.to(device, non_blocking=device.type == "cuda") for name, tensor in inputs.items()}
 
 
 def length_mask(counts: Tensor, longest: int) -> Tensor:
@@ -149,8 +127,8 @@ def run_recurrent(network: nn.RNNBase, words: Tensor, counts: Tensor) -> Tensor:
 
 
 def recurrent_precision(device: torch.device) -> AbstractContextManager[object]:
-    """fp32 on a CPU, where oneDNN has 16-bit recurrent kernels for only some processors."""
-    return torch.autocast("cpu", enabled=False) if device.type == "cpu" else nullcontext()
+    """fp32. Under any autocast cuDNN takes fp16, with no loss scaling; oneDNN has 16-bit kernels for only some CPUs."""
+    return torch.autocast(device.type, enabled=False)
 
 
 def span_means(rows: Tensor, duration_seconds: float, spans: np.ndarray) -> Tensor:

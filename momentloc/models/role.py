@@ -14,8 +14,10 @@ from torch.nn.utils.rnn import pad_sequence
 from momentloc import moments, settings
 from momentloc.errors import require
 from momentloc.models import base
-from momentloc.models.base import Encoded, Example, Inputs, Model, Video
+from momentloc.models.base import Inputs, Model
+from momentloc.models.scorer import Encoded, Example, Video
 
+TACOS_FPS = 29.4
 POSITIVE_IOU = 0.5
 POSITIVE_OUTSIDE_SHARE = 0.15
 OWN_NEGATIVE_IOU = 0.3
@@ -49,6 +51,16 @@ class RoleConfig:
 class Role(Model):
     Config = RoleConfig
     training_defaults: ClassVar = {"lr": 1e-3, "batch": 50, "epochs": 10}
+    presets: ClassVar = {
+        "activitynet": {"window_seconds": (8, 16, 32, 64, 128), "context_seconds": 16, "location_weight": 0.04},
+        "tacos": {
+            "window_seconds": tuple(frames / TACOS_FPS for frames in (64, 128, 256, 512)),
+            "context_seconds": 128 / TACOS_FPS,
+            "location_weight": 0.01 * TACOS_FPS,
+        },
+        "didemo": {"chunk_seconds": 5.0, "context_seconds": 5, "location_weight": 0, "nms": 1.0},
+        "qvhighlights": {"window_seconds": (4, 8, 16, 32, 64, 128), "context_seconds": 8, "location_weight": 0.04},
+    }
     config: RoleConfig
 
     def __init__(self, config: RoleConfig, feature_dim: int, word_dim: int) -> None:

@@ -14,7 +14,8 @@ from torch.nn.utils.rnn import pad_sequence
 from momentloc import moments, settings
 from momentloc.errors import require
 from momentloc.models import base
-from momentloc.models.base import Encoded, Example, Inputs, Model, Video
+from momentloc.models.base import Inputs, Model
+from momentloc.models.scorer import Encoded, Example, Video
 from momentloc.models.span_network import Boundaries, Match, changes, drop
 
 STEPS_PER_TYPICAL_MOMENT = 8
@@ -22,6 +23,7 @@ MIN_STEPS, MAX_STEPS = 16, 128
 EVERY_SPAN_UP_TO_STEPS = 32
 WINDOW_OVERLAP = 0.6
 WINDOWS_AT_ONCE = 128
+WINDOW_TENSORS = ("keys", "change", "extent")
 HIDDEN_POSITION_SHARE = 0.05  # of training queries, because a window of a long video has no position to go by
 TARGET_SHARPNESS = 6  # a span's target is its IoU to this power
 OTHER_VIDEOS_WEIGHT = 4
@@ -46,6 +48,7 @@ class SpanConfig:
 
     def __post_init__(self) -> None:
         settings.require_positive(self, "hidden", "layers", "members", "hit_iou", "nms")
+        require(self.hit_iou <= 1, f"Setting hit_iou is an IoU, from 0 to 1, not {self.hit_iou:g}.")
         settings.require_positive(self, "window_seconds", "whole_seconds", or_zero=True)
         settings.require_share(self, "dropout", "word_dropout", "feature_dropout")
         require(
@@ -59,6 +62,8 @@ class Span(Model):
     training_defaults: ClassVar = {
         "lr": 2e-3, "batch": 32, "epochs": 10, "weight_decay": 0.05, "average": 0.99, "clip_norm": 5,
     }  # fmt: skip
+    presets: ClassVar = {"didemo": {"steps": 30}}  # falls on the chunks of both 25 s and 30 s videos
+    has_fixed_candidates = False
     any_length = True
     comparable_scores = True
     config: SpanConfig
@@ -160,21 +165,30 @@ class Span(Model):
 
     def chances(self, videos: Sequence[Encoded], words: Sequence[Tensor]) -> Tensor:
         """`[windows, C]`: the chance that each span is the moment. A window that does not fit sums to little."""
-        windows = {name: torch.cat([video.tensors[name] for video in videos]) for name in videos[0].tensors}
+        keys, change, extent = (torch.cat([video.tensors[name] for video in videos]) for name in WINDOW_TENSORS)
         owners = torch.tensor([n for n, video in enumerate(videos) for _ in video.tensors["keys"]], device=self.device)
-        queries = base.to_device(base.pad_words(words), self.device).values()
-        read = [(boundaries.summarise(*queries), match.query_keys(*queries)) for match, boundaries in self.members]
+        query = base.to_device(base.pad_words(words), self.device)
+        padded, counts = query["words"], query["word_counts"]
+        summaries = torch.stack([boundaries.summarise(padded, counts) for _, boundaries in self.members], 1)
+        query_keys = torch.stack([match.query_keys(padded, counts) for match, _ in self.members], 1)  # [B, members, H]
         chances = []
-        blocks = (x.split(WINDOWS_AT_ONCE) for x in (windows["keys"], windows["change"], windows["extent"], owners))
-        for keys, change, extent, owner in zip(*blocks, strict=True):
-            logits, fits = [], []
-            for member, ((match, boundaries), (summary, query_key)) in enumerate(zip(self.members, read, strict=True)):
-                logits.append(boundaries(change, extent, summary[owner]))
-                cosine = (keys[:, member] * query_key[owner, None]).sum(2)
-                fits.append(boundaries.span_means(match(cosine)) * self.config.match)
-            fit = torch.stack(fits).mean(0)
-            chances.append((torch.stack(logits).mean(0) + fit).softmax(1) * fit.sigmoid())
+        for first in range(0, len(owners), WINDOWS_AT_ONCE):
+            block = slice(first, first + WINDOWS_AT_ONCE)
+            logits = self._boundary_logits(change[block], extent[block], summaries[owners[block]])
+            fit = self._fit(keys[block], query_keys[owners[block]])
+            chances.append((logits + fit).softmax(1) * fit.sigmoid())
         return torch.cat(chances)
+
+    def _boundary_logits(self, change: Tensor, extent: Tensor, summaries: Tensor) -> Tensor:
+        """`[windows, C]`, averaged over the members."""
+        each = [boundaries(change, extent, summaries[:, n]) for n, (_, boundaries) in enumerate(self.members)]
+        return torch.stack(each).mean(0)
+
+    def _fit(self, keys: Tensor, query_keys: Tensor) -> Tensor:
+        """`[windows, C]`: the log-odds that each span shows the sentence, averaged over the members."""
+        cosines = (keys * query_keys[:, :, None]).sum(3)  # [windows, members, T]
+        each = [boundaries.span_means(match(cosines[:, n])) for n, (match, boundaries) in enumerate(self.members)]
+        return torch.stack(each).mean(0) * self.config.match
 
     def score(self, videos: Sequence[Encoded], words: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
         bounds = [self._windows(video.duration_seconds) for video in videos]

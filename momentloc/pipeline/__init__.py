@@ -1,1 +1,1 @@
-"""Plan the work of `extract`, and run its stages."""
+"""Plan the work of `extract` and `index`, and run their stages. It takes a recipe, never a run."""

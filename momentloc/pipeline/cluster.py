@@ -1,104 +1,68 @@
-"""Hand videos to Dask workers, and commit each shard as it comes back."""
+"""Start or join a Dask cluster, and show how its work is going."""
 
 import logging
-import math
 import os
-import uuid
-from collections import deque
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import dask
 import torch
 from dask.system import CPU_COUNT
-from distributed import Client, KilledWorker, LocalCluster, wait
+from distributed import Client, LocalCluster
 
-from momentloc.errors import MomentlocError, first_line, require
+from momentloc.errors import MomentlocError, require
 from momentloc.hardware import Hardware
-from momentloc.pipeline.worker import Job, Todo, blind_worker, extract_shard
-from momentloc.progress import Progress, counted, some
-from momentloc.store.manifest import BACKBONE
+from momentloc.pipeline.dispatch import Dispatcher
+from momentloc.pipeline.worker import Job, blind_worker
+from momentloc.progress import Progress, counted
+from momentloc.store.formats import MANIFEST
+from momentloc.store.records import Name
 from momentloc.store.writer import Writer
 
 log = logging.getLogger(__name__)
-MAX_VIDEOS_PER_TASK = 128
 CORES_PER_CPU_WORKER = 4
 CONNECT_SECONDS = 10
 # By default Dask wakes every 10 and 20 ms, and each time the network's threads wait for the one it displaced.
 QUIET = {"distributed.worker.profile.enabled": False, "distributed.admin.tick.interval": "500ms"}
 
 
-def run(job: Job, todos: list[Todo], writer: Writer, workers: int | None, scheduler: str | None) -> None:
+def run(job: Job, todos: list[Name], writer: Writer, workers: int | None, scheduler: str | None) -> None:
     with _connect(job, len(todos), workers, scheduler) as client:
         log.info("Extracting %s; dashboard: %s", counted(len(todos), "video"), client.dashboard_link)
-        for path in (job.videos / todos[0].file).parent, job.store / BACKBONE:
+        for path in (job.videos / todos[0].file).parent, job.store / MANIFEST:
             for address, seen in client.run(os.path.exists, str(path), on_error="ignore").items():
                 require(seen, blind_worker(address, path))
         if not client.nthreads():
             log.info("Waiting for workers to join")
         with Progress("Videos", len(todos)) as progress:
-            seconds: dict[str, float] = {}
-
-            def count(event: tuple[float, Any]) -> None:
-                video, duration = event[1]
-                seconds[video] = duration
-                speed = f"{sum(seconds.values()) / progress.elapsed_seconds:.1f}x real time"
-                progress.advance(len(seconds) - progress.done, speed)
-
-            client.subscribe_topic(job.id, count)
-            _dispatch(client, job, deque(todos), writer)
-            footage = sum(writer.manifest.videos[t.id].duration for t in todos if t.id in writer.manifest.videos)
-            elapsed = progress.elapsed_seconds
-            log.info("Extracted %.0f s of video in %.1f s, %.1fx real time", footage, elapsed, footage / elapsed)
+            tally = _Tally(todos, progress)
+            client.subscribe_topic(job.id, tally.take)
+            Dispatcher(client, job, todos, writer).run()
+            log.info("Extracted %.0f s of video in %.1f s, %s", tally.seconds, progress.elapsed_seconds, tally.speed())
 
 
-def _dispatch(client: Client, job: Job, queue: deque[Todo], writer: Writer) -> None:
-    """One task for each worker at a time, so that the scheduler stays light and the tail stays even."""
-    running: dict[Any, tuple[str, list[Todo]]] = {}
-    suspects: set[str] = set()  # were in a task that kept killing workers; now run alone
-    while queue or running:
-        require(client.status == "running", "Lost the scheduler. Run the same command again to finish.")
-        workers = list(client.nthreads())
-        busy = {address for address, _ in running.values()}
-        for address in [address for address in workers if address not in busy][: max(len(workers) - len(running), 0)]:
-            size = min(math.ceil(len(queue) / (2 * len(workers) - 1)), MAX_VIDEOS_PER_TASK)
-            todos: list[Todo] = []
-            while len(todos) < size and not (todos and {todos[0].id, queue[0].id} & suspects):
-                todos.append(queue.popleft())
-            if todos:
-                key = f"extract-{uuid.uuid4().hex}"
-                future = client.submit(extract_shard, job, todos, key=key, workers=[address], allow_other_workers=True)
-                running[future] = address, todos
-        with suppress(TimeoutError):
-            wait(list(running), 1, "FIRST_COMPLETED") if running else client.wait_for_workers(1, 1)
-        for future in [future for future in running if future.done()]:
-            todos = running.pop(future)[1]
-            try:
-                outcome = future.result()
-            except KilledWorker:
-                if len(todos) == 1:
-                    writer.add_failure(todos[0].id, "its worker died on every attempt, perhaps out of memory")
-                else:
-                    suspects.update(todo.id for todo in todos)
-                    queue.extend(todos)
-                continue
-            except Exception as error:
-                raise MomentlocError(
-                    f"A worker failed with {type(error).__name__}: {first_line(error)}\n"
-                    "Finished videos are kept. Fix the cause and run the same command again."
-                ) from error
-            require(not outcome.fatal, outcome.fatal)
-            queue.extendleft(outcome.not_started)
-            for video, reason in outcome.failed.items():
-                writer.add_failure(video, reason)
-            for video, spans in outcome.lost.items():
-                log.warning(
-                    "Salvaged %s; lost %s", video, some([f"{start:.1f} to {end:.1f} s" for start, end in spans])
-                )
-            if outcome.shard:
-                writer.add_shard(outcome.shard)
-        writer.save_if_due()
+class _Tally:
+    """Workers' reports as progress. A video counts by its size, so that one long one has a time left too."""
+
+    def __init__(self, todos: list[Name], progress: Progress) -> None:
+        total_bytes = sum(todo.size_bytes + 1 for todo in todos)
+        self.weights = {todo.id: (todo.size_bytes + 1) / total_bytes for todo in todos}
+        self.progress, self.seconds, self.share_finished = progress, 0.0, 0.0
+        self.in_hand: dict[str, float] = {}
+
+    def take(self, event: tuple[float, Any]) -> None:
+        shares, durations = event[1]
+        finished = [video for video in durations if video in self.weights]  # a lost worker's are reported twice
+        for video in finished:
+            self.share_finished += self.weights.pop(video)
+            self.seconds += durations[video]
+        self.in_hand = {video: share for video, share in (self.in_hand | shares).items() if video in self.weights}
+        share = self.share_finished + sum(self.weights[video] * done for video, done in self.in_hand.items())
+        self.progress.advance(len(finished), f"{share:.0%}", share)
+
+    def speed(self) -> str:
+        return f"{self.seconds / self.progress.elapsed_seconds:.1f}x real time"
 
 
 @contextmanager
@@ -112,8 +76,9 @@ def _connect(job: Job, videos: int, workers: int | None, scheduler: str | None) 
                     f"Cannot reach a scheduler at {scheduler}. Start `dask scheduler`, or leave out --scheduler."
                 ) from error
         else:
-            device = Hardware.choose(job.device, job.precision).device
-            gpus = 0 if device.type != "cuda" else 1 if ":" in job.device else torch.cuda.device_count()
+            hardware = Hardware.choose(job.device, job.precision)
+            log.info("The backbone runs on %s", hardware)
+            gpus = 0 if hardware.device.type != "cuda" else 1 if ":" in job.device else torch.cuda.device_count()
             workers = min(workers or gpus or max(CPU_COUNT // CORES_PER_CPU_WORKER, 1), videos)
             stack.enter_context(_worker_environment())
             cluster = LocalCluster(

@@ -1,30 +1,42 @@
-"""`extract`: annotations, then text, then video, each skipping what the store already has."""
+"""`extract` and `index`: labels, then text, then video, each skipping what the store already has."""
 
 import logging
-import re
 import uuid
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from momentloc import checkpoints, files, settings
+from momentloc import checkpoints, settings
 from momentloc.datasets import Dataset, Query, annotations
-from momentloc.errors import first_line, require
+from momentloc.errors import MomentlocError, require
+from momentloc.extractors import pictures
+from momentloc.extractors.embedder import BACKBONE, Embedder
+from momentloc.extractors.pictures import Choice, ClipConfig, Plan, WorkConfig
 from momentloc.hardware import Hardware
-from momentloc.pipeline import finding, importing, matching, text, video_recipe
-from momentloc.pipeline.video_recipe import ClipConfig, WorkConfig
-from momentloc.progress import counted, some
+from momentloc.pipeline import finding, following, importing, labels, placing, text
+from momentloc.pipeline.labels import Labels
+from momentloc.progress import abridged, counted
+from momentloc.recipes import Extracted, Recipe
 from momentloc.store import foreign
-from momentloc.store.manifest import BACKBONE
-from momentloc.store.recipe import Recipe
+from momentloc.store.reader import Store
+from momentloc.store.records import Folder, Name
 from momentloc.store.writer import Writer, writing
-from momentloc.training.run import Run
 
 log = logging.getLogger(__name__)
 MAX_FAILURES_LISTED = 20
+
+
+@dataclass(frozen=True)
+class Compute:
+    workers: int | None = None
+    scheduler: str | None = None
+    device: str = "auto"
+    precision: str = "auto"
+
+    def __post_init__(self) -> None:
+        require(not (self.workers and self.scheduler), "Give --workers for a local cluster or --scheduler, not both.")
+        require(self.workers is None or self.workers > 0, "--workers must be 1 or more.")
 
 
 @dataclass(frozen=True)
@@ -33,112 +45,192 @@ class Extraction:
     source: Path  # the videos or the features
     annotations: Path | None
     out: Path | None
-    words: str | Run
+    words: text.Source | None = None  # None for an image-text backbone's own, else GloVe
+    follows: bool = False  # a library: it follows its folders, and takes videos with or without labels
 
-    def import_features(self, rate: float) -> Path:
+    def import_features(self, rate: float | None) -> Path:
         with foreign.open_features(self.source) as available:
-            queries, found = self._match(list(available))
-            durations = {query.video: query.duration_seconds for query in queries if query.duration_seconds}
-            arrays = {video: available[name] for video, name in found.items()}
-            with self._store(importing.plan(self.source, arrays, durations, rate), queries, found) as writer:
-                importing.run(self.dataset, arrays, durations, writer)
-        return writer.path
+            require(available, f"{self.source} holds no features. Give an HDF5 file or a folder of .npz or .npy files.")
+            path = self.out or placing.store_of(self.source, self.dataset, self.source.resolve().name, False)
+            read = self._read_labels(list(available), path)
+            durations = {query.video: query.duration_seconds for query in read.queries if query.duration_seconds}
+            annotated = {query.video for query in read.queries}
+            arrays = {
+                video: available[name] for video, name in read.found.items() if video in annotated or not annotated
+            }
+            recipe = importing.plan(self.source, arrays, durations, rate)
+            path = path or self._new_store(recipe.backbone, read)
+            with writing(path, self.dataset.name, recipe) as writer:
+                folder = placing.folder_in(writer, self.source, False)
+                self._add_labels(read, writer, folder, 0, self.words or text.Named("glove"), read.found)
+                importing.Importer(self.dataset, recipe, durations).run(arrays, writer, folder)
+        return _report(path)
 
-    def extract_videos(
-        self,
-        backbone: str | Run,
-        weights: str | None,
-        decoder: str,
-        overrides: Mapping[str, Any],
-        workers: int | None,
-        scheduler: str | None,
-        device: str,
-        precision: str,
-    ) -> Path:
-        settings.check_keys(overrides, WorkConfig, *([] if isinstance(backbone, Run) else [ClipConfig]))
-        work = settings.build(WorkConfig, overrides)
-        if not scheduler:
-            log.info("The backbone runs on %s", Hardware.choose(device, precision))
-        queries, found = self._match(finding.find_videos(self.source))
-        if isinstance(backbone, Run):
-            recipe = replace(backbone.recipe, tokenizer="", words="", words_sha256="", word_dim=0)
-            state = checkpoints.read_foreign(backbone.path / BACKBONE)
-        else:
-            recipe, state = video_recipe.plan(self.dataset, backbone, weights, decoder, overrides)
-        with self._store(recipe, queries, found) as writer:
-            if BACKBONE not in writer.manifest.checksums:  # workers and runs take the weights from here
-                checkpoints.write(writer.path / BACKBONE, state)
+    def extract_new(self, choice: Choice, overrides: Mapping[str, Any], compute: Compute) -> Path:
+        """With a recipe made from options."""
+        settings.check_keys(overrides, WorkConfig, ClipConfig)
+        names, work = self._find_videos(compute), settings.build(WorkConfig, overrides)
+        path = self.out or placing.store_of(self.source, self.dataset, choice.name, self.follows)
+        read = self._read_labels(names, path)
+        plan = pictures.plan(_pinned(choice, path), self.dataset.clips, overrides)
+        return self._extract(plan, read, path, work, compute)
+
+    def extract_like(self, embedder: Embedder, overrides: Mapping[str, Any], compute: Compute) -> Path:
+        """With another's recipe and weights."""
+        settings.check_keys(overrides, WorkConfig)
+        recipe, names, work = embedder.pictures, self._find_videos(compute), settings.build(WorkConfig, overrides)
+        path = self.out or placing.store_of(self.source, self.dataset, recipe.backbone, self.follows)
+        read = self._read_labels(names, path)
+        state = None if recipe.reads_sentences else checkpoints.read_foreign(embedder.home / BACKBONE)
+        model_folder = embedder.model_folder and embedder.model_folder.absolute()
+        return self._extract(Plan(recipe, state, model_folder), read, path, work, compute)
+
+    def _find_videos(self, compute: Compute) -> list[str]:
+        if not compute.scheduler:
+            Hardware.choose(compute.device)  # refuses a bad device before any work
+        return finding.find_videos(self.source)
+
+    def _extract(self, plan: Plan, read: Labels, path: Path | None, work: WorkConfig, compute: Compute) -> Path:
+        path = path or self._new_store(plan.recipe.backbone, read)
+        embedder = Embedder(Recipe(plan.recipe), path.absolute(), model_folder=plan.model_folder)
+        words = self.words or (text.Borrowed(embedder) if plan.recipe.reads_sentences else text.Named("glove"))
+        with writing(path, self.dataset.name, plan.recipe) as writer:
+            follows = self._record_kind(writer, plan, read)
+            folder = placing.folder_in(writer, self.source, follows)
+            found = _in_store(read.found, folder, writer) if follows else read.found
+            survey = following.Survey(writer, folder, found)
+            survey.recognise(follows) if self.dataset.named_by_path else survey.record_known()
+            labelled = self._add_labels(read, writer, folder, folder.id if follows else 0, words, found)
+            wanted = self._wanted(found, labelled, survey.before, writer)
+            if plan.state and not writer.has_file(BACKBONE):  # workers and runs take the weights from here
+                checkpoints.write(writer.path / BACKBONE, plan.state)
                 writer.add_file(BACKBONE)
-            del state
-            if stale := self._stale(found, writer):
-                from momentloc.pipeline import cluster, worker  # a rerun with nothing to do needs no Dask
-
-                paths = writer.path.absolute(), self.source.absolute()
-                job = worker.Job(uuid.uuid4().hex, *paths, recipe, work, self.dataset.first_seconds, device, precision)
-                cluster.run(job, [worker.Todo(*todo) for todo in stale], writer, workers, scheduler)
+            if plan.state:
+                plan.state.clear()  # the workers need the memory
+            if stale := survey.stale(wanted, follows):
+                self._run_workers(embedder, stale, writer, work, compute)
             else:
                 log.info("No video is new or changed")
-        return writer.path
+            survey.record_failures(wanted)
+        return _report(path)
 
-    def _match(self, names: Sequence[str]) -> tuple[list[Query], dict[str, str]]:
-        queries = annotations.load(self.dataset, self.annotations, beside=self.source)
-        if not queries:
+    def _record_kind(self, writer: Writer, plan: Plan, read: Labels) -> bool:
+        """Returns whether the store follows its folders. Once it does, or takes every video, it always does."""
+        catalogue = writer.catalogue
+        follows = self.follows or catalogue.fact("follows_folders", False)
+        facts = {
+            "follows_folders": follows,
+            "whole_folder": follows or not read.queries or catalogue.fact("whole_folder", False),
+            "model_folder": plan.model_folder and str(plan.model_folder),
+        }
+        catalogue.set_facts(**{key: value for key, value in facts.items() if catalogue.fact(key) != value})
+        return follows
+
+    def _wanted(self, found: Collection[str], labelled: set[str], known: Collection[str], writer: Writer) -> set[str]:
+        if writer.catalogue.fact("whole_folder"):
+            return set(found)
+        wanted = {video for video in found if video in labelled or video in known}
+        if left_out := len(found) - len(wanted):
+            log.info("Videos left out for having no annotations: %d. `extract --like RUN` can index them", left_out)
+        return wanted
+
+    def _run_workers(
+        self, embedder: Embedder, stale: list[Name], writer: Writer, work: WorkConfig, compute: Compute
+    ) -> None:
+        from momentloc.pipeline import cluster, worker  # a rerun with nothing to do needs no Dask
+
+        # `replace` leaves behind what the embedder has loaded, which must not travel with each task.
+        model_copy = embedder.model.folder if embedder.pictures.reads_sentences else None
+        job = worker.Job(
+            *(uuid.uuid4().hex, self.source.absolute(), replace(embedder), model_copy, work),
+            *(self.dataset.first_seconds, compute.device, compute.precision),
+        )
+        cluster.run(job, stale, writer, compute.workers, compute.scheduler)
+
+    def _read_labels(self, names: Sequence[str], path: Path | None) -> Labels:
+        store = placing.existing(path) if path else None
+        given = self.annotations or (self._remembered_label_file(store) if store and self.follows else None)
+        read = labels.read(
+            self.dataset, given, self.source, names, store.catalogue.fact("timebases", {}) if store else {}
+        )
+        if not read.queries:
             log.info("No annotations: indexing the videos only")
-        kept = annotations.clip(queries)
-        require(kept or not queries, "Every annotated moment is empty. Check that each start is before its end.")
-        return matching.match(self.dataset, kept, names, self.source)
+        elif not self.follows and not any(query.video in read.found for query in read.queries):
+            known = {name.id for name in store.catalogue.select(Name)} if store and self._is_source_of(store) else set()
+            if not any(query.video in known for query in read.queries):  # else they were renamed, perhaps
+                raise MomentlocError(
+                    f"Nothing in {self.source} matches the annotations: they name '{read.queries[0].video}', "
+                    f"and it has '{names[0]}'.\nCheck --dataset and --annotations."
+                )
+        return read
 
-    def _stale(self, found: Mapping[str, str], writer: Writer) -> list[tuple[str, str, str]]:
-        stale = []
-        for video, name in found.items():
-            try:
-                stamp = files.stamp(self.source / name)
-            except OSError as error:  # such as a broken link
-                writer.manifest.failed[video] = first_line(error)
-                continue
-            if writer.is_current(video, stamp):
-                writer.manifest.videos[video] = replace(writer.manifest.videos[video], file=name)  # it may have moved
-                writer.manifest.failed.pop(video, None)
-            else:
-                stale.append((video, name, stamp))
-        return stale
+    def _is_source_of(self, store: Store) -> list[Folder]:
+        return [folder for folder in store.folders.values() if Path(folder.path).resolve() == self.source.resolve()]
 
-    @contextmanager
-    def _store(self, recipe: Recipe, queries: Sequence[Query], found: Mapping[str, str]) -> Iterator[Writer]:
-        """Open the store and do the text stage; after the block, report on the videos."""
-        label = self.dataset.name if self.dataset.url else self.source.resolve().name
-        name = re.sub(r"[^\w.]+", "-", f"{label}-{recipe.backbone}{'' if queries else '-index'}").lstrip(".")
-        with writing(self.out or files.WORK / "stores" / name, self.dataset.name, recipe) as writer:
-            manifest = writer.manifest
-            if queries:
-                known = found.keys() | manifest.videos.keys()
-                text.run([query for query in queries if query.video in known], self.words, writer)
-                manifest.annotated = dict(Counter(query.split for query in queries))
-                manifest.missing = sorted({query.video for query in queries} - known)
-            manifest.source = str(self.source.absolute())
-            manifest.failed = {video: reason for video, reason in manifest.failed.items() if video in found}
-            yield writer
-            _report(writer, queries)
+    def _remembered_label_file(self, store: Store) -> Path | None:
+        origins = [folder.id for folder in self._is_source_of(store)]
+        paths = [Path(file.path) for file in store.label_files() if file.origin in origins]
+        return next((path for path in paths if path.is_file()), None)
+
+    def _new_store(self, backbone: str, read: Labels) -> Path:
+        return placing.new_store(self.source, self.dataset, backbone, "" if read.queries or self.follows else "-index")
+
+    def _add_labels(
+        self, read: Labels, writer: Writer, folder: Folder, origin: int, words: text.Source, found: Collection[str]
+    ) -> set[str]:
+        """Returns the videos that have labels."""
+        if read.queries:
+            known = set(found) | writer.names().keys()
+            if sentences := [query.sentence for query in read.queries if folder.prefix + query.video in known]:
+                text.run(sentences, words, writer)  # first, so that a failed download leaves the old labels
+            read.save(writer, folder, origin)
+        following.reunite_labels(writer)
+        return {video for (video,) in writer.catalogue.run("SELECT DISTINCT video FROM labels")}
 
 
-def _report(writer: Writer, queries: Sequence[Query]) -> None:
-    manifest = writer.manifest
-    measured = {video: entry.duration for video, entry in manifest.videos.items()}
-    annotations.clip([query for query in queries if not query.duration_seconds], measured)
+def _pinned(choice: Choice, path: Path | None) -> Choice:
+    """A model's name on the hub means the revision that the store was made with."""
+    store = placing.existing(path) if path and choice.backbone.startswith("hf:") else None
+    if store and isinstance(store.pictures, Extracted) and store.pictures.backbone == choice.backbone:
+        return (
+            replace(choice, backbone=f"{choice.backbone}@{store.pictures.revision}")
+            if store.pictures.revision
+            else choice
+        )
+    return choice
+
+
+def _in_store(found: Mapping[str, str], folder: Folder, writer: Writer) -> dict[str, str]:
+    """Under the store's ids. The first folder has no prefix, so its subfolders can clash with another's."""
+    others = {name.id for name in writer.catalogue.select(Name, "WHERE folder != ?", folder.id)}
+    ids = {video: folder.prefix + video for video in found}
+    return {
+        f"{ids[video]} ({folder.id})" if ids[video] in others else ids[video]: file for video, file in found.items()
+    }
+
+
+def _report(path: Path) -> Path:
+    store = Store(path)
+    summary = store.describe()
+    measured = {video: entry.rows.duration for video, entry in store.videos.items()}
+    annotations.clip([query for query in store.labels if not query.duration_seconds], measured)
+    _report_odd_lengths(store.labels, measured, max(store.dataset.chunk_seconds, 1))
+    if missing := summary["missing"]:
+        log.warning("Annotated videos missing: %s (%s)", f"{len(missing):,}", abridged(missing, 3))
+    for video, reason in list(summary["failed"].items())[:MAX_FAILURES_LISTED]:
+        log.warning("Failed: %s: %s", video, reason)
+    if failed := len(summary["failed"]):
+        log.warning("%s failed. Replace each and run this again; `inspect` has the list", counted(failed, "video"))
+    require(measured, f"Every video failed, so {path} is empty. `inspect {path}` has the reasons.")
+    return path
+
+
+def _report_odd_lengths(queries: Sequence[Query], measured: Mapping[str, float], slack_seconds: float) -> None:
     annotated = {query.video: query.duration_seconds for query in queries if query.duration_seconds}
-    slack_seconds = 5 if manifest.dataset == "didemo" else 1  # DiDeMo rounds lengths up to whole chunks
     odd = [
         f"{video} ({measured[video]:.1f} s, annotated {seconds:.1f} s)"
         for video, seconds in annotated.items()
         if abs(measured.get(video, seconds) - seconds) > max(slack_seconds, 0.05 * seconds)
     ]
     if odd:
-        log.warning("The annotated length is off for %s: %s", counted(len(odd), "video"), some(odd, 3))
-    if manifest.missing:
-        log.warning("Annotated videos missing: %s (%s)", f"{len(manifest.missing):,}", some(manifest.missing, 3))
-    for video, reason in sorted(manifest.failed.items())[:MAX_FAILURES_LISTED]:
-        log.warning("Failed: %s: %s", video, reason)
-    if manifest.failed:
-        log.warning(
-            "%s failed. Replace each and run this again; `inspect` has the list", counted(len(manifest.failed), "video")
-        )
+        log.warning("The annotated length is off for %s: %s", counted(len(odd), "video"), abridged(odd, 3))

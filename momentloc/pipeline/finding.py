@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 from momentloc.datasets.base import VIDEO_SUFFIXES
 from momentloc.errors import require
 from momentloc.extractors.video.container import holds_moving_pictures
-from momentloc.progress import counted, some
+from momentloc.progress import abridged, counted
 
 log = logging.getLogger(__name__)
 # Cameras' small copies of their videos, stills that FFmpeg opens as video, and data that Python's table lacks.
@@ -19,7 +19,7 @@ NOT_VIDEOS = frozenset(".lrv .lrf .thm .avif .heic .heif .m3u8 .jsonl .npy .npz 
 
 def find_videos(folder: Path) -> list[str]:
     """Relative paths of the videos under `folder`, through links, without hidden files."""
-    require(folder.is_dir(), f"No such folder: {folder}. Give --videos the folder that holds the videos.")
+    require(folder.is_dir(), f"No such folder: {folder}. Name the folder that holds the videos; no store was changed.")
     videos: list[str] = []
     others: Counter[str] = Counter()
     for name in _walk(folder):
@@ -29,9 +29,11 @@ def find_videos(folder: Path) -> list[str]:
         else:
             others[suffix or "without extension"] += 1
     if others:
-        kinds = some([f"{count:,} {suffix}" for suffix, count in others.most_common()])
+        kinds = abridged([f"{count:,} {suffix}" for suffix, count in others.most_common()])
         log.info("Not taken for videos: %s (%s)", counted(others.total(), "file"), kinds)
-    require(videos, f"{folder} holds no video files (.mp4, .mkv, .avi, ...). Check --videos.")
+    require(
+        videos, f"{folder} holds no video files (.mp4, .mkv, .avi, ...). Is its disk plugged in? No store was changed."
+    )
     return sorted(videos)
 
 

@@ -1,48 +1,120 @@
-"""The text stage: embed the queries, unless the store already has just these."""
+"""The text stage: embed the sentences that the store lacks. A store keeps the vectors of every encoder it is given."""
 
 import logging
 import shutil
+import uuid
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
 
-from momentloc import files
-from momentloc.datasets import Query
-from momentloc.extractors import words
-from momentloc.progress import counted, some
-from momentloc.store.shards import ENCODER, QUERIES, write_queries
+from momentloc import files, recipes
+from momentloc.extractors.embedder import ENCODER, Embedder
+from momentloc.extractors.text import sources, tower
+from momentloc.extractors.text.base import Encoder
+from momentloc.progress import abridged, counted
+from momentloc.recipes import Words
+from momentloc.store.records import Sentence
+from momentloc.store.shards import QUERIES, write_sentences
 from momentloc.store.writer import Writer
-from momentloc.training.run import Run
 
 log = logging.getLogger(__name__)
 
 
-def run(queries: Sequence[Query], source: str | Run, writer: Writer) -> None:
-    """`source` is what `--words` names, or a run whose encoder is to be used."""
-    identity = source.recipe.words_sha256 if isinstance(source, Run) else words.identify(source)
-    folder = f"text-{files.fingerprint([identity, [vars(query) for query in queries]])}"
-    if folder == writer.manifest.text:
+class Source(Protocol):
+    def recognise(self, known: Sequence[Words]) -> Words | None:
+        """Its recipe, if that shows without loading it."""
+
+    def open(self, sentences: Sequence[str]) -> tuple[Encoder, Words]: ...
+
+
+@dataclass(frozen=True)
+class Named:
+    """What `--words` names."""
+
+    words: str
+
+    def recognise(self, known: Sequence[Words]) -> Words | None:
+        return sources.recognise(self.words, known)
+
+    def open(self, sentences: Sequence[str]) -> tuple[Encoder, Words]:
+        return sources.open_source(self.words, sentences)
+
+
+@dataclass(frozen=True)
+class Borrowed:
+    """An embedder's own text side."""
+
+    embedder: Embedder
+
+    def recognise(self, known: Sequence[Words]) -> Words:
+        words, folder = self.embedder.recipe.words, self.embedder.encoder_folder
+        return sources.as_kept(words, folder) if words and folder else self.embedder.text_tower.recipe()
+
+    def open(self, sentences: Sequence[str]) -> tuple[Encoder, Words]:
+        return self.embedder.encoder, self.recognise([])
+
+
+def run(sentences: Sequence[str], source: Source, writer: Writer) -> None:
+    """`sentences` has one for each label."""
+    texts = writer.texts()
+    recipe = source.recognise(list(texts.values()))
+    folder = _folder_of(recipe, texts)
+    if folder and writer.catalogue.fact("embedded") == files.fingerprint([folder, sentences]):
         return
-    sentences = [query.sentence for query in queries]
-    if isinstance(source, Run):
-        encoder, name, sha256 = words.open_saved(source.path / ENCODER), source.recipe.words, identity
+    if folder and _can_use_saved(texts[folder], _lacking(writer, folder, sentences)):
+        encoder, recipe = sources.open_saved(writer.path / folder / ENCODER, texts[folder].tokenizer), texts[folder]
     else:
-        encoder, name, sha256 = words.open_source(source, identity, sentences)
-    vectors, rows = encoder.embed(sentences)
+        encoder, recipe = source.open(sentences)
+        folder = _folder_of(recipe, texts)
+    new = _lacking(writer, folder, sentences)
+    if not folder or (new and sources.is_static(recipe)):  # new sentences may need rare words added to the table
+        folder = _write_folder(encoder, recipe, sentences, writer, replacing=folder)
+    elif new:
+        writer.add_sentences(folder, recipe, _embed(encoder, new, writer, f"{folder}/{uuid.uuid4().hex}.h5"))
+    share, examples = _unknown_words(encoder, sentences)
+    writer.catalogue.set_facts(text=folder, embedded=files.fingerprint([folder, sentences]), unknown_word_share=share)
+    log.info(
+        "Embedded %s (%s) with %s; %.2f%% of words are unknown%s",
+        *(counted(len(sentences), "query"), counted(len(new), "new sentence"), recipe.name, 100 * share, examples),
+    )
+
+
+def _folder_of(recipe: Words | None, texts: dict[str, Words]) -> str:
+    for folder, known in texts.items():
+        if recipe and recipe.tokenizer_sha256 == known.tokenizer_sha256 and not recipes.differences(recipe, known):
+            return folder
+    return ""
+
+
+def _can_use_saved(recipe: Words, new: Sequence[str]) -> bool:
+    return recipe.tokenizer != tower.TOKENIZER and not (new and sources.is_static(recipe))
+
+
+def _lacking(writer: Writer, folder: str, sentences: Sequence[str]) -> list[str]:
+    stored = {sentence for (sentence,) in writer.catalogue.run("SELECT sentence FROM sentences WHERE text = ?", folder)}
+    return [sentence for sentence in dict.fromkeys(sentences) if sentence not in stored]
+
+
+def _write_folder(encoder: Encoder, recipe: Words, sentences: Sequence[str], writer: Writer, replacing: str) -> str:
+    folder = f"text-{uuid.uuid4().hex[:16]}"
     try:
+        records = _embed(encoder, list(dict.fromkeys(sentences)), writer, f"{folder}/{QUERIES}")
         encoder.save(writer.path / folder / ENCODER)
-        write_queries(writer.path / folder / QUERIES, queries, vectors, rows)
     except BaseException:
         shutil.rmtree(writer.path / folder, ignore_errors=True)
         raise
+    writer.add_sentences(folder, recipe, records, replacing)
+    return folder
+
+
+def _embed(encoder: Encoder, sentences: Sequence[str], writer: Writer, file: str) -> list[Sentence]:
+    write_sentences(writer.path / file, *encoder.embed(sentences))
+    return [Sentence(file.partition("/")[0], sentence, file, position) for position, sentence in enumerate(sentences)]
+
+
+def _unknown_words(encoder: Encoder, sentences: Sequence[str]) -> tuple[float, str]:
     tokens = [token for sentence in sentences for token in encoder.tokens(sentence)]
     unknown = Counter(token for token, known in tokens if not known)
-    share = writer.manifest.unknown_word_share = unknown.total() / max(len(tokens), 1)
-    examples = f" ({some([word for word, _ in unknown.most_common()])})" if unknown else ""
-    log.info(
-        "Embedded %s with %s; %.2f%% of words are unknown%s",
-        counted(len(queries), "query"),
-        name,
-        100 * share,
-        examples,
-    )
-    writer.set_text(folder, tokenizer=encoder.tokenizer, words=name, words_sha256=sha256, word_dim=vectors.shape[1])
+    examples = f" ({abridged([word for word, _ in unknown.most_common()])})" if unknown else ""
+    return unknown.total() / max(len(tokens), 1), examples

@@ -2,22 +2,26 @@
 
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import torch
 from distributed import get_worker
 
-from momentloc import hardware
-from momentloc.errors import MomentlocError
-from momentloc.extractors.features import FeatureExtractor
-from momentloc.pipeline.video_recipe import WorkConfig, build_extractor
-from momentloc.store.manifest import BACKBONE
-from momentloc.store.recipe import Recipe
-from momentloc.store.shards import Shard, VideoRows, write_shard
+from momentloc import process
+from momentloc.errors import MomentlocError, require
+from momentloc.extractors import pictures
+from momentloc.extractors.embedder import Embedder
+from momentloc.extractors.features import FeatureExtractor, Outcome
+from momentloc.extractors.pictures import WorkConfig
+from momentloc.hardware import Hardware
+from momentloc.store.formats import MANIFEST
+from momentloc.store.records import Failure, Name
+from momentloc.store.shards import Features, Shard, write_shard
 
 MAX_SHARD_BYTES = 256 << 20
+REPORT_EVERY_SECONDS = 1
 _turn = threading.Lock()  # one task at a time: its network already uses all the worker's threads
 _loaded: dict[str, FeatureExtractor] = {}
 
@@ -25,69 +29,86 @@ _loaded: dict[str, FeatureExtractor] = {}
 @dataclass(frozen=True)
 class Job:
     id: str
-    store: Path
     videos: Path
-    recipe: Recipe
+    embedder: Embedder  # its home is the store
+    model_copy: Path | None  # the driver's copy of an image-text model; a worker that sees it needs no network
     work: WorkConfig
     first_seconds: float
     device: str
     precision: str
 
-
-@dataclass(frozen=True)
-class Todo:
-    id: str
-    file: str
-    stamp: str
+    @property
+    def store(self) -> Path:
+        return self.embedder.home
 
 
 @dataclass
-class Outcome:
+class Delivery:
     shard: Shard | None = None
-    failed: dict[str, str] = field(default_factory=dict)
-    lost: dict[str, Sequence[tuple[float, float]]] = field(default_factory=dict)  # damaged seconds of salvaged videos
-    not_started: list[Todo] = field(default_factory=list)
+    names: list[Name] = field(default_factory=list)  # of the shard's videos, now with their content
+    failed: list[Failure] = field(default_factory=list)
+    not_started: list[Name] = field(default_factory=list)
     fatal: str = ""  # a fault of the set-up, which would fail every video
 
 
-def extract_shard(job: Job, todos: list[Todo]) -> Outcome:
+def extract_shard(job: Job, todos: list[Name]) -> Delivery:
     with _turn:
         try:
             return _extract(job, todos)
         except MomentlocError as error:
-            return Outcome(fatal=str(error))
+            return Delivery(fatal=str(error))
 
 
-def _extract(job: Job, todos: list[Todo]) -> Outcome:
-    if not (job.store / BACKBONE).exists() or not job.videos.is_dir():
-        raise MomentlocError(blind_worker(get_worker().address, job.videos if not job.videos.is_dir() else job.store))
+def _extract(job: Job, todos: list[Name]) -> Delivery:
+    for path in job.videos, job.store / MANIFEST:
+        require(path.exists(), blind_worker(get_worker().address, path))
     extractor = _extractor(job)
-    outcome, by_id = Outcome(not_started=todos[::-1]), {todo.id: todo for todo in todos}
-    done: list[VideoRows] = []
-    deadline = time.monotonic() + job.work.shard_seconds
+    delivery, by_id = Delivery(not_started=todos[::-1]), {todo.id: todo for todo in todos}
+    done: list[Features] = []
+    reported = started = time.monotonic()
 
     def while_there_is_room() -> Iterator[tuple[str, Path]]:
-        while outcome.not_started:
-            todo = outcome.not_started.pop()
+        while delivery.not_started:
+            todo = delivery.not_started.pop()
             yield todo.id, job.videos / todo.file
-            if time.monotonic() > deadline or sum(video.rows.nbytes for video in done) > MAX_SHARD_BYTES:
+            held_bytes = sum(video.rows.vectors.nbytes for video in done)
+            if time.monotonic() > started + job.work.shard_seconds or held_bytes > MAX_SHARD_BYTES:
                 return
 
-    for result in extractor.run(while_there_is_room()):
-        if result.rows is None:
-            outcome.failed[result.video] = result.error
+    def report_shares() -> None:
+        nonlocal reported
+        if time.monotonic() > reported + REPORT_EVERY_SECONDS:
+            reported = time.monotonic()
+            get_worker().log_event(job.id, [extractor.shares_done(), {}])
+
+    for outcome in extractor.run(while_there_is_room(), report_shares):
+        todo = by_id[outcome.video]
+        if outcome.rows is None:
+            delivery.failed.append(Failure(todo.id, todo.folder, outcome.error))
         else:
-            todo = by_id[result.video]
-            if result.findings.lost_seconds:
-                outcome.lost[todo.id] = result.findings.lost_seconds
-            done.append(VideoRows(todo.id, result.rows, result.findings.duration_seconds, todo.file, todo.stamp))
-        get_worker().log_event(job.id, [result.video, result.findings.duration_seconds])
-    outcome.shard = write_shard(job.store, done) if done else None
-    return outcome
+            done.append(_features(outcome, job, extractor.network.hardware.precision))
+            delivery.names.append(replace(todo, content=outcome.sha256))
+        get_worker().log_event(job.id, [{}, {todo.id: outcome.findings.duration_seconds}])
+    delivery.shard = write_shard(job.store, done) if done else None
+    return delivery
+
+
+def _features(outcome: Outcome, job: Job, precision: str) -> Features:
+    found, rows = outcome.findings, outcome.timed_rows(job.embedder.pictures.step_seconds)
+    return Features(
+        outcome.sha256, rows, found.duration_seconds, precision, found.hdr, found.lost_seconds, found.recorded
+    )
 
 
 def blind_worker(address: str, path: Path) -> str:
     return f"The worker {address} cannot see {path}. Put the videos and the store at the same path on every machine."
+
+
+def own_device(device: str, worker_name: object, gpus: int) -> str:
+    """A local cluster numbers its workers, and each takes the GPU of its number."""
+    return (
+        f"cuda:{worker_name % gpus}" if gpus and device in ("auto", "cuda") and isinstance(worker_name, int) else device
+    )
 
 
 def _extractor(job: Job) -> FeatureExtractor:
@@ -98,12 +119,13 @@ def _extractor(job: Job) -> FeatureExtractor:
         worker = get_worker()
         threads = worker.state.nthreads
         torch.set_num_threads(threads)
-        hardware.reuse_freed_memory()
-        chosen = hardware.Hardware.choose(job.device, job.precision)
-        on_gpu = chosen.device.type == "cuda"
-        if on_gpu and ":" not in job.device and isinstance(worker.name, int):  # a local cluster numbers its workers
-            chosen = replace(chosen, device=torch.device("cuda", worker.name % torch.cuda.device_count()))
-        decoders = job.work.decoders or min(max(threads - 1 if on_gpu else threads // 4, 2), 16)
-        work = replace(job.work, decoders=decoders)
-        _loaded[job.id] = build_extractor(job.recipe, job.store / BACKBONE, chosen, work, job.first_seconds)
+        process.reuse_freed_memory()
+        # The GPU first: which precision is fastest depends on it.
+        hardware = Hardware.choose(own_device(job.device, worker.name, torch.cuda.device_count()), job.precision)
+        decoders = job.work.decoders or min(max(threads - 1 if hardware.device.type == "cuda" else threads // 4, 2), 16)
+        embedder = job.embedder
+        if job.model_copy and job.model_copy.is_dir():
+            embedder = replace(embedder, model_folder=job.model_copy)
+        network, work = pictures.load_network(embedder, hardware), replace(job.work, decoders=decoders)
+        _loaded[job.id] = pictures.build_extractor(network, embedder.pictures, work, job.first_seconds)
     return _loaded[job.id]

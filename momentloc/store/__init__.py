@@ -1,1 +1,1 @@
-"""Features and embedded queries on disk: HDF5 shards, a manifest and a recipe."""
+"""A catalogue of videos, their timed rows and their labels: SQLite beside HDF5 shards."""

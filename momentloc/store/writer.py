@@ -1,145 +1,157 @@
-"""Change a store so that it opens whenever the process is killed."""
+"""Change a store so that it opens whenever the process is killed. Each method is one transaction."""
 
-import logging
-import re
-import shutil
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from momentloc import files
-from momentloc.errors import MomentlocError, require
-from momentloc.progress import some
-from momentloc.store.manifest import BACKBONE, MANIFEST, Manifest
-from momentloc.store.recipe import VIDEO_FIELDS, Recipe
+from momentloc import files, recipes
+from momentloc.errors import require
+from momentloc.recipes import Pictures, Recipe, Words
+from momentloc.store import formats, upkeep
+from momentloc.store.catalogue import CATALOGUE, Catalogue
+from momentloc.store.records import PICTURES, Checksum, Failure, Folder, Label, LabelFile, Name, Rows, Sentence
 from momentloc.store.shards import SHARDS, Shard
 
-log = logging.getLogger(__name__)
-DAMAGE_REPORT = "damaged.json"
-SAVE_EVERY_SECONDS = 2
-
-
-def verify(path: Path) -> dict[str, str]:
-    """Checksum every file. What is wrong is left in a report that the next writer acts on."""
-    checksums = Manifest.load(path).checksums
-    damage = {name: fault for name, known in checksums.items() if (fault := _fault(path / name, known["sha256"]))}
-    if damage:
-        with suppress(MomentlocError):  # a read-only store can still be checked
-            files.write_json(path / DAMAGE_REPORT, damage)
-    return damage
-
-
-def _fault(path: Path, sha256: str) -> str:
-    return "missing" if not path.is_file() else "" if files.sha256(path) == sha256 else "wrong checksum"
+CURE = "Give another --out, or repeat the options that made it."
 
 
 @contextmanager
-def writing(path: Path, dataset: str, recipe: Recipe) -> Iterator["Writer"]:
+def writing(path: Path, dataset: str, pictures: Pictures) -> Iterator["Writer"]:
     """Open or create a store. What was added is kept even if the block fails."""
-    strangers = [entry for entry in path.glob("*") if not entry.name.startswith(".") and entry.name != "lost+found"]
+    strangers = [entry for entry in path.glob("[!.]*") if entry.name not in ("lost+found", CATALOGUE)]
     require(
-        (path / MANIFEST).exists() or not strangers,
+        (path / formats.MANIFEST).exists() or not strangers,
         f"{path} holds other files. Give --out a new or empty folder.",
     )
     with files.sole_writer(path):
-        writer = Writer(path, dataset, recipe)
-        try:
+        if (path / formats.MANIFEST).exists():  # a refused command migrates nothing
+            with closing(formats.open_catalogue(path, formats.read_manifest(path))) as catalogue:
+                _require_same(path, catalogue, dataset, pictures)
+        migrated = formats.make_current(path)
+        with closing(Catalogue.open(path / CATALOGUE)) as catalogue:
+            writer = Writer(path, catalogue)
+            writer.begin(dataset, pictures)
+            if not migrated:  # a reader of format 1 holds the manifest that was replaced, where we cannot see it
+                upkeep.sweep(path, catalogue)
             yield writer
-        except BaseException:
-            with suppress(MomentlocError):  # on a full disk, the first error is the one to show
-                writer.save()
-            raise
-        writer.save()
-        writer.sweep()
+            writer.drop_unused()
+            if not migrated:
+                upkeep.sweep(path, catalogue)
+
+
+def _has_features(catalogue: Catalogue) -> bool:
+    return bool(catalogue.run("SELECT 1 FROM rows LIMIT 1"))
+
+
+def _require_same(path: Path, catalogue: Catalogue, dataset: str, pictures: Pictures) -> None:
+    if _has_features(catalogue):
+        require(
+            catalogue.fact("dataset") == dataset, f"{path} holds {catalogue.fact('dataset')}, not {dataset}. {CURE}"
+        )
+        own = Recipe.from_json(catalogue.fact("tracks")[PICTURES]).pictures
+        recipes.require_no(recipes.differences(own, pictures), f"{path} has another recipe", CURE)
 
 
 class Writer:
-    def __init__(self, path: Path, dataset: str, recipe: Recipe) -> None:
-        self.path = path
-        self.manifest = Manifest.load(path) if (path / MANIFEST).exists() else Manifest(dataset, recipe)
-        cure = "Give another --out, or repeat the options that made it."
-        if self.manifest.videos:
-            require(
-                self.manifest.dataset == dataset,
-                f"{path} holds {self.manifest.dataset}, not {dataset}. {cure}",
-            )
-            self.manifest.recipe.require_same(recipe, VIDEO_FIELDS, f"{path} has another recipe", cure)
-        else:  # no features to protect
-            self.manifest = Manifest(dataset, recipe)
-        self._forget_damaged()
-        self.sweep()
-        self.save()
-        (path / DAMAGE_REPORT).unlink(missing_ok=True)
+    def __init__(self, path: Path, catalogue: Catalogue) -> None:
+        self.path, self.catalogue = path, catalogue
 
-    def is_current(self, video: str, stamp: str) -> bool:
-        return video in self.manifest.videos and self.manifest.videos[video].stamp == stamp
+    def begin(self, dataset: str, pictures: Pictures) -> None:
+        catalogue, tracks = self.catalogue, {PICTURES: pictures.to_json()}
+        same = (catalogue.fact("dataset"), catalogue.fact("tracks")) == (dataset, tracks)
+        if not same and not _has_features(catalogue):  # an earlier attempt with other options came to nothing
+            with catalogue.transaction():
+                for kind in Name, Label, LabelFile, Sentence, Checksum, Failure, Folder:
+                    catalogue.delete(kind, "")
+                catalogue.run("DELETE FROM facts")
+                catalogue.set_facts(dataset=dataset, tracks=tracks)
+        upkeep.forget_damaged(self.path, catalogue)
+        os.utime(self.path / formats.MANIFEST)  # makes it "the latest store"
+
+    def names(self) -> dict[str, Name]:
+        return {name.id: name for name in self.catalogue.select(Name, "ORDER BY id")}
+
+    def embedded(self) -> set[str]:
+        """The contents that have features."""
+        return {content for (content,) in self.catalogue.run("SELECT content FROM rows WHERE track = ?", PICTURES)}
+
+    def has_file(self, name: str) -> bool:
+        return bool(self.catalogue.select(Checksum, "WHERE name = ?", name))
 
     def add_file(self, name: str, sha256: str = "") -> None:
         path = self.path / name
-        self.manifest.checksums[name] = {"sha256": sha256 or files.sha256(path), "stamp": files.stamp(path)}
+        self.catalogue.put([Checksum(name, sha256 or files.sha256(path), files.stamp(path))])
 
-    def add_shard(self, shard: Shard) -> None:
-        self.add_file(shard.name, shard.sha256)
-        self.manifest.videos |= shard.entries
-        for video in shard.entries:
-            self.manifest.failed.pop(video, None)
-        self.save_if_due()
+    def add_shard(self, shard: Shard, names: Iterable[Name]) -> None:
+        with self.catalogue.transaction():
+            self.add_file(shard.name, shard.sha256)
+            self.catalogue.put(shard.rows, replace=False)
+            self.add_names(names)
 
-    def add_failure(self, video: str, reason: str) -> None:
-        # Its file has changed, so any earlier features describe something else.
-        self.manifest.videos.pop(video, None)
-        self.manifest.failed[video] = reason
+    def add_names(self, names: Iterable[Name]) -> None:
+        with self.catalogue.transaction():
+            for name in names:
+                self.catalogue.put([name])
+                self.catalogue.delete(Failure, "WHERE video = ?", name.id)
 
-    def set_text(self, folder: str, **recipe: object) -> None:
-        for path in (self.path / folder).rglob("*"):
-            if path.is_file():
-                self.add_file(path.relative_to(self.path).as_posix())
-        self.manifest.text = folder
-        self.manifest.recipe = replace(self.manifest.recipe, **recipe)  # type: ignore[arg-type]
-        self.save()
+    def add_failure(self, failure: Failure) -> None:
+        with self.catalogue.transaction():
+            self.catalogue.put([failure])
+            # Its file has changed, so any earlier features describe something else.
+            self.catalogue.run("UPDATE names SET present = 0 WHERE id = ?", failure.video)
 
-    def save_if_due(self) -> None:
-        if time.monotonic() - self._saved > SAVE_EVERY_SECONDS:
-            self.save()
+    def identify(self, unknown: str, content: str, hdr: bool) -> None:
+        """Give a video of format 1 its content's id. If it is HDR, its features were wrong, and are dropped."""
+        with self.catalogue.transaction():
+            self.catalogue.run("UPDATE names SET content = ? WHERE content = ?", content, unknown)
+            if not hdr:
+                self.catalogue.run("UPDATE OR IGNORE rows SET content = ?, hdr = 0 WHERE content = ?", content, unknown)
 
-    def save(self) -> None:
-        manifest = self.manifest
-        used = {entry.shard for entry in manifest.videos.values()} | {BACKBONE}
-        manifest.checksums = {
-            name: known
-            for name, known in manifest.checksums.items()
-            if name in used or name.startswith(f"{manifest.text}/")
-        }
-        manifest.save(self.path)
-        self._saved = time.monotonic()
+    def replace_labels(self, origin: int, labels: Sequence[Label], sources: Iterable[LabelFile]) -> None:
+        """A label that the file still holds keeps its id, and the video that it has followed."""
+        before = defaultdict(list)
+        for label in self.catalogue.select(Label, "WHERE origin = ? ORDER BY position", origin):
+            before[label.named, label.sentence, label.moments].append(label)
+        changed = []
+        for label in labels:
+            same = before[label.named, label.sentence, label.moments]
+            old = same.pop(0) if same else None
+            if (new := replace(label, id=old.id, video=old.video) if old else label) != old:
+                changed.append(new)
+        with self.catalogue.transaction():
+            for label in [label for left in before.values() for label in left]:
+                self.catalogue.delete(Label, "WHERE id = ?", label.id)
+            self.catalogue.put(changed)
+            self.catalogue.delete(LabelFile, "WHERE origin = ?", origin)
+            self.catalogue.put(sources)
+            self.catalogue.set_facts(annotated=None, missing=None)
 
-    def sweep(self) -> None:
-        """Delete files of ours that the manifest does not name: leftovers of a kill, and replaced ones."""
-        for path in [*self.path.glob(f"{files.PARTIAL_PREFIX}*"), *self.path.glob(f"{SHARDS}/*.h5")]:
-            ours = re.fullmatch(r"[0-9a-f]{32}\.h5", path.name) or path.name.startswith(files.PARTIAL_PREFIX)
-            if ours and path.relative_to(self.path).as_posix() not in self.manifest.checksums:
-                path.unlink(missing_ok=True)
-        for path in self.path.glob("text-" + "[0-9a-f]" * 16):
-            if path.name != self.manifest.text:
-                shutil.rmtree(path, ignore_errors=True)
+    def move_labels(self, new_names: Mapping[str, str]) -> None:
+        """All at once, since two videos may have swapped names."""
+        with self.catalogue.transaction():
+            moving = [label for old in new_names for label in self.catalogue.select(Label, "WHERE video = ?", old)]
+            self.catalogue.put(replace(label, video=new_names[label.video]) for label in moving)
 
-    def _forget_damaged(self) -> None:
-        """Checksum only the files that look touched or were reported, so that a rerun stays quick."""
-        report, manifest = self.path / DAMAGE_REPORT, self.manifest
-        reported = files.read_json(report) if report.exists() else {}
-        damaged = set()
-        for name, known in manifest.checksums.items():
-            path = self.path / name
-            if name in reported or not path.is_file() or files.stamp(path) != known["stamp"]:
-                if _fault(path, known["sha256"]):
-                    damaged.add(name)
-                else:
-                    known["stamp"] = files.stamp(path)
-        if damaged:
-            log.warning("Repairing missing or damaged files: %s", some(sorted(damaged), 2))
-            manifest.videos = {video: entry for video, entry in manifest.videos.items() if entry.shard not in damaged}
-            manifest.checksums = {name: known for name, known in manifest.checksums.items() if name not in damaged}
-            if any(name.startswith(f"{manifest.text}/") for name in damaged):
-                manifest.text = ""
+    def texts(self) -> dict[str, Words]:
+        return {folder: Words.from_json(words) for folder, words in self.catalogue.fact("texts", {}).items()}
+
+    def add_sentences(self, folder: str, recipe: Words, sentences: Iterable[Sentence], replacing: str = "") -> None:
+        """Take in the new files of a text's folder."""
+        found = [
+            path.relative_to(self.path).as_posix() for path in (self.path / folder).rglob("[!.]*") if path.is_file()
+        ]
+        with self.catalogue.transaction():
+            upkeep.forget_text(self.catalogue, replacing)
+            for name in found:
+                if not self.has_file(name):
+                    self.add_file(name)
+            self.catalogue.put(sentences)
+            self.catalogue.set_facts(texts=self.catalogue.fact("texts", {}) | {folder: recipe.to_json()})
+
+    def drop_unused(self) -> None:
+        with self.catalogue.transaction():
+            self.catalogue.delete(Rows, "WHERE content NOT IN (SELECT content FROM names)")
+            self.catalogue.delete(Checksum, "WHERE name LIKE ? AND name NOT IN (SELECT shard FROM rows)", f"{SHARDS}/%")

@@ -1,1 +1,1 @@
-"""One loop for every model, and the runs that it leaves."""
+"""One loop for every model."""

@@ -6,6 +6,7 @@ from typing import Any
 
 from momentloc import models, settings
 from momentloc.datasets import Dataset
+from momentloc.errors import require
 
 
 @dataclass(frozen=True)
@@ -27,10 +28,11 @@ class TrainingConfig:
             self, "epochs", "weight_decay", "patience", "seed", "checkpoint_seconds", or_zero=True
         )
         settings.require_share(self, "average")
+        require(self.seed < 2**64, f"Setting seed must be below 2^64, not {self.seed}.")
 
 
 def resolve(model: str, dataset: Dataset, overrides: Mapping[str, Any]) -> tuple[Any, TrainingConfig]:
     kind = models.get(model)
-    values = {**kind.training_defaults, **dataset.models.get(model, {}), **overrides}
+    values = {**kind.training_defaults, **kind.presets.get(dataset.name, {}), **overrides}
     settings.check_keys(values, kind.Config, TrainingConfig)
     return settings.build(kind.Config, values), settings.build(TrainingConfig, values)

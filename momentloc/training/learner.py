@@ -9,8 +9,7 @@ import torch
 from torch import Tensor, distributed
 
 from momentloc.hardware import Hardware
-from momentloc.models import Model
-from momentloc.models.base import Inputs, to_device
+from momentloc.models.base import Inputs, Model, to_device
 from momentloc.training.config import TrainingConfig
 
 
@@ -47,7 +46,8 @@ class Learner:
             torch.manual_seed(part.seed)
             with self.hardware.autocast():
                 share = self.model.loss(to_device(part.inputs, self.hardware.device)) * part.share
-            self.scaler.scale(share).backward()
+            with self.hardware.true_fp32():
+                self.scaler.scale(share).backward()
             loss += share.detach()
         if distributed.is_available() and distributed.is_initialized():
             self._sum_over_processes(loss)
@@ -89,6 +89,13 @@ class Learner:
         self.optimiser.load_state_dict({"state": moments, "param_groups": self.optimiser.state_dict()["param_groups"]})
         self.scaler.load_state_dict(self.scaler.state_dict() | {key: x.item() for key, x in under("scaler.").items()})
         self.steps = int(state["steps"])
+
+    def start_afresh(self) -> None:
+        """From the model's present weights, forgetting whatever `restore` brought."""
+        self.averaged.load_state_dict(self.model.state_dict())
+        self.optimiser.state.clear()
+        self.scaler = torch.GradScaler(self.hardware.device.type, enabled=self.hardware.precision == "fp16")
+        self.steps = 0
 
     def _sum_over_processes(self, loss: Tensor) -> None:
         """Unlike DistributedDataParallel, this lets shares be unequal or empty."""

@@ -4,8 +4,10 @@ import os
 from dataclasses import dataclass
 from typing import Any
 
+import torch
 from torch import distributed
 
+from momentloc.errors import require
 from momentloc.hardware import Hardware
 
 
@@ -22,7 +24,9 @@ class Processes:
         from accelerate import PartialState
 
         state = PartialState(cpu=hardware.device.type == "cpu")
-        device = hardware.device if hardware.device.type == "cpu" else state.device
+        device = device_for(hardware.device, state.local_process_index, torch.cuda.device_count())
+        if device.type == "cuda":
+            torch.cuda.set_device(device)
         return cls(Hardware(device, hardware.precision), state.process_index, state.num_processes)
 
     @property
@@ -40,3 +44,12 @@ class Processes:
     def wait(self) -> None:
         if self.count > 1:
             distributed.barrier()
+
+
+def device_for(chosen: torch.device, local_rank: int, gpus: int) -> torch.device:
+    """A machine's processes take the GPUs from the chosen one on."""
+    if chosen.type != "cuda":
+        return chosen
+    index = (chosen.index or 0) + local_rank
+    require(index < gpus, f"Process {local_rank} needs cuda:{index}, and there are {gpus} GPUs. Start fewer processes.")
+    return torch.device("cuda", index)

@@ -19,7 +19,7 @@ MOMENTS_IN_VIDEO, MOMENTS_IN_STORE = 5, 10
 def create_app(locator: Locator, library: Library) -> Flask:
     app = Flask(__name__)
     app.config["TRUSTED_HOSTS"] = [HOST, "localhost"]  # another site must not reach us by pointing its name here
-    thinking, converting = threading.Lock(), threading.Lock()
+    answering, converting = threading.Lock(), threading.Lock()
     results = cache(library.results)
 
     @app.get("/")
@@ -34,7 +34,7 @@ def create_app(locator: Locator, library: Library) -> Flask:
     @app.get("/api/moments")
     def moments() -> dict[str, Any]:
         sentence, video = request.args["sentence"], request.args.get("video")
-        with thinking:
+        with answering:
             if not video:
                 return {"moments": [asdict(moment) for moment in library.search(sentence, MOMENTS_IN_STORE)]}
             encoded = library.video(video)
@@ -43,7 +43,7 @@ def create_app(locator: Locator, library: Library) -> Flask:
 
     @app.get("/api/results")
     def test_results() -> dict[str, Any]:
-        with thinking:
+        with answering:
             return {"results": results()}
 
     @app.get("/video")

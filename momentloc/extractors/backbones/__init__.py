@@ -22,6 +22,7 @@ BACKBONES: dict[str, Callable[[str], Backbone]] = {
 
 
 def get(name: str) -> Backbone:
+    """Image-text models, `hf:NAME`, keep their weights elsewhere: see `pictures.plan`."""
     family, colon, member = name.partition(":")
     return settings.choose("backbone", family + colon, BACKBONES)(member if colon else family.lower())
 

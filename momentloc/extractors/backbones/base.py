@@ -6,28 +6,12 @@ from pathlib import Path
 
 from torch import Tensor, nn
 
-from momentloc.extractors.video.frames import Resize
+from momentloc.recipes import Preprocessing
 
 State = dict[str, Tensor]
 IMAGENET_MEAN = (123.675, 116.28, 103.53)
 IMAGENET_STD = (58.395, 57.12, 57.375)
 CURE = "Give a local file with --weights FILE, or another model with --backbone (such as timm:resnet18.a1_in1k)."
-
-
-@dataclass(frozen=True)
-class Preprocessing:
-    height: int  # with `width` and `crop`, as in Resize
-    crop: int
-    mean: tuple[float, ...]  # on a 0 to 255 scale, in the network's channel order
-    std: tuple[float, ...] = (1.0, 1.0, 1.0)
-    width: int = 0
-    bgr: bool = False
-    interpolation: str = "bilinear"
-    frames: int = 1  # that the network takes, spread evenly over a clip
-
-    @property
-    def resize(self) -> Resize:
-        return Resize(self.height, self.crop, self.width, self.interpolation)
 
 
 def unchanged(state: State, preprocessing: Preprocessing) -> tuple[State, Preprocessing]:

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from datetime import datetime
 from fractions import Fraction
 from os.path import getsize, isfile
 from pathlib import Path
@@ -24,6 +26,23 @@ class VideoError(MomentlocError):
         self.reason = reason
 
 
+@dataclass(frozen=True)
+class Header:
+    """What a file says of itself."""
+
+    declared_seconds: float | None = None
+    recorded: float | None = None  # seconds since 1970
+
+    @classmethod
+    def of(cls, container: InputContainer) -> "Header":
+        recorded = None
+        with suppress(KeyError, ValueError, OverflowError):
+            recorded = datetime.fromisoformat(container.metadata["creation_time"]).timestamp()
+        declared = (container.duration or 0) / av.time_base
+        # A camera whose clock was never set writes the first day of its calendar.
+        return cls(declared if declared > 0 else None, recorded if recorded and recorded > 0 else None)
+
+
 @contextmanager
 def open_video(path: Path) -> Iterator[tuple[InputContainer, VideoStream]]:
     try:
@@ -44,6 +63,12 @@ def open_video(path: Path) -> Iterator[tuple[InputContainer, VideoStream]]:
         if not is_broadcast(container):
             check_length(path, (container.duration or 0) / av.time_base)
         yield container, stream
+
+
+def frame_rate(stream: VideoStream) -> Fraction:
+    unstamped = stream.start_time is None  # a raw stream's average rate is only FFmpeg's default
+    rate = (stream.guessed_rate if unstamped else stream.average_rate) or stream.guessed_rate or 25
+    return Fraction(rate).limit_denominator(1001)
 
 
 def sound_track(container: InputContainer) -> av.AudioStream | None:

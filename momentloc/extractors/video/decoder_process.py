@@ -1,7 +1,7 @@
 """Decoding in a child process, so that a hang or a crash in a codec can be stopped and survived.
 
-The parent writes one JSON request a line. The child answers with FRAME and its pixels, REPEAT
-or ALIVE any number of times, then END and a line of JSON.
+The parent writes one JSON request a line. The child answers with FRAME and its pixels, REPEAT,
+ALIVE or LENGTH and a number, any number of times, then END and a line of JSON.
 """
 
 import json
@@ -21,12 +21,12 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from momentloc.extractors.video import decoding, decord_decoding
-from momentloc.extractors.video.container import VideoError
+from momentloc.extractors.video.container import Header, VideoError
 from momentloc.extractors.video.decoding import Shown
 from momentloc.extractors.video.frames import Resize, Sampler
 from momentloc.extractors.video.packets import Damaged
 
-FRAME, REPEAT, ALIVE, END = b"F", b"R", b"A", b"E"
+FRAME, REPEAT, ALIVE, LENGTH, END = b"F", b"R", b"A", b"L", b"E"
 DECODERS: dict[str, Callable[..., Iterator[Shown]]] = {"pyav": decoding.decode, "decord": decord_decoding.decode}
 START_SECONDS = 120
 
@@ -52,12 +52,14 @@ class Findings:
     duration_seconds: float = 0
     lost_seconds: tuple[tuple[float, float], ...] = ()  # damaged spans that were stepped over
     hdr: bool = False
+    recorded: float | None = None  # seconds since 1970, where the file says
 
 
 class DecoderProcess:
     def __init__(self) -> None:
         self._child: subprocess.Popen[bytes] | None = None
         self.findings = Findings()  # of the video last read to its end
+        self.share_done = 0.0  # of the video in hand, where it declares a length
 
     def frames(self, path: Path, request: Request) -> Iterator[np.ndarray]:
         finished = False
@@ -67,10 +69,14 @@ class DecoderProcess:
             message = asdict(request) | {"path": str(path.absolute()), "fps": str(request.fps)}
             child.stdin.write(json.dumps(message).encode() + b"\n")
             side, patience = request.resize.crop, request.stall_seconds
+            self.share_done = share_per_frame = 0.0
             while (tag := self._read(1, patience)) != END:
                 if tag == FRAME:
                     frame = np.frombuffer(self._read(side * side * 3, patience), np.uint8).reshape(side, side, 3)
-                if tag != ALIVE:
+                elif tag == LENGTH:
+                    share_per_frame = 1 / max(int.from_bytes(self._read(8, patience)) * float(request.fps), 1)
+                if tag in (FRAME, REPEAT):
+                    self.share_done = min(self.share_done + share_per_frame, 1)
                     yield frame
             result = json.loads(self._read(int.from_bytes(self._read(4, patience)), patience))
             finished = True
@@ -81,7 +87,7 @@ class DecoderProcess:
                 self.close()
         if "error" in result:
             raise VideoError(path, result["error"])
-        self.findings = Findings(result["duration_seconds"], tuple(map(tuple, result["lost"])), result["hdr"])
+        self.findings = Findings(**result | {"lost_seconds": tuple(map(tuple, result["lost_seconds"]))})
 
     def close(self) -> None:
         child, self._child = self._child, None
@@ -146,12 +152,17 @@ def _answer(request: dict[str, Any], answers: BinaryIO) -> dict[str, Any]:
         # At a low sampling rate, a healthy decoder can work for long between two frames sent.
         beat = time.monotonic()
         for shown in frames:
+            if not headers:
+                headers.append(shown.header)
+                if shown.header.declared_seconds:
+                    _send(answers, LENGTH + round(shown.header.declared_seconds).to_bytes(8))
             if time.monotonic() - beat > request["stall_seconds"] / 4:
                 _send(answers, ALIVE)
                 beat = time.monotonic()
             yield shown
 
     lost: list[tuple[float, float]] = []
+    headers: list[Header] = []
     decode = DECODERS[request["decoder"]]
     shown = with_heartbeat(decode(Path(request["path"]), 1, lost.append if request["salvage"] else None))
     sampler = Sampler(shown, Fraction(request["fps"]), Resize(**request["resize"]), request["first_seconds"])
@@ -168,7 +179,7 @@ def _answer(request: dict[str, Any], answers: BinaryIO) -> dict[str, Any]:
         raise
     except Exception as error:  # whatever one file provokes must cost only that file
         return {"error": f"{type(error).__name__}: {error}"[:200]}
-    return {"duration_seconds": sampler.duration_seconds, "lost": lost, "hdr": sampler.saw_hdr}
+    return asdict(Findings(sampler.duration_seconds, tuple(lost), sampler.saw_hdr, headers[0].recorded))
 
 
 def _send(answers: BinaryIO, data: bytes) -> None:

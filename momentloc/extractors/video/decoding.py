@@ -3,7 +3,7 @@
 import heapq
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from av.video.stream import VideoStream
 from momentloc.extractors.video import colour
 from momentloc.extractors.video.container import (
     SEEK_MARGIN_SECONDS,
+    Header,
     VideoError,
     check_length,
     check_size,
@@ -49,6 +50,7 @@ class Shown:
     start_seconds: Fraction  # the first frame starts at 0
     end_seconds: Fraction
     origin_seconds: Fraction = Fraction(0)  # the file's own stamp for time 0; joined recordings have several
+    header: Header = field(default_factory=Header)
 
 
 def decode(path: Path, threads: int = 0, on_loss: OnLoss | None = None, from_seconds: float = 0) -> Iterator[Shown]:
@@ -66,6 +68,7 @@ def decode(path: Path, threads: int = 0, on_loss: OnLoss | None = None, from_sec
             if seek_before(path, container, stream, origin + Fraction(from_seconds)):
                 timing.origin = origin
         reader = FrameReader(path, container, stream, salvage=on_loss is not None)
+        header = Header.of(container)
         held: Shown | None = None
         for decoded in _in_order(reader) if container.format.name == "avi" else reader:
             frame = decoded.frame
@@ -77,7 +80,7 @@ def decode(path: Path, threads: int = 0, on_loss: OnLoss | None = None, from_sec
             if held:
                 yield replace(held, end_seconds=start)
             geometry = held.geometry if held else _geometry(frame, stream)
-            held = Shown(frame, geometry, start, start + timing.length_of(frame), timing.origin or Fraction(0))
+            held = Shown(frame, geometry, start, start + timing.length_of(frame), timing.origin or Fraction(0), header)
         if held is None:
             raise VideoError(path, "it has no frames")
         if on_loss and (tail_seconds := reader.missed * timing.usual + reader.missing_seconds):

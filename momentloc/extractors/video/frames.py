@@ -4,7 +4,6 @@ import logging
 import math
 import os
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
 
@@ -14,18 +13,9 @@ from av.video.reformatter import VideoReformatter
 from momentloc.errors import require
 from momentloc.extractors.video import colour, decoding
 from momentloc.extractors.video.decoding import Shown
+from momentloc.recipes import Resize
 
 log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Resize:
-    """Scale the short side to `height`, or to exactly `height` x `width`, then cut out the centre square."""
-
-    height: int
-    crop: int
-    width: int = 0
-    interpolation: str = "bilinear"
 
 
 class Sampler:

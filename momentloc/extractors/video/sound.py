@@ -66,7 +66,7 @@ def _timed_blocks(
                 continue
             with suppress(av.FFmpegError):
                 for frame in track.decode(packet):
-                    seconds = seconds if frame.pts is None else clock.seconds(frame.time)
+                    seconds = seconds if frame.time is None else clock.seconds(frame.time)
                     if layout != (layout := (frame.format.name, frame.layout.name, frame.sample_rate)):
                         resampler = av.AudioResampler("fltp", "stereo", RATE)
                     for resampled in resampler.resample(frame):

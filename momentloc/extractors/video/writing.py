@@ -13,7 +13,7 @@ from av.video.reformatter import VideoReformatter
 from momentloc import outputs
 from momentloc.errors import require
 from momentloc.extractors.video import colour, decoding, sound
-from momentloc.extractors.video.container import is_broadcast, open_video, sound_track
+from momentloc.extractors.video.container import frame_rate, is_broadcast, open_video, sound_track
 from momentloc.extractors.video.decoding import Shown
 from momentloc.extractors.video.frames import Sampler
 
@@ -44,9 +44,7 @@ def transcode(source: Path, target: Path, start_seconds: float = 0, end_seconds:
     """Re-encode a span as upright H.264 with its sound, so that the cut is exact. Damage is stepped over."""
     outputs.check(target, [source])
     with open_video(source) as (container, stream):
-        unstamped = stream.start_time is None  # a raw stream's average rate is only FFmpeg's default
-        rate = (stream.guessed_rate if unstamped else stream.average_rate) or stream.guessed_rate or 25
-        fps = min(Fraction(rate).limit_denominator(1001), MAX_FPS)
+        fps = min(frame_rate(stream), MAX_FPS)
         has_sound, may_be_joined = sound_track(container) is not None, is_broadcast(container)
     shown = dropwhile(
         lambda frame: frame.end_seconds - decoding.ROUNDING_SECONDS <= start_seconds, _salvaged(source, start_seconds)

@@ -14,6 +14,7 @@ PREFIXES = {
     "map_layer.": "map_network.",
     "pred_layer.": "head.",
 }
+DROP_FINAL_STOP = ("charades", "charades-cd")  # on other datasets, it stays on the last word
 FIRST_SCALE_LENGTHS, LATER_SCALE_LENGTHS = 16, 8
 
 
@@ -40,6 +41,8 @@ def sizes(state: Mapping[str, Tensor]) -> dict[str, Any]:
     def count(pattern: str) -> int:
         return sum(bool(re.fullmatch(pattern, key)) for key in state)
 
+    if "lstm.weight_ih_l0" not in state:
+        raise KeyError("textual_encoder")
     found: dict[str, Any] = {
         "hidden": len(state["clip_projection.weight"]),
         "kernel": state["map_network.convs.0.weight"].shape[-1],

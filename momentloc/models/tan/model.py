@@ -12,11 +12,13 @@ from torch.nn.utils.rnn import pad_sequence
 
 from momentloc import moments, settings
 from momentloc.errors import require
-from momentloc.models.base import Encoded, Example, Inputs, Model, Video, pad_words, recurrent_precision, to_device
+from momentloc.models.base import Inputs, Model, pad_words, recurrent_precision, to_device
+from momentloc.models.scorer import Encoded, Example, Video
 from momentloc.models.tan import candidates
 from momentloc.models.tan.map_network import Form, MapNetwork
 
 SLOTS = 256
+_CHARADES = {"clips": 16, "kernel": 5, "layers": 8, "nms": 0.45, "epochs": 15}
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,14 @@ class TanConfig:
 class Tan(Model):
     Config = TanConfig
     training_defaults: ClassVar = {"lr": 1e-4, "batch": 32, "epochs": 20}
+    presets: ClassVar = {
+        "charades": _CHARADES,
+        "charades-cd": _CHARADES,
+        "activitynet": {"clips": 64, "kernel": 9, "layers": 4, "epochs": 10},
+        "tacos": {"clips": 128, "kernel": 5, "layers": 8, "min_iou": 0.3, "max_iou": 0.7, "nms": 0.4, "epochs": 40},
+        "didemo": {"clips": 6, "kernel": 3, "layers": 4, "nms": 1.0, "epochs": 10},  # a clip for each chunk
+        "qvhighlights": {"clips": 64, "kernel": 9, "layers": 4, "epochs": 20},
+    }
     config: TanConfig
 
     def __init__(self, config: TanConfig, feature_dim: int, word_dim: int) -> None:

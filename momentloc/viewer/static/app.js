@@ -1,6 +1,7 @@
 import { $, bar, clock, drawMap, element, range } from "./draw.js";
 
 const RESULTS_PAGE = 100;
+const LIKELY = 0.5;
 const player = $("player");
 const durations = new Map();
 const state = { library: null, video: "", sentence: "", moments: [], truth: [], stopAt: null, asked: 0, results: null };
@@ -62,7 +63,7 @@ function drawMoments(chosen) {
     }
     const row = element("button", mark,
       element("span", "soft", rank), element("span", "", range(moment.start, moment.end)),
-      element("span", "soft", $("scope").value ? "" : moment.video), element("b", "", moment.score.toFixed(2)));
+      element("span", "soft", $("scope").value ? "" : moment.video), element("b", "", moment.confidence === null ? moment.score.toFixed(2) : `${Math.round(100 * moment.confidence)}%`));
     row.title = moment.video;
     return element("li", "", clickable(row, () => choose(moment)));
   });
@@ -96,6 +97,9 @@ async function ask(truth = []) {
     Object.assign(state, { sentence, truth, moments: answer.moments });
     const rough = !video && !state.library.comparable;
     $("message").textContent = rough ? `${state.library.model} scores do not compare across videos, so this order is rough.` : "";
+    if (answer.moments.every((moment) => moment.confidence !== null && moment.confidence < LIKELY)) {
+      $("message").textContent = "No match: nothing is likely. These are the nearest moments.";
+    }
     const [best] = answer.moments;
     showVideo(best.video);
     drawMoments(best);

@@ -1,6 +1,9 @@
 """Contextual word vectors from a Hugging Face text encoder."""
 
-from collections.abc import Sequence
+import hashlib
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -8,40 +11,58 @@ import torch
 
 from momentloc import checkpoints, files
 from momentloc.errors import MomentlocError, first_line, require
-from momentloc.progress import some
+from momentloc.extractors.text.base import as_table
+from momentloc.progress import abridged
+from momentloc.recipes import Words
 
 BATCH = 64
+TOKENIZER = "the encoder's own"
+PROBE = "The Café's  unbelievable DOOR (no. 42) re-opens, 東京!"
+
+
+@contextmanager
+def quiet_transformers() -> Iterator[None]:
+    """It lists every weight that we leave out on purpose. We check for missing ones ourselves."""
+    from transformers import logging
+
+    bars, verbosity = logging.is_progress_bar_enabled(), logging.get_verbosity()
+    logging.disable_progress_bar()
+    logging.set_verbosity_error()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(verbosity)
+        if bars:
+            logging.enable_progress_bar()
 
 
 class TextEncoder:
-    tokenizer = "the encoder's own"
-
-    def __init__(self, source: str, cure: str) -> None:
+    def __init__(self, source: str, cure: str, revision: str | None = None) -> None:
         """`source` is a folder or a name on the hub."""
         import transformers
 
-        bars = transformers.logging.is_progress_bar_enabled()
-        transformers.logging.disable_progress_bar()
+        self.revision = revision
         try:
-            self._tokenizer = transformers.AutoTokenizer.from_pretrained(source)
-            with torch.random.fork_rng([]):
+            with quiet_transformers(), torch.random.fork_rng([]):
+                self._tokenizer = transformers.AutoTokenizer.from_pretrained(source, revision=revision)
                 torch.default_generator.manual_seed(0)  # an unused pooler may be missing, and enters the checksum
                 self._model, loading = transformers.AutoModel.from_pretrained(
-                    source, dtype=torch.float32, output_loading_info=True
+                    source, revision=revision, dtype=torch.float32, output_loading_info=True
                 )
-        except (OSError, ValueError) as error:
+        except Exception as error:  # safetensors' and the tokenizer's errors share no base class with transformers'
             raise MomentlocError(f"Cannot load the text encoder {source}: {first_line(error)}\n{cure}") from error
-        finally:
-            if bars:
-                transformers.logging.enable_progress_bar()
         # transformers leaves random weights wherever the file has none.
         missing = sorted(key for key in loading["missing_keys"] if not key.startswith(("pooler.", "decoder.")))
-        require(not missing, f"The text encoder {source} has no weights for {some(missing, 2)}.\n{cure}")
+        require(not missing, f"The text encoder {source} has no weights for {abridged(missing, 2)}.\n{cure}")
         self._tokenizer.padding_side = "right"
         self._tokenizer.pad_token = self._tokenizer.pad_token or self._tokenizer.eos_token
 
-    def digest(self) -> str:
-        return checkpoints.digest(self._model.state_dict())
+    def recipe(self, name: str) -> Words:
+        # What the tokenizer does, not its file, whose layout changes with the library's version.
+        behaviour = sorted(self._tokenizer.get_vocab().items()), self._tokenizer(PROBE)["input_ids"]
+        tokenizer_sha256 = hashlib.sha256(json.dumps(behaviour).encode()).hexdigest()
+        sha256, dim = checkpoints.digest(self._model.state_dict()), self.embed(["a"])[0].shape[1]
+        return Words(name, TOKENIZER, sha256, dim, tokenizer_sha256, self.revision)
 
     def save(self, folder: Path) -> None:
         checkpoints.write(folder / "model.safetensors", {k: v.clone() for k, v in self._model.state_dict().items()})
@@ -56,7 +77,6 @@ class TextEncoder:
         files.write_json(settings, kept)
 
     def tokens(self, sentence: str) -> list[tuple[str, bool]]:
-        """Each token, and whether it is known."""
         encoding = self._tokenizer(
             sentence, truncation=True, return_special_tokens_mask=True, return_offsets_mapping=True
         )
@@ -65,7 +85,6 @@ class TextEncoder:
 
     @torch.inference_mode()
     def embed(self, sentences: Sequence[str]) -> tuple[np.ndarray, list[np.ndarray]]:
-        """A table of vectors, and each sentence's rows in it."""
         distinct = sorted(set(sentences), key=lambda sentence: (len(sentence), sentence))
         model = self._model
         encoder = model.get_encoder() if model.config.is_encoder_decoder else getattr(model, "text_model", model)
@@ -81,6 +100,4 @@ class TextEncoder:
             hidden = encoder(input_ids=batch["input_ids"], attention_mask=batch["attention_mask"]).last_hidden_state
             for state, special in zip(hidden, batch["special_tokens_mask"].bool(), strict=True):
                 states.append((state[:1] if special.all() else state[~special]).numpy())
-        ends = np.cumsum([len(state) for state in states])
-        rows = {s: np.arange(end - len(state), end) for s, state, end in zip(distinct, states, ends, strict=True)}
-        return np.concatenate(states), [rows[sentence] for sentence in sentences]
+        return as_table(sentences, dict(zip(distinct, states, strict=True)))

@@ -4,15 +4,14 @@ import logging
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from momentloc import settings
-from momentloc.datasets import Convention, Dataset, Query, annotations
+from momentloc.datasets import Convention, Dataset, Query, annotations, splits
 from momentloc.errors import require
 from momentloc.evaluation import baselines, metrics, predictions, statistics
-from momentloc.evaluation.examples import default_split
+from momentloc.results import Baselines, Comparison, Heading, Scores
 
 log = logging.getLogger(__name__)
 
@@ -28,15 +27,17 @@ def table(
     convention: Convention,
     queries: Sequence[Query],
     answers: Sequence[np.ndarray],
-    **others: Sequence[np.ndarray] | None,
-) -> dict[str, Any]:
-    """The scores of `answers` with their intervals, and of each other set of answers under its name."""
+    prior: Sequence[np.ndarray] | None,
+) -> Scores:
     values = metrics.per_query(answers, queries, convention)
-    return _heading(dataset, split, convention, queries) | {
+    scores: Scores = {
+        **_heading(dataset, split, convention, queries),
         "metrics": metrics.percentages(values),
         "interval": statistics.intervals(values, [query.video for query in queries]),
-        **_scores(queries, convention, **others),
     }
+    if prior:
+        scores["prior"] = metrics.score(prior, queries, convention)
+    return scores
 
 
 def compare(
@@ -44,7 +45,7 @@ def compare(
     convention: Convention,
     first: Sequence[np.ndarray],
     second: Sequence[np.ndarray],
-) -> dict[str, Any]:
+) -> Comparison:
     a, b = (metrics.per_query(answers, queries, convention) for answers in (first, second))
     difference, videos = {name: a[name] - b[name] for name in a}, [query.video for query in queries]
     return {
@@ -59,11 +60,11 @@ def compare(
 
 def score_file(
     path: Path, dataset: Dataset, source: Path | None, split: str | None, thresholds: Sequence[float]
-) -> dict[str, Any]:
+) -> Scores:
     split, queries, train = _read_split(dataset, source, split)
     answers = predictions.read(path, queries, dataset)
     prior = _prior_answers(dataset, queries, train)
-    return table(dataset, split, convention_of(dataset, thresholds), queries, answers, prior=prior)
+    return table(dataset, split, convention_of(dataset, thresholds), queries, answers, prior)
 
 
 def score_baselines(
@@ -72,38 +73,35 @@ def score_baselines(
     split: str | None,
     thresholds: Sequence[float],
     candidates: Callable[[float], np.ndarray],
-) -> dict[str, Any]:
+) -> Baselines:
     split, queries, train = _read_split(dataset, source, split)
     durations = _durations(queries)
-    cure = "Add a duration column." if dataset.name == "custom" else "Add the Charades_v1_*.csv files."
-    require(durations, f"Baselines need each video's duration, and the annotations lack some. {cure}")
+    require(durations, f"Baselines need each video's duration, and the annotations lack some. {dataset.durations_cure}")
     convention = convention_of(dataset, thresholds)
-    prior = _prior_answers(dataset, queries, train)
-    if prior is None:
-        log.warning("There are no training annotations, so there is no prior")
-    if convention.extra == "Rank":  # DiDeMo's candidates are fixed, whatever the model
-        ceiling = baselines.ceiling(queries, durations, lambda _: metrics.DIDEMO_CANDIDATES)
-    else:
-        ceiling = baselines.ceiling(queries, durations, candidates)
-    answers = {"ceiling": ceiling, "prior": prior, "whole-video": baselines.whole_video(durations)}
-    return _heading(dataset, split, convention, queries) | _scores(queries, convention, **answers)
-
-
-def _heading(dataset: Dataset, split: str, convention: Convention, queries: Sequence[Query]) -> dict[str, Any]:
-    return {"dataset": dataset.name, "split": split, "convention": str(convention), "queries": len(queries)}
-
-
-def _scores(queries: Sequence[Query], convention: Convention, **named: Sequence[np.ndarray] | None) -> dict[str, Any]:
-    return {
-        name: metrics.percentages(metrics.per_query(rows, queries, convention)) for name, rows in named.items() if rows
+    ceiling = baselines.ceiling(
+        queries, durations, (lambda _: np.array(convention.choices)) if convention.choices else candidates
+    )
+    result: Baselines = {
+        **_heading(dataset, split, convention, queries),
+        "ceiling": metrics.score(ceiling, queries, convention),
+        "whole-video": metrics.score(baselines.whole_video(durations), queries, convention),
     }
+    if prior := _prior_answers(dataset, queries, train):
+        result["prior"] = metrics.score(prior, queries, convention)
+    else:
+        log.warning("There are no training annotations, so there is no prior")
+    return result
+
+
+def _heading(dataset: Dataset, split: str, convention: Convention, queries: Sequence[Query]) -> Heading:
+    return {"dataset": dataset.name, "split": split, "convention": str(convention), "queries": len(queries)}
 
 
 def _read_split(dataset: Dataset, source: Path | None, split: str | None) -> tuple[str, list[Query], list[Query]]:
     queries = annotations.load(dataset, source, split=split or "test")
-    require(queries, "Give --annotations a CSV or JSON Lines file.")
+    require(queries, "Give --annotations a file of labels.")
     names = list(dict.fromkeys(query.split for query in queries))
-    split = split or default_split(names)
+    split = split or splits.default(names)
     if split not in names:
         raise settings.unknown("split", split, names)
     queries = annotations.clip(query for query in queries if query.split in (split, "train"))

@@ -1,50 +1,39 @@
-"""Static word vectors: spaCy tokens looked up in a gensim table."""
+"""Static word vectors: tokens looked up in a table."""
 
 import gzip
 import zipfile
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from functools import cache
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 import numpy as np
 import torch
 
 from momentloc import checkpoints, files
 from momentloc.errors import MomentlocError, first_line, require
+from momentloc.extractors.text.tokenizers import SPACY, TOKENIZERS
 
-TOKENIZER = "spacy blank en, no punctuation, lower case first"
 VOCABULARY = "vocabulary.json"
 VECTORS = "vectors.safetensors"
 # Vector files list frequent words first. These are kept for sentences asked later.
 COMMON_WORDS = 50_000
 
 
-@cache
-def _tokenizer() -> Any:
-    import spacy
-
-    return spacy.blank("en").tokenizer
-
-
-def tokenize(sentence: str) -> list[str]:
-    plain = sentence.replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
-    return [token.text for token in _tokenizer()(plain) if not (token.is_punct or token.is_space)]
-
-
 class WordVectors:
-    tokenizer = TOKENIZER
-
-    def __init__(self, vocabulary: list[str], vectors: np.ndarray) -> None:
-        from gensim.models import KeyedVectors
-
-        self.table = KeyedVectors(vectors.shape[1])
-        self.table.add_vectors(vocabulary, vectors)
+    def __init__(self, vocabulary: list[str], vectors: np.ndarray, tokenizer: str = SPACY) -> None:
+        self.rows, self.vectors = {word: row for row, word in enumerate(vocabulary)}, vectors
+        self.tokenizer = TOKENIZERS[tokenizer]
 
     @classmethod
     def read(cls, path: Path, sentences: Iterable[str]) -> "WordVectors":
-        """The common words of a GloVe or word2vec file, and the words of `sentences`."""
-        wanted = {form for sentence in sentences for token in tokenize(sentence) for form in (token, token.lower())}
+        """The common words of a GloVe or word2vec file, and the words of `sentences` under every tokenizer."""
+        wanted = {
+            form
+            for sentence in sentences
+            for tokenizer in TOKENIZERS.values()
+            for token in tokenizer.split(sentence)
+            for form in tokenizer.forms(token)
+        }
         found: dict[str, np.ndarray] = {}
         try:
             for word, vector in _read_rows(path, wanted):
@@ -58,30 +47,29 @@ class WordVectors:
         return cls(list(found), np.stack(list(found.values())))
 
     @classmethod
-    def load(cls, folder: Path) -> "WordVectors":
+    def load(cls, folder: Path, tokenizer: str) -> "WordVectors":
         return cls(
             files.read_json(folder / VOCABULARY),
             checkpoints.read_foreign(folder / VECTORS)["vectors"].numpy(),
+            tokenizer,
         )
 
     def save(self, folder: Path) -> None:
-        files.write_json(folder / VOCABULARY, self.table.index_to_key)
-        checkpoints.write(folder / VECTORS, {"vectors": torch.from_numpy(self.table.vectors)})
+        files.write_json(folder / VOCABULARY, list(self.rows))
+        checkpoints.write(folder / VECTORS, {"vectors": torch.from_numpy(self.vectors)})
 
     def tokens(self, sentence: str) -> list[tuple[str, bool]]:
-        """Each token, and whether it is known."""
-        return [(token, self._row(token) >= 0) for token in tokenize(sentence)]
+        return [(token, self._row(token) >= 0) for token in self.tokenizer.split(sentence)]
 
     def embed(self, sentences: Sequence[str]) -> tuple[np.ndarray, list[np.ndarray]]:
-        """A table of vectors, and each sentence's rows in it. An unknown word is zeros."""
-        rows = [[self._row(token) for token in tokenize(sentence)] or [-1] for sentence in sentences]
+        """An unknown word is zeros."""
+        rows = [[self._row(token) for token in self.tokenizer.split(sentence)] or [-1] for sentence in sentences]
         used, compact = np.unique(np.concatenate(rows), return_inverse=True)
-        vectors = self.table.vectors[used] * (used >= 0)[:, None]
+        vectors = self.vectors[used] * (used >= 0)[:, None]
         return vectors, np.split(compact, np.cumsum([len(row) for row in rows])[:-1])
 
     def _row(self, token: str) -> int:
-        index = self.table.key_to_index
-        return index.get(token.lower(), index.get(token, -1))
+        return next((self.rows[form] for form in self.tokenizer.forms(token) if form in self.rows), -1)
 
 
 def _read_rows(path: Path, wanted: Collection[str]) -> Iterator[tuple[str, np.ndarray]]:

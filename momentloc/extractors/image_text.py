@@ -1,0 +1,89 @@
+"""The files of an image-text model, such as SigLIP 2 or CLIP, on the Hugging Face hub or in a folder."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from momentloc import downloads, files
+from momentloc.errors import require
+from momentloc.recipes import Extracted, Preprocessing
+
+DEFAULT = "hf:google/siglip2-base-patch16-224"
+CLIPS = {"image": {"fps": 1, "clip_frames": 1}}  # of a library
+WEIGHTS = "model.safetensors"
+FILES = ("config.json", "preprocessor_config.json", "tokenizer.json", "tokenizer_config.json", WEIGHTS)
+CURE = "Give --backbone hf:FOLDER a copy of the model, or hf:NAME a SigLIP or CLIP model with safetensors weights."
+# A config.json leaves out whatever equals transformers' defaults for the family.
+TEXT_DEFAULTS: dict[str, dict[str, Any]] = {
+    "siglip": {"num_attention_heads": 12, "hidden_act": "gelu_pytorch_tanh", "layer_norm_eps": 1e-6},
+    "clip": {"num_attention_heads": 8, "hidden_act": "quick_gelu", "layer_norm_eps": 1e-5},
+}
+IMAGE_SIDE = 224
+
+
+@dataclass(frozen=True)
+class ModelFiles:
+    folder: Path
+    name: str  # as in a recipe
+    revision: str | None = None  # None for a folder of the user's
+
+    @classmethod
+    def find(cls, backbone: str) -> "ModelFiles":
+        """`hf:FOLDER`, `hf:NAME` or `hf:NAME@REVISION`. Downloads whatever the hub's cache lacks."""
+        source = backbone.removeprefix("hf:")
+        if Path(source).is_dir():
+            return cls(Path(source).resolve(), f"hf:{Path(source).resolve().name}")._checked()
+        repository, _, revision = source.partition("@")
+        folder = downloads.from_hub(repository, FILES[0], CURE, revision or None).parent
+        model = cls(folder, f"hf:{repository}", folder.name)  # the cache names a snapshot after its commit
+        model._require_known_family()
+        for name in FILES[1:]:
+            if not (folder / name).exists():
+                downloads.from_hub(repository, name, CURE, model.revision)
+        return model
+
+    @classmethod
+    def of(cls, recipe: Extracted, folder: Path | None) -> "ModelFiles":
+        """The very model that made a recipe's rows: in `folder`, or else at its revision on the hub."""
+        if folder is None:
+            return cls.find(f"{recipe.backbone}@{recipe.revision}")
+        model = cls(folder, recipe.backbone)._checked()
+        require(
+            model.weights_sha256 == recipe.weights_sha256,
+            f"The weights in {folder} are no longer those that made the features. Restore them, or index anew.",
+        )
+        return model
+
+    @cached_property
+    def config(self) -> dict[str, Any]:
+        return files.read_json(self.folder / "config.json")
+
+    @property
+    def family(self) -> str:
+        return self.config.get("model_type", "")
+
+    @property
+    def text_config(self) -> dict[str, Any]:
+        return TEXT_DEFAULTS[self.family] | self.config.get("text_config", {})
+
+    @property
+    def weights_sha256(self) -> str:
+        return files.remembered_sha256(self.folder / WEIGHTS)
+
+    @property
+    def preprocessing(self) -> Preprocessing:
+        """The whole frame, squashed: a centre crop would hide almost half of a 16:9 picture."""
+        side = self.config.get("vision_config", {}).get("image_size", IMAGE_SIDE)
+        theirs = files.read_json(self.folder / "preprocessor_config.json")
+        mean, std = (tuple(round(255 * value, 4) for value in theirs[key]) for key in ("image_mean", "image_std"))
+        return Preprocessing(side, side, mean, std, width=side)
+
+    def _checked(self) -> "ModelFiles":
+        missing = [name for name in FILES if not (self.folder / name).is_file()]
+        require(not missing, f"The model folder {self.folder} lacks {', '.join(missing)}.\n{CURE}")
+        self._require_known_family()
+        return self
+
+    def _require_known_family(self) -> None:
+        require(self.family in TEXT_DEFAULTS, f"{self.name} is a '{self.family}' model, not SigLIP or CLIP.\n{CURE}")

@@ -1,0 +1,1 @@
+"""A store and a scorer, answering: search, evaluation and export."""

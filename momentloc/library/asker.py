@@ -1,0 +1,153 @@
+"""An embedder and a scorer together: from a sentence and encoded videos to moments."""
+
+import logging
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from momentloc.datasets import parsing
+from momentloc.errors import MomentlocError, require
+from momentloc.extractors.embedder import Embedder
+from momentloc.extractors.text.base import embed_one
+from momentloc.library import confidence
+from momentloc.models.scorer import Video
+from momentloc.models.zero_shot import Curve, ZeroShot
+from momentloc.moments import Moment
+from momentloc.progress import abridged
+from momentloc.results import Explanation
+from momentloc.runs.run import Run
+from momentloc.scoring.answerer import Answerer, Windows
+
+if TYPE_CHECKING:
+    from momentloc.hardware import Hardware
+    from momentloc.library.single import FileEmbedder
+
+log = logging.getLogger(__name__)
+ZERO_SHOT = "zero-shot"
+MAX_TOP = 1000
+MAP_SIDE = 128
+
+
+@dataclass(frozen=True)
+class Footage:
+    """A video as a scorer has encoded it."""
+
+    video: Video
+    file: Path | None
+    windows: Windows
+
+    @property
+    def size_bytes(self) -> int:
+        return sum(tensor.nbytes for window in self.windows for tensor in window.encoded.tensors.values())
+
+
+class Asker:
+    def __init__(self, embedder: Embedder, run: Run | None, device: str, precision: str) -> None:
+        """With no run, the scorer is zero-shot."""
+        self.embedder, self.run, self._device, self._precision = embedder, run, device, precision
+        self.answerer = Answerer.of_run(run, self.hardware) if run else Answerer(self._zero_shot)
+        self.embed = lru_cache(64)(self._embed)
+
+    @property
+    def name(self) -> str:
+        return self.run.model if self.run else ZERO_SHOT
+
+    @cached_property
+    def hardware(self) -> "Hardware":
+        from momentloc.hardware import Hardware  # a zero-shot search runs no network, and so imports no torch
+
+        return Hardware.choose(self._device, self._precision)
+
+    @cached_property
+    def files(self) -> "FileEmbedder":
+        from momentloc.library.single import FileEmbedder
+
+        return FileEmbedder(self.embedder, self.hardware)
+
+    def encode(self, videos: Sequence[Video], files: Sequence[Path | None]) -> list[Footage]:
+        return [Footage(*parts) for parts in zip(videos, files, self.answerer.encode(videos), strict=True)]
+
+    def with_confidence(self, moment: Moment, video: Video, sentence: str) -> Moment:
+        """It comes from the image-text model, whichever scorer chose the moment."""
+        if not (calibration := confidence.calibration(self.embedder)):
+            return moment
+        score = moment.score
+        if self.run:
+            query = self._zero_shot.as_query(self._embed_for_pictures(sentence))
+            score = Curve(self._zero_shot.encode([video])[0], query).score_of(moment.start, moment.end)
+        return replace(moment, confidence=calibration.confidence(score) if np.isfinite(score) else 0.0)
+
+    def explain(self, footage: Footage, sentence: str) -> Explanation:
+        answerer, vectors, windows = self.answerer, self.embed(sentence), footage.windows
+        bests = answerer.answer([[window] for window in windows], [vectors] * len(windows), 1)
+        offset, encoded = windows[int(np.argmax([rows[0, 2] for rows in bests]))]
+        query = answerer.scorer.as_query(vectors)
+        with answerer.computing():
+            spans = answerer.scorer.weigh_spans(encoded, query)
+            attention = answerer.scorer.word_attention(encoded, query)
+        cell = max(answerer.scorer.finest_seconds(encoded), encoded.duration_seconds / MAP_SIDE)
+        tokens = self.embedder.encoder.tokens(_cleaned(sentence))
+        weights = [None] * len(tokens) if attention is None else attention.tolist()
+        return {
+            "words": [{"token": t, "known": k, "weight": w} for (t, k), w in zip(tokens, weights, strict=False)],
+            "map": (_best_in_each_cell(spans, cell) + np.array([offset, offset, 0])).round(5).tolist(),
+            "map_seconds": [offset, offset + encoded.duration_seconds],
+            "cell_seconds": cell,
+        }
+
+    @cached_property
+    def _zero_shot(self) -> ZeroShot:
+        return ZeroShot(confidence.background(self.embedder))
+
+    @cached_property
+    def _embed_for_pictures(self) -> Callable[[str], np.ndarray]:
+        return lru_cache(64)(lambda sentence: embed_one(self.embedder.text_tower, _cleaned(sentence)))
+
+    def _embed(self, sentence: str) -> np.ndarray:
+        sentence, words = _cleaned(sentence), self.embedder.recipe.words
+        tokens = self.embedder.encoder.tokens(sentence)
+        require(
+            any(known and _letters(token) for token, known in tokens),
+            f"No word of '{sentence[:60]}' is known to {words.name if words else 'the model'}. Use other words.",
+        )
+        if unknown := [token for token, known in tokens if not known]:
+            log.warning("Unknown words carry no meaning: %s", abridged(unknown))
+        if sum(_letters(token) for token, _ in tokens) < _letters(sentence):
+            log.warning("The sentence is too long for the text encoder: only its first %d tokens count", len(tokens))
+        return embed_one(self.embedder.encoder, sentence)
+
+
+def best_moments(answerer: Answerer, videos: Sequence[Footage], query: np.ndarray, top: int) -> list[Moment]:
+    """Up to `top` of each video."""
+    answers = answerer.answer([footage.windows for footage in videos], [query] * len(videos), top)
+    return [
+        Moment(
+            each.video.id, start, min(end, each.video.duration_seconds), score, str(each.file) if each.file else None
+        )
+        for each, rows in zip(videos, answers, strict=True)
+        for start, end, score in rows.tolist()
+    ]
+
+
+def check_top(top: int, name: str = "top") -> None:
+    require(1 <= top <= MAX_TOP, f"{name} must be from 1 to {MAX_TOP}, not {top}.")
+
+
+def _cleaned(sentence: str) -> str:
+    try:
+        return parsing.sentence(sentence.encode(errors="replace").decode())
+    except ValueError as error:
+        raise MomentlocError(f"Cannot search: {error}. Describe the moment in a few words.") from error
+
+
+def _letters(text: str) -> int:
+    return sum(map(str.isalnum, text))
+
+
+def _best_in_each_cell(spans: np.ndarray, cell_seconds: float) -> np.ndarray:
+    ranked = spans[np.argsort(-spans[:, 2])]
+    return ranked[np.unique((ranked[:, :2] / cell_seconds).round(), axis=0, return_index=True)[1]]

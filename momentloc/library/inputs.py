@@ -1,0 +1,52 @@
+"""Keep a file of results from replacing what the results were made from."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from momentloc import datasets, outputs
+from momentloc.datasets import Dataset
+from momentloc.errors import MomentlocError, require
+from momentloc.runs.run import Run
+from momentloc.store.reader import Store
+from momentloc.store.records import Checksum
+
+SNIFFED_BYTES = 4096
+STORE_AND_RUN_FILES = ("manifest.json", "catalogue.sqlite", "run.json", "videos.json")
+
+
+def check_outputs(paths: Sequence[Path], store: Store, run: Run | None) -> None:
+    require(len({os.path.realpath(path) for path in paths}) == len(paths), "Give each output a file of its own.")
+    words = {text.recipe.name for text in store.texts}
+    for path in paths:
+        check_text_output(path, _known_inputs(store, run), store.dataset)
+        require(not (os.path.isfile(path) and path.resolve().name in words), outputs.refusal(path))
+
+
+def check_text_output(path: Path, known: Iterable[Path], dataset: Dataset | None = None, mark: bytes = b"") -> None:
+    """Not every input is on record, so a file that looks like one is spared too, unless it has our `mark`."""
+    outputs.check(path, known)
+    if not os.path.isfile(path) or not os.path.getsize(path):
+        return
+    with (real := path.resolve()).open("rb") as file:
+        head = file.read(SNIFFED_BYTES)
+    if not (mark and mark in head):
+        is_named = real.name in STORE_AND_RUN_FILES or (dataset and real.name in dataset.checksums)
+        require(not (is_named or b"\0" in head or _holds_labels(real, dataset)), outputs.refusal(path))
+
+
+def _known_inputs(store: Store, run: Run | None) -> Iterator[Path]:
+    yield from (Path(file.path) for file in store.label_files())
+    yield from (store.path / known.name for known in store.catalogue.select(Checksum))
+    yield from store.files()
+    if run:
+        yield from run.path.glob("*/*")
+
+
+def _holds_labels(path: Path, dataset: Dataset | None) -> bool:
+    for reader in filter(None, [dataset, datasets.get("custom")]):
+        with suppress(MomentlocError):
+            if next(reader.read(path, lambda *_: 0) if reader.named_by_path else reader.read(path), None):
+                return True
+    return False

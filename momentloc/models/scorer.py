@@ -1,0 +1,79 @@
+"""A scorer encodes a video once, and then scores sentences on it. This needs no torch."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+
+from momentloc.moments import TimedRows
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+@dataclass(frozen=True, eq=False)
+class Video:
+    """Feature rows over a duration. They are read only when a scorer asks."""
+
+    id: str
+    duration_seconds: float
+    read: Callable[[], "Tensor"]  # [rows, feature_dim], spread evenly
+    read_timed: Callable[[], TimedRows] | None = None  # the same rows as they are stored, each with its own times
+
+    @classmethod
+    def of(cls, video: str, duration_seconds: float, read_timed: Callable[[], TimedRows]) -> "Video":
+        def read() -> "Tensor":
+            import torch
+
+            return torch.from_numpy(read_timed().evenly())
+
+        return cls(video, duration_seconds, read, read_timed)
+
+
+@dataclass(frozen=True, eq=False)
+class Example:
+    video: Video
+    words: "Tensor"  # [words, word_dim]
+    moments: np.ndarray  # [M, 2] seconds
+
+
+@dataclass(frozen=True, eq=False)
+class Encoded:
+    """All the work on a video that does not depend on the sentence."""
+
+    duration_seconds: float
+    tensors: dict[str, Any]
+
+
+class Scorer(ABC):
+    any_length: ClassVar[bool] = False  # otherwise long videos are shown to it in windows
+    comparable_scores: ClassVar[bool] = False  # across videos
+
+    @abstractmethod
+    def encode(self, videos: Sequence[Video]) -> list[Encoded]: ...
+
+    @abstractmethod
+    def predict(self, videos: Sequence[Encoded], words: Sequence[Any], top: int) -> list[np.ndarray]:
+        """For each pair, up to `top` rows of (start, end, score), best first. `words` come from `as_query`."""
+
+    @abstractmethod
+    def weigh_spans(self, video: Encoded, words: Any) -> np.ndarray:
+        """Rows of (start, end, weight) for all the spans that the best answer was chosen among."""
+
+    @abstractmethod
+    def finest_seconds(self, video: Encoded) -> float:
+        """The usual distance between two starts that it can choose."""
+
+    def as_query(self, vectors: np.ndarray) -> Any:
+        """A sentence's `[words, word_dim]` vectors in the form that the other methods take."""
+        return vectors
+
+    def word_attention(self, video: Encoded, words: Any) -> Any:
+        """The weight of each word at the best span, or None."""
+        return None
+
+    def bytes_per_query(self) -> int:
+        """Roughly the memory that one query holds during a step; 0 if too little to matter."""
+        return 0

@@ -1,0 +1,185 @@
+"""Moments from an image-text model's frame scores, with nothing trained.
+
+A moment is found at a peak of the score curve. Each span around the peak gets a chance, from how well the sentence
+fits inside it, whether the picture and the score change at its ends, and its length. The answer is the span with the
+highest expected IoU under those chances. docs/measurements.md says which videos chose the numbers below.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
+
+import numpy as np
+
+from momentloc import moments
+from momentloc.models.scorer import Encoded, Scorer, Video
+
+BACKGROUND_SHARE = 0.75  # of what any sentence scores on a frame, which is taken off
+SMOOTHING_SECONDS = 1.0
+CONTEXT_SECONDS, CONTEXT_SHARE = 30, 0.4  # a peak counts for more where the footage around it fits too
+NOISE = 0.01  # of the cosine, so that a flat curve is not blown up
+INSIDE_WEIGHT, INSIDE_POWER = 1.25, 0.4
+EDGE_SECONDS, CHANGE_WEIGHT, STEP_WEIGHT = 6, 0.7, 0.3
+MOST_CHANGE = 4  # standard deviations
+USUAL_SECONDS, LOG_LENGTH_SPREAD = 16, 1.25
+EVERY_STEP_UP_TO, GROWTH = 24, 1.08  # ends further from the peak are tried more sparsely
+LIKELIEST, CONSIDERED = 150, 800  # spans that may be the answer, and that it is measured against
+
+
+def unit(vectors: np.ndarray) -> np.ndarray:
+    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-9)
+
+
+class ZeroShot(Scorer):
+    any_length = True
+    comparable_scores = True
+
+    def __init__(self, background: np.ndarray | None) -> None:
+        """`background` is the mean unit vector of many unrelated sentences; None when the query is a picture."""
+        self.background = background
+
+    def as_query(self, vectors: np.ndarray) -> np.ndarray:
+        whole = unit(vectors[-1])
+        return whole if self.background is None else whole - BACKGROUND_SHARE * self.background
+
+    def encode(self, videos: Sequence[Video]) -> list[Encoded]:
+        encoded = []
+        for video in videos:
+            assert video.read_timed
+            rows = video.read_timed()
+            row_of_step, seen = rows.steps()
+            tensors = {"rows": unit(rows.vectors), "row_of_step": row_of_step, "seen": seen}
+            encoded.append(Encoded(video.duration_seconds, tensors | {"step_seconds": np.array(rows.step_seconds)}))
+        return encoded
+
+    def predict(self, videos: Sequence[Encoded], words: Sequence[np.ndarray], top: int) -> list[np.ndarray]:
+        curves = (Curve(video, query) for video, query in zip(videos, words, strict=True))
+        return [np.array(list(islice(curve.moments(), top))) for curve in curves]
+
+    def weigh_spans(self, video: Encoded, words: np.ndarray) -> np.ndarray:
+        curve = Curve(video, words)
+        spans, chances = curve.spans_around(int(curve.peaks.argmax()), curve.seen)
+        return np.column_stack([curve.seconds(spans), chances])
+
+    def finest_seconds(self, video: Encoded) -> float:
+        return float(video.tensors["step_seconds"])
+
+
+@dataclass(frozen=True, eq=False)
+class Curve:
+    """How well one query fits each step of one video. Spans are in steps: (first, after the last)."""
+
+    video: Encoded
+    query: np.ndarray
+
+    @cached_property
+    def step_seconds(self) -> float:
+        return float(self.video.tensors["step_seconds"])
+
+    @property
+    def seen(self) -> np.ndarray:
+        """`[steps]`: false where the video is damaged."""
+        return self.video.tensors["seen"]
+
+    @cached_property
+    def fit(self) -> np.ndarray:
+        return (self.video.tensors["rows"] @ self.query).astype(np.float64)[self.video.tensors["row_of_step"]]
+
+    @cached_property
+    def peaks(self) -> np.ndarray:
+        """`[steps]`: the score of a moment found there."""
+        steps, reach = np.arange(len(self.fit)), self._steps(CONTEXT_SECONDS)
+        context = self._means(self.fit, steps - reach, steps + reach + 1)
+        smooth = _smoothed(self.fit, SMOOTHING_SECONDS / self.step_seconds)
+        return np.where(self.seen, (1 - CONTEXT_SHARE) * smooth + CONTEXT_SHARE * context, -np.inf)
+
+    def score_of(self, start_seconds: float, end_seconds: float) -> float:
+        """Of a span that some other scorer chose."""
+        first = min(int(start_seconds / self.step_seconds + 0.5), len(self.peaks) - 1)
+        return float(self.peaks[first : max(int(end_seconds / self.step_seconds + 0.5), first) + 1].max())
+
+    def moments(self) -> Iterator[tuple[float, float, float]]:
+        """(start, end, score), best first. None overlaps another, or is only another's shoulder."""
+        free, may_peak = self.seen.copy(), self.seen.copy()
+        while may_peak.any():
+            peak = int(np.where(may_peak, self.peaks, -np.inf).argmax())
+            first, end = span = _best_guess(*self.spans_around(peak, free))
+            start_seconds, end_seconds = self.seconds(span).tolist()
+            yield start_seconds, end_seconds, float(self.peaks[peak])
+            free[first:end] = False
+            half_height = (self.peaks[peak] + self.peaks[self.seen].min()) / 2
+            scene = _run_around(peak, (self.peaks >= half_height) | ~free)
+            margin = self._steps(SMOOTHING_SECONDS)
+            may_peak[max(min(scene[0], first) - margin, 0) : max(scene[1], end) + margin] = False
+
+    def spans_around(self, peak: int, free: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """`[C, 2]` spans of free steps that hold the peak, and `[C]` chances."""
+        low, high = _run_around(peak, free)
+        (before, start_widths), (after, end_widths) = _offsets(peak - low), _offsets(high - peak - 1)
+        starts, ends = peak - before, peak + 1 + after
+        standard = (self.fit - self.fit.mean()) / np.hypot(self.fit.std(), NOISE)
+        change, rise = self._changes(np.concatenate([starts, ends])), self._rises(standard)
+        opening = CHANGE_WEIGHT * change[: len(starts)] + STEP_WEIGHT * rise[starts] + np.log(start_widths)
+        closing = CHANGE_WEIGHT * change[len(starts) :] - STEP_WEIGHT * rise[ends] + np.log(end_widths)
+        seconds = (ends - starts[:, None]) * self.step_seconds  # [starts, ends]
+        inside = INSIDE_WEIGHT * self._means(standard, starts[:, None], ends) * seconds**INSIDE_POWER
+        length = -0.5 * (np.log(seconds / USUAL_SECONDS) / LOG_LENGTH_SPREAD) ** 2 - np.log(seconds)
+        logits = (opening[:, None] + closing + inside + length).ravel()
+        chances = np.exp(logits - logits.max())
+        return np.stack(np.broadcast_arrays(starts[:, None], ends), 2).reshape(-1, 2), chances / chances.sum()
+
+    def seconds(self, spans: np.ndarray) -> np.ndarray:
+        """A change happened somewhere between two sampled frames; halfway is the best guess."""
+        duration = self.video.duration_seconds
+        return np.where(spans == len(self.fit), duration, np.clip((spans - 0.5) * self.step_seconds, 0, duration))
+
+    def _changes(self, cuts: np.ndarray) -> np.ndarray:
+        """How unusually the picture differs across each cut. The video's own ends are fair places to cut."""
+        tensors, reach, last = self.video.tensors, np.arange(self._steps(EDGE_SECONDS)), len(self.fit) - 1
+        sides = cuts[:, None] - 1 - reach, cuts[:, None] + reach
+        before, after = (unit(tensors["rows"][tensors["row_of_step"][side.clip(0, last)]].sum(1)) for side in sides)
+        distance = 1 - (before * after).sum(1)
+        unusual = (distance - distance.mean()) / (distance.std() + 1e-3)
+        return np.where((cuts == 0) | (cuts > last), 1, unusual.clip(max=MOST_CHANGE))
+
+    def _rises(self, values: np.ndarray) -> np.ndarray:
+        """`[steps + 1]`: the mean after each cut, less the mean before it."""
+        cuts, reach = np.arange(len(values) + 1), self._steps(EDGE_SECONDS)
+        return self._means(values, cuts, cuts + reach) - self._means(values, cuts - reach, cuts)
+
+    @staticmethod
+    def _means(values: np.ndarray, firsts: np.ndarray, ends: np.ndarray) -> np.ndarray:
+        """Over the part of each span that is in the video; 0 where none is."""
+        totals = np.concatenate([[0], values.cumsum()])
+        firsts, ends = firsts.clip(0, len(values)), ends.clip(0, len(values))
+        return (totals[ends] - totals[firsts]) / np.maximum(ends - firsts, 1)
+
+    def _steps(self, seconds: float) -> int:
+        return max(round(seconds / self.step_seconds), 1)
+
+
+def _best_guess(spans: np.ndarray, chances: np.ndarray) -> np.ndarray:
+    order = np.argsort(-chances, kind="stable")[:CONSIDERED]
+    likeliest = spans[order[:LIKELIEST]]
+    return likeliest[(moments.iou(likeliest[:, None], spans[order]) @ chances[order]).argmax()]
+
+
+def _offsets(most: int) -> tuple[np.ndarray, np.ndarray]:
+    """Distances from 0 to `most`, and how many steps each stands for."""
+    offsets = [0]
+    while (last := offsets[-1]) < most:
+        offsets.append(min(last + 1 if last < EVERY_STEP_UP_TO else round(last * GROWTH), most))
+    return np.array(offsets), np.diff(offsets, prepend=-1)
+
+
+def _run_around(step: int, true: np.ndarray) -> tuple[int, int]:
+    stops = np.concatenate([[-1], np.flatnonzero(~true), [len(true)]])
+    after = np.searchsorted(stops, step, "right")
+    return int(stops[after - 1]) + 1, int(stops[after])
+
+
+def _smoothed(values: np.ndarray, spread_steps: float) -> np.ndarray:
+    reach = int(np.ceil(3 * spread_steps))
+    kernel = np.exp(-0.5 * (np.arange(-reach, reach + 1) / spread_steps) ** 2)
+    return np.convolve(np.pad(values, reach, "edge"), kernel / kernel.sum(), "valid")

@@ -1,0 +1,195 @@
+"""Everything that decides the numbers in a store. The flat JSON of a recipe is public, through `inspect`."""
+
+from collections.abc import Collection
+from dataclasses import asdict, dataclass
+from fractions import Fraction
+from typing import Any
+
+from momentloc.errors import require
+
+Json = dict[str, Any]
+# Format 1 wrote every key, with these values for the parts that a recipe lacks.
+_ABSENT: Json = {
+    "origin": "", "backbone": "", "feature_dim": 0, "weights": "", "weights_sha256": "", "layer": "",
+    "preprocessing": {}, "decoder": "", "fps": "", "clip_frames": 0, "stride_frames": "", "rows_per_second": 0,
+    "tokenizer": "", "words": "", "words_sha256": "", "word_dim": 0,
+}  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Resize:
+    """Scale the short side to `height`, or to exactly `height` x `width`, then cut out the centre square."""
+
+    height: int
+    crop: int
+    width: int = 0
+    interpolation: str = "bilinear"
+
+
+@dataclass(frozen=True)
+class Preprocessing:
+    height: int  # with `width` and `crop`, as in Resize
+    crop: int
+    mean: tuple[float, ...]  # on a 0 to 255 scale, in the network's channel order
+    std: tuple[float, ...] = (1.0, 1.0, 1.0)
+    width: int = 0
+    bgr: bool = False
+    interpolation: str = "bilinear"
+    frames: int = 1  # that the network takes, spread evenly over a clip
+
+    @property
+    def resize(self) -> Resize:
+        return Resize(self.height, self.crop, self.width, self.interpolation)
+
+
+@dataclass(frozen=True)
+class Extracted:
+    """Rows that a backbone made from raw video."""
+
+    backbone: str
+    feature_dim: int
+    weights: str  # "published", "file" or "random"
+    weights_sha256: str
+    layer: str
+    preprocessing: Preprocessing
+    decoder: str
+    fps: Fraction
+    clip_frames: int
+    stride_frames: Fraction
+    revision: str | None = None  # the commit of an image-text model on the hub
+
+    @property
+    def step_seconds(self) -> float:
+        return float(self.stride_frames / self.fps)
+
+    @property
+    def reads_sentences(self) -> bool:
+        """Whether the backbone is an image-text model, whose rows compare directly with a sentence."""
+        return self.backbone.startswith("hf:")
+
+    def to_json(self) -> Json:
+        statistics = {"mean": list(self.preprocessing.mean), "std": list(self.preprocessing.std)}
+        return {
+            "origin": "extracted",
+            "backbone": self.backbone,
+            "feature_dim": self.feature_dim,
+            "weights": self.weights,
+            "weights_sha256": self.weights_sha256,
+            "layer": self.layer,
+            "preprocessing": asdict(self.preprocessing) | statistics,
+            "decoder": self.decoder,
+            "fps": str(self.fps),
+            "clip_frames": self.clip_frames,
+            "stride_frames": str(self.stride_frames),
+        } | _present(revision=self.revision)
+
+    @classmethod
+    def from_json(cls, record: Json) -> "Extracted":
+        steps = record["preprocessing"]
+        return cls(
+            backbone=record["backbone"],
+            feature_dim=record["feature_dim"],
+            weights=record["weights"],
+            weights_sha256=record["weights_sha256"],
+            layer=record["layer"],
+            preprocessing=Preprocessing(**steps | {"mean": tuple(steps["mean"]), "std": tuple(steps["std"])}),
+            decoder=record["decoder"],
+            fps=Fraction(record["fps"]),
+            clip_frames=record["clip_frames"],
+            stride_frames=Fraction(record["stride_frames"]),
+            revision=record.get("revision"),
+        )
+
+
+@dataclass(frozen=True)
+class Imported:
+    """Rows that another program made."""
+
+    backbone: str  # the name of the file or folder
+    feature_dim: int
+    rows_per_second: float | None  # None if it follows from each video's duration
+    reads_sentences = False
+
+    def to_json(self) -> Json:
+        rate = self.rows_per_second or 0
+        return {
+            "origin": "imported",
+            "backbone": self.backbone,
+            "feature_dim": self.feature_dim,
+            "rows_per_second": rate,
+        }
+
+    @classmethod
+    def from_json(cls, record: Json) -> "Imported":
+        return cls(record["backbone"], record["feature_dim"], record["rows_per_second"] or None)
+
+
+Pictures = Extracted | Imported
+
+
+@dataclass(frozen=True)
+class Words:
+    """How a sentence becomes vectors."""
+
+    name: str
+    tokenizer: str
+    sha256: str  # of the vector file, or of the encoder's weights
+    dim: int
+    tokenizer_sha256: str | None = None  # of an encoder's own tokenizer; format 1 did not record it
+    revision: str | None = None
+
+    def to_json(self) -> Json:
+        named = {"tokenizer": self.tokenizer, "words": self.name, "words_sha256": self.sha256, "word_dim": self.dim}
+        return named | _present(tokenizer_sha256=self.tokenizer_sha256, words_revision=self.revision)
+
+    @classmethod
+    def from_json(cls, record: Json) -> "Words":
+        return cls(
+            record["words"],
+            record["tokenizer"],
+            record["words_sha256"],
+            record["word_dim"],
+            record.get("tokenizer_sha256"),
+            record.get("words_revision"),
+        )
+
+
+@dataclass(frozen=True)
+class Recipe:
+    pictures: Pictures
+    words: Words | None = None
+
+    def to_json(self) -> Json:
+        return _ABSENT | self.pictures.to_json() | (self.words.to_json() if self.words else {})
+
+    @classmethod
+    def from_json(cls, record: Json) -> "Recipe":
+        pictures = Imported.from_json(record) if record["origin"] == "imported" else Extracted.from_json(record)
+        return cls(pictures, Words.from_json(record) if record.get("words") else None)
+
+
+# These say where numbers came from. Two recipes whose hashes agree are the same, whatever they say.
+_PROVENANCE = ("weights", "words", "revision", "words_revision")
+
+
+def differences(first: Pictures | Words, second: Pictures | Words, ignored: Collection[str] = ()) -> list[str]:
+    """What would make their numbers differ. A key that only one of them records cannot be compared."""
+    ours, theirs = first.to_json(), second.to_json()
+    return [
+        f"{key} ({_short(ours[key])} against {_short(theirs[key])})"
+        for key in ours
+        if key in theirs and ours[key] != theirs[key] and key not in (*_PROVENANCE, *ignored)
+    ]
+
+
+def require_no(found: list[str], problem: str, cure: str) -> None:
+    require(not found, f"{problem}: {', '.join(found)}.\n{cure}")
+
+
+def _present(**values: object) -> Json:
+    return {key: value for key, value in values.items() if value is not None}
+
+
+def _short(value: object) -> str:
+    text = str(value) or "none"
+    return text[:12] if len(text) == 64 and text.isalnum() else text

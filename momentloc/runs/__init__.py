@@ -1,0 +1,1 @@
+"""A run is a trained scorer on disk: its weights, its settings and its history."""

@@ -1,0 +1,137 @@
+"""A store's labels as the examples that scorers take."""
+
+import logging
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from momentloc import files, settings
+from momentloc.datasets import splits
+from momentloc.errors import require
+from momentloc.extractors.embedder import Embedder
+from momentloc.extractors.text import tower
+from momentloc.models.scorer import Example, Video
+from momentloc.progress import counted
+from momentloc.runs import finding
+from momentloc.runs.run import Run
+from momentloc.store.reader import Entry, Store, Text
+
+log = logging.getLogger(__name__)
+
+
+def stored_video(store: Store, entry: Entry) -> Video:
+    return Video.of(entry.name.id, entry.rows.duration, partial(store.timed_rows, entry.rows))
+
+
+class Labelled:
+    """A store's labels, with their sentences as one text encoder reads them."""
+
+    def __init__(self, store: Store, text: Text | None, tokenizer: str | None = None) -> None:
+        """With no `text`, the store's image-text model reads them."""
+        require(store.labels, f"{store.path} has no queries. Run `extract` or `index` again with --annotations.")
+        store.warn_of_edited_labels()
+        self.store = store
+        as_stored = text is not None and tokenizer in (None, text.recipe.tokenizer)
+        self._stored = store.sentences(text) if text and as_stored else {}
+        if text and tokenizer:
+            text = replace(text, recipe=replace(text.recipe, tokenizer=tokenizer))
+        self.embedder: Embedder = store.embedder(text)
+        self._fresh: dict[str, np.ndarray] = {}
+
+    @classmethod
+    def for_scorer(cls, store: Store, run: Run | None) -> "Labelled":
+        """As a run reads them or, with none, as zero-shot does."""
+        if run:
+            return cls(store, finding.text_for(run, store), run.words.tokenizer)
+        return cls(store, next((text for text in store.texts if text.recipe.tokenizer == tower.TOKENIZER), None))
+
+    def prepare(self, sentences: Iterable[str]) -> None:
+        """Embed those that the store lacks: newer than this text, or split by another tokenizer."""
+        if new := sorted(set(sentences) - self._stored.keys() - self._fresh.keys()):
+            log.info("Embedding %s", counted(len(new), "sentence"))
+            vectors, rows = self.embedder.encoder.embed(new)
+            self._fresh |= {sentence: vectors[own] for sentence, own in zip(new, rows, strict=True)}
+
+    def words(self, sentence: str) -> np.ndarray:
+        return self.store.words(self._stored[sentence]) if sentence in self._stored else self._fresh[sentence]
+
+    def split(self, name: str | None = None) -> "Examples":
+        """The test split unless named."""
+        names = set(self.store.annotated)
+        name = name or splits.default(names)
+        if name == "val" and "val" not in names and "train" in names:
+            keys = self.for_training()[1].keys
+        elif name in names:
+            keys = self._keys(name)
+        else:
+            raise settings.unknown("split", name, names)
+        require(keys, f"{self.store.path} has no video of the {name} split. Add some, or choose another split.")
+        return Examples(self, keys)
+
+    def for_training(self) -> tuple["Examples", "Examples"]:
+        """Training and validation examples. With no validation split, a tenth of the videos are held out."""
+        train = self.split("train")
+        if val := self._keys("val"):
+            return train, Examples(self, val)
+        held_out = splits.held_out({self.store.first_name(video) for video in train.videos}, "val")
+        keys: dict[bool, list[int]] = {False: [], True: []}
+        for key, query in zip(train.keys, train.queries, strict=True):
+            keys[self.store.first_name(query.video) in held_out].append(key)
+        return Examples(self, keys[False]), Examples(self, keys[True])
+
+    def _keys(self, split: str) -> list[int]:
+        return [key for key, query in self.store.queries.items() if query.split == split]
+
+
+class Examples(Sequence[Example]):
+    """Nothing is read until it is indexed, so a store may be larger than memory."""
+
+    def __init__(self, labelled: Labelled, keys: Sequence[int]) -> None:
+        self.labelled, self.store, self.keys = labelled, labelled.store, keys
+        self.queries = [self.store.queries[key] for key in keys]
+        self.videos = {query.video: stored_video(self.store, self.store.videos[query.video]) for query in self.queries}
+        self.durations = [self.videos[query.video].duration_seconds for query in self.queries]
+        labelled.prepare(query.sentence for query in self.queries)
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def __getitem__(self, index: Any) -> Any:
+        import torch
+
+        query = self.queries[index]
+        return Example(self.videos[query.video], torch.from_numpy(self.words(index)), np.array(query.moments))
+
+    def words(self, index: int) -> np.ndarray:
+        return self.labelled.words(self.queries[index].sentence)
+
+    def part(self, keys: Sequence[int]) -> "Examples":
+        return Examples(self.labelled, keys)
+
+
+def queries_fingerprint(*parts: Examples) -> str:
+    """Released runs hold this, so its input must never change. Renaming a video does not change it."""
+    return files.fingerprint(
+        [
+            [
+                {
+                    "qid": query.qid,
+                    "video": part.store.first_name(query.video),
+                    "sentence": query.sentence,
+                    "moments": query.moments,
+                    "duration_seconds": query.duration_seconds,
+                    "votes": query.votes,
+                    "split": query.split,
+                }
+                for query in part.queries
+            ]
+            for part in parts
+        ]
+    )
+
+
+def features_fingerprint(*parts: Examples) -> str:
+    return files.fingerprint([[part.store.videos[video].rows.mark for video in part.videos] for part in parts])

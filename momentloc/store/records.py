@@ -1,0 +1,111 @@
+"""The rows of the catalogue's tables, field for column."""
+
+from dataclasses import dataclass
+
+from momentloc.datasets.base import Query, Span
+
+PICTURES = "pictures"  # a track
+UNKNOWN_CONTENT = "unknown:"  # begins the id of a video that format 1 knew only by name
+
+
+@dataclass(frozen=True)
+class Folder:
+    """Where videos, or imported features, came from."""
+
+    id: int
+    path: str
+    prefix: str = ""  # of its videos' ids, so that several folders can share a store
+
+
+@dataclass(frozen=True)
+class Name:
+    """A video under one of its names. Copies have a name each, and one content."""
+
+    id: str
+    content: str
+    first_name: str  # before any rename; it decides the video's split
+    folder: int
+    file: str  # relative to the folder; empty for imported features
+    stamp: str
+    present: bool = True  # false once deleted or renamed; the row stays, so that labels can follow the content
+
+    @property
+    def size_bytes(self) -> int:
+        return int(self.stamp.split(":")[0])
+
+    @property
+    def modified(self) -> float:
+        """Seconds since 1970."""
+        return int(self.stamp.split(":")[1]) / 1e9
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Where one track of one content is."""
+
+    content: str  # the SHA-256 of the video's file, or of its imported rows
+    track: str
+    shard: str
+    first_row: int
+    row_count: int
+    clips: int  # steps of the video; more than its rows where some were lost or alike
+    duration: float
+    mark: str  # changes only if the rows come to describe something else
+    precision: str | None = None
+    hdr: bool | None = None  # whether colours were converted
+    lost: tuple[Span, ...] = ()
+    recorded: float | None = None  # seconds since 1970, where the file says
+
+
+@dataclass(frozen=True)
+class Label:
+    id: int | None  # None until it is saved; never reused
+    origin: int  # the folder whose label file holds it
+    position: int  # in that file
+    named: str  # the video that the file names
+    video: str  # the one that it is about; they differ after a rename
+    qid: int | str
+    sentence: str
+    moments: tuple[Span, ...]
+    duration_seconds: float | None
+    votes: tuple[Span, ...]
+    split: str  # empty if the file has none
+
+    @classmethod
+    def of(cls, query: Query, origin: int, position: int) -> "Label":
+        timing = query.moments, query.duration_seconds, query.votes
+        return cls(None, origin, position, query.video, query.video, query.qid, query.sentence, *timing, query.split)
+
+    def query(self) -> Query:
+        return Query(self.qid, self.video, self.sentence, self.moments, self.duration_seconds, self.votes, self.split)
+
+
+@dataclass(frozen=True)
+class LabelFile:
+    origin: int
+    path: str
+    sha256: str
+
+
+@dataclass(frozen=True)
+class Sentence:
+    """Where one encoder's vectors of a sentence are."""
+
+    text: str  # the encoder's folder
+    sentence: str
+    file: str
+    position: int
+
+
+@dataclass(frozen=True)
+class Checksum:
+    name: str
+    sha256: str
+    stamp: str
+
+
+@dataclass(frozen=True)
+class Failure:
+    video: str
+    folder: int
+    reason: str

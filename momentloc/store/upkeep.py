@@ -1,0 +1,106 @@
+"""Find damaged files, and delete unused ones without pulling them from under a reader."""
+
+import fcntl
+import logging
+import os
+import re
+import shutil
+import weakref
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+
+from momentloc import files
+from momentloc.errors import MomentlocError
+from momentloc.progress import abridged
+from momentloc.store import formats
+from momentloc.store.catalogue import CATALOGUE, Catalogue
+from momentloc.store.records import Checksum, Rows, Sentence
+from momentloc.store.shards import SHARDS
+
+log = logging.getLogger(__name__)
+DAMAGE_REPORT = "damaged.json"
+
+
+def hold_files(reader: object, store: Path) -> None:
+    """While `reader` lives, no writer deletes a file of the store."""
+    descriptor = os.open(store / formats.MANIFEST, os.O_RDONLY)
+    weakref.finalize(reader, os.close, descriptor)
+    with suppress(OSError):  # a file system without locks has no writer either
+        fcntl.flock(descriptor, fcntl.LOCK_SH)
+
+
+@contextmanager
+def _alone(store: Path) -> Iterator[bool]:
+    with (store / formats.MANIFEST).open("r+b") as manifest:
+        try:
+            fcntl.flock(manifest, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            yield False
+        else:
+            yield True
+
+
+def sweep(store: Path, catalogue: Catalogue) -> None:
+    """Delete files of ours that the catalogue does not name. With a reader about, they wait for a later writer."""
+    for path in [*store.glob(f"{files.PARTIAL_PREFIX}*"), *store.glob(f"{SHARDS}/{files.PARTIAL_PREFIX}*")]:
+        path.unlink(missing_ok=True)
+    with _alone(store) as alone:
+        if not alone:
+            return
+        named = {checksum.name for checksum in catalogue.select(Checksum)}
+        for path in store.glob(f"{SHARDS}/*.h5"):
+            if re.fullmatch(r"[0-9a-f]{32}\.h5", path.name) and f"{SHARDS}/{path.name}" not in named:
+                path.unlink(missing_ok=True)
+        for path in store.glob("text-" + "[0-9a-f]" * 16):
+            if path.name not in catalogue.fact("texts", {}):
+                shutil.rmtree(path, ignore_errors=True)
+
+
+def verify(store: Path) -> dict[str, str]:
+    """Checksum every file. What is wrong is left in a report that the next writer acts on."""
+    with closing(formats.open_catalogue(store, formats.read_manifest(store))) as catalogue:
+        damage = {known.name: fault for known in catalogue.select(Checksum) if (fault := _fault(store, known))}
+        if (verdict := catalogue.run("PRAGMA integrity_check")[0][0]) != "ok":
+            damage[CATALOGUE] = f"{verdict[:80]}; restore it"
+    if damage:
+        with suppress(MomentlocError):  # a read-only store can still be checked
+            files.write_json(store / DAMAGE_REPORT, damage)
+    return damage
+
+
+def _fault(store: Path, known: Checksum) -> str:
+    path = store / known.name
+    return "missing" if not path.is_file() else "" if files.sha256(path) == known.sha256 else "wrong checksum"
+
+
+def forget_damaged(store: Path, catalogue: Catalogue) -> None:
+    """Checksum only the files that look touched or were reported, so that a rerun stays quick."""
+    report = store / DAMAGE_REPORT
+    reported = files.read_json(report) if report.exists() else {}
+    suspects = [
+        known
+        for known in catalogue.select(Checksum)
+        if known.name in reported
+        or not (store / known.name).is_file()
+        or files.stamp(store / known.name) != known.stamp
+    ]
+    damaged = {known.name for known in suspects if _fault(store, known)}
+    if damaged:
+        log.warning("Repairing missing or damaged files: %s", abridged(sorted(damaged), 2))
+    if suspects:
+        with catalogue.transaction():
+            catalogue.put(replace(k, stamp=files.stamp(store / k.name)) for k in suspects if k.name not in damaged)
+            for name in damaged:
+                catalogue.delete(Rows, "WHERE shard = ?", name)
+                catalogue.delete(Checksum, "WHERE name = ?", name)
+                forget_text(catalogue, name.partition("/")[0])
+    report.unlink(missing_ok=True)
+
+
+def forget_text(catalogue: Catalogue, folder: str) -> None:
+    if (texts := catalogue.fact("texts", {})).pop(folder, None):
+        catalogue.set_facts(texts=texts)
+        catalogue.delete(Sentence, "WHERE text = ?", folder)
+        catalogue.delete(Checksum, "WHERE name LIKE ?", f"{folder}/%")
