@@ -16,9 +16,9 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from momentloc.store.manifest import Manifest
 from turns import Command
 
+import momentloc
 from momentloc.extractors import backbones
 from momentloc.extractors.features import Network
 from momentloc.hardware import Hardware
@@ -97,13 +97,13 @@ def main() -> None:
             if not ours.done:
                 ours.take_turn(TURN_SECONDS)
                 bare.take_turn()
-        manifest = Manifest.load(Path(store))
-    assert Fraction(manifest.recipe.stride_frames) == STRIDE_FRAMES
-    clips = sum(entry.clips for entry in manifest.videos.values())
+        made = momentloc.inspect_store(store)
+    assert Fraction(made["recipe"]["stride_frames"]) == STRIDE_FRAMES
+    clips = sum(video["clips"] for video in made["videos"].values())
     end, summary = next((at, found) for at, line in ours.log if (found := re.search(r"of video in ([\d.]+) s", line)))
     rate = clips / ours.seconds(end - float(summary[1]), end)
     sustained, fastest = bare.rates()
-    print(f"{name} on {hardware}: {len(manifest.videos)} videos, {clips} clips")
+    print(f"{name} on {hardware}: {len(made['videos'])} videos, {clips} clips")
     print(f"usual script {usual.seconds():.1f} s; extract {ours.seconds():.1f} s")
     print(f"ratio {usual.seconds() / ours.seconds():.2f}; once started {rate:.2f} clips/s")
     print(f"bare network, sustained {sustained:.2f} clips/s; share {rate / sustained:.0%}")

@@ -17,6 +17,7 @@ from support import (
     free_port,
     sets,
     write_footage,
+    write_image_text_model,
     write_learnable_features,
     write_vectors,
 )
@@ -121,3 +122,16 @@ def web(tmp_path):
         threading.Thread(target=server.serve_forever, daemon=True).start()
         yield folder, f"http://127.0.0.1:{server.server_port}/", asked
         server.shutdown()
+
+
+@pytest.fixture(scope="session")
+def image_text_model(tmp_path_factory):
+    write_image_text_model(folder := tmp_path_factory.mktemp("models") / "tiny")
+    return folder
+
+
+@pytest.fixture
+def index(scheduler, image_text_model):
+    """`index` with a tiny model on the shared workers. Returns what it logged."""
+    options = "--backbone", f"hf:{image_text_model}", "--scheduler", scheduler, "--precision", "fp32"
+    return lambda *arguments, status=0: cli("index", *options, *arguments, status=status).stderr

@@ -146,3 +146,31 @@ def wait_for(condition, seconds=180):
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as listener:
         return listener.getsockname()[1]
+
+
+def write_image_text_model(folder, family="siglip"):
+    """A tiny model with random weights, in the real files of its family."""
+    import tokenizers
+    import transformers
+
+    vocabulary = {word: n for n, word in enumerate(["<pad>", "<unk>", *WORDS, "<eos>"])}
+    tokenizer = tokenizers.Tokenizer(tokenizers.models.WordLevel(vocabulary, "<unk>"))
+    tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
+    end = [("<eos>", vocabulary["<eos>"])]
+    tokenizer.post_processor = tokenizers.processors.TemplateProcessing("$A <eos>", special_tokens=end)
+    sizes = {"hidden_size": 16, "intermediate_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2}
+    ids = {"vocab_size": len(vocabulary), "pad_token_id": 0, "bos_token_id": None, "eos_token_id": end[0][1]}
+    parts = {
+        "text_config": sizes | ids | {"max_position_embeddings": 8},
+        "vision_config": sizes | {"image_size": 32, "patch_size": 16},
+    }
+    torch.manual_seed(0)
+    if family == "clip":
+        model = transformers.CLIPModel(transformers.CLIPConfig(**parts, projection_dim=12))
+    else:
+        model = transformers.SiglipModel(transformers.SiglipConfig(**parts))
+    model.save_pretrained(folder)
+    tokenizer.save(str(folder / "tokenizer.json"))
+    (folder / "tokenizer_config.json").write_text(json.dumps({"pad_token": "<pad>"}))
+    (folder / "preprocessor_config.json").write_text(json.dumps({"image_mean": [0.5] * 3, "image_std": [0.25] * 3}))
+    return model.eval()

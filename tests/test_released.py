@@ -3,6 +3,8 @@
 import json
 import os
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -95,3 +97,36 @@ def test_a_run_accepts_a_new_store_of_the_same_recipe():
     source = "--dataset", "custom", "--features", "features/features.h5", "--words", "hf:bert"
     cli("extract", *source, "--out", "again")
     assert_answers("span-bert", "again")
+
+
+@pytest.mark.parametrize("renames", [0, 1, 2])
+def test_a_migration_killed_at_any_step_loses_nothing(renames):
+    """It changes the folder by two renames. The process dies before the first, between them, or after both."""
+    code = f"""
+import os, pathlib, momentloc
+done, replace = [], pathlib.Path.replace
+def counted(*paths):
+    if {renames} == 0:
+        os._exit(9)
+    done.append(replace(*paths))
+    if len(done) == {renames}:
+        os._exit(9)
+pathlib.Path.replace = counted
+momentloc.prune("store")"""
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 9
+    for format_ in 2 if renames == 2 else 1, 2:
+        assert json.loads(Path("store/manifest.json").read_text())["format"] == format_
+        assert_holds(cli_json("inspect", "store", "--verify"), ANSWERS["store"])
+        assert_answers("span", "store")
+        momentloc.prune("store")
+
+
+def test_a_file_renamed_before_the_migration_keeps_its_features(scheduler):
+    os.rename("footage/v04.mp4", "footage/last.mp4")
+    source = "--dataset", "custom", "--videos", "footage", "--words", "features/words.txt", "--out", "store"
+    assert "No video is new" in cli("extract", *source, *TINY_BACKBONE, "--scheduler", scheduler).stderr
+    assert list(cli_json("inspect", "store")["videos"]) == ["last", "v00", "v01", "v02", "v03"]
+    assert_holds(
+        cli_json("evaluate", "--run", "span", "--store", "store", *FP32)["metrics"],
+        ANSWERS["span"]["evaluate"]["metrics"],
+    )

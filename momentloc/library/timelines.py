@@ -59,7 +59,8 @@ def render(moments: Sequence[Moment], sources: Sequence[Path], sentence: str, pa
     shots = [Shot.of(moment, source, suffix != ".otio") for moment, source in zip(moments, sources, strict=True)]
     if suffix == ".edl":
         return _edls(shots, sentence, path)
-    timeline = otio.schema.Timeline(sentence, global_start_time=RationalTime(0, float(shots[0].timebase.rate)))
+    fastest = max(shot.timebase.rate for shot in shots)  # so that no source loses frames
+    timeline = otio.schema.Timeline(sentence, global_start_time=RationalTime(0, float(fastest)))
     timeline.tracks.append(otio.schema.Track("V1", [shot.clip(sentence, float(shot.timebase.rate)) for shot in shots]))
     if any(shot.has_sound for shot in shots):
         timeline.tracks.append(_sound_track(shots, sentence))

@@ -1,5 +1,6 @@
 """Start or join a Dask cluster, and show how its work is going."""
 
+import json
 import logging
 import os
 from collections.abc import Iterator
@@ -52,7 +53,7 @@ class _Tally:
         self.in_hand: dict[str, float] = {}
 
     def take(self, event: tuple[float, Any]) -> None:
-        shares, durations = event[1]
+        shares, durations = json.loads(event[1])
         finished = [video for video in durations if video in self.weights]  # a lost worker's are reported twice
         for video in finished:
             self.share_finished += self.weights.pop(video)

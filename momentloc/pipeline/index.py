@@ -8,6 +8,7 @@ from typing import Any
 from momentloc import datasets
 from momentloc.errors import require
 from momentloc.extractors import image_text
+from momentloc.extractors.embedder import Embedder
 from momentloc.extractors.pictures import Choice, ClipConfig
 from momentloc.pipeline import placing
 from momentloc.pipeline.extract import Compute, Extraction
@@ -30,9 +31,15 @@ def run(
     )
     custom, overrides = datasets.get("custom"), DEFAULTS | dict(overrides)
     out = out or placing.store_of(folder, custom, backbone and Choice(backbone).name, follows=True)
-    store = placing.existing(out) if out else None
     extraction = Extraction(replace(custom, clips=image_text.CLIPS), folder, annotations, out, follows=True)
-    if store and not backbone and not overrides.keys() & {field.name for field in fields(ClipConfig)}:
-        require(store.pictures.reads_sentences, f"{out} holds no image-text features. Give --out a new folder.")
-        return extraction.extract_like(store.embedder(), overrides, compute)
+    names_recipe = backbone or overrides.keys() & {field.name for field in fields(ClipConfig)}
+    if out and not names_recipe and (embedder := _embedder_of(out)):
+        return extraction.extract_like(embedder, overrides, compute)
     return extraction.extract_new(Choice(backbone or image_text.DEFAULT), overrides, compute)
+
+
+def _embedder_of(path: Path) -> Embedder | None:
+    if not (store := placing.existing(path)):
+        return None
+    require(store.pictures.reads_sentences, f"{path} holds no image-text features. Give --out a new folder.")
+    return store.embedder()

@@ -1,5 +1,6 @@
 """What runs on a Dask worker: a few videos in, one shard out."""
 
+import json
 import threading
 import time
 from collections.abc import Iterator
@@ -79,7 +80,7 @@ def _extract(job: Job, todos: list[Name]) -> Delivery:
         nonlocal reported
         if time.monotonic() > reported + REPORT_EVERY_SECONDS:
             reported = time.monotonic()
-            get_worker().log_event(job.id, [extractor.shares_done(), {}])
+            _report(job, extractor.shares_done(), {})
 
     for outcome in extractor.run(while_there_is_room(), report_shares):
         todo = by_id[outcome.video]
@@ -88,9 +89,14 @@ def _extract(job: Job, todos: list[Name]) -> Delivery:
         else:
             done.append(_features(outcome, job, extractor.network.hardware.precision))
             delivery.names.append(replace(todo, content=outcome.sha256))
-        get_worker().log_event(job.id, [{}, {todo.id: outcome.findings.duration_seconds}])
+        _report(job, {}, {todo.id: outcome.findings.duration_seconds})
     delivery.shard = write_shard(job.store, done) if done else None
     return delivery
+
+
+def _report(job: Job, shares_done: dict[str, float], finished_seconds: dict[str, float]) -> None:
+    # As JSON, because a file name that is not UTF-8 would break the worker's line to the scheduler.
+    get_worker().log_event(job.id, json.dumps([shares_done, finished_seconds]))
 
 
 def _features(outcome: Outcome, job: Job, precision: str) -> Features:

@@ -48,11 +48,13 @@ class WordVectors:
 
     @classmethod
     def load(cls, folder: Path, tokenizer: str) -> "WordVectors":
-        return cls(
+        vocabulary, vectors = (
             files.read_json(folder / VOCABULARY),
-            checkpoints.read_foreign(folder / VECTORS)["vectors"].numpy(),
-            tokenizer,
+            checkpoints.read_foreign(folder / VECTORS).get("vectors"),
         )
+        if vectors is None or vectors.dim() != 2 or len(vectors) != len(vocabulary):
+            raise MomentlocError(f"{folder / VECTORS} does not hold the vectors of {VOCABULARY}. Restore them both.")
+        return cls(vocabulary, vectors.numpy(), tokenizer)
 
     def save(self, folder: Path) -> None:
         files.write_json(folder / VOCABULARY, list(self.rows))
