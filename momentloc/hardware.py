@@ -47,16 +47,17 @@ class Hardware:
     @contextmanager
     def true_fp32(self) -> Iterator[None]:
         """By default cuDNN rounds fp32 to TF32's ten bits. A backward pass needs this too."""
-        backends: Any = torch.backends
-        kinds = [backends.cudnn.conv, backends.cudnn.rnn, backends.cuda.matmul] if self.precision == "fp32" else []
-        before = [kind.fp32_precision for kind in kinds]
+        if self.precision != "fp32":
+            yield
+            return
+        cudnn: Any = torch.backends.cudnn
+        before = cudnn.conv.fp32_precision, cudnn.rnn.fp32_precision
+        cudnn.allow_tf32 = False  # sets torch's older and newer switches alike; it refuses a mixture
         try:
-            for kind in kinds:
-                kind.fp32_precision = "ieee"
             yield
         finally:
-            for kind, setting in zip(kinds, before, strict=True):
-                kind.fp32_precision = setting
+            cudnn.allow_tf32 = "tf32" in before
+            cudnn.conv.fp32_precision, cudnn.rnn.fp32_precision = before
 
     @contextmanager
     def answering(self) -> Iterator[None]:

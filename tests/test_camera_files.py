@@ -156,3 +156,17 @@ def test_videos_are_known_by_their_content_where_the_name_does_not_tell(extract)
     log = cli(*extract, "--dataset", "custom", "--videos", "raw", "--out", "store", "--strict").stderr
     assert "Not taken for videos: 4 files" in log
     assert list(cli_json("inspect", "store")["videos"]) == ["dump.bin", "recording", "take.xyz"]
+
+
+def test_a_timecode_track_does_not_hide_truncation(caplog):
+    def as_a_camera(stream):
+        stream.metadata["timecode"] = "10:00:00:00"
+        stream.container.container_options["movflags"] = "faststart"
+
+    whole = encode("a.mov", period=Fraction(1, 25), prepare=as_a_camera).read_bytes()
+    assert numbers("a.mov", 25) == list(range(50))
+    with av.open("a.mov") as container:
+        end = [packet.pos for packet in container.demux(video=0)][25]
+    Path("a.mov").write_bytes(whole[:end])
+    assert numbers("a.mov", 25, salvage=True) == list(range(25))
+    assert "from 1.0 to 2.0 s" in caplog.text

@@ -95,11 +95,11 @@ def flash_and_beep(path):
 def test_sound_stays_in_step(case):
     make, seconds = CASES[case]
     source = make()
-    for start, end in (0, np.inf), (1.3, seconds + 0.5), (seconds - 1.5, seconds + 0.5):
+    for start, end in (0, np.inf), (1.315, seconds + 0.5), (seconds - 1.5, seconds + 0.5):
         writing.transcode(source, Path("clip.mp4"), start, end)
         flash, beep = flash_and_beep("clip.mp4")
         assert flash == pytest.approx(seconds - start, abs=0.05)
-        assert beep == pytest.approx(flash, abs=0.05)
+        assert beep == pytest.approx(flash, abs=0.02)  # under a frame, so it holds at any rate
 
 
 @pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.avi", "a.ts", "a.h264"])

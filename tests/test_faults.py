@@ -283,3 +283,20 @@ def test_a_local_worker_is_not_interrupted_by_dask():
         [milliseconds] = client.run(timers).values()
     assert "profile" not in milliseconds and milliseconds["tick"] == 500
     assert dask.config.get("distributed.worker.profile.enabled")
+
+
+def test_a_library_answers_while_index_runs_and_after_it_is_killed(index, image_text_model, open_gate):
+    def found():
+        return {hit["video"] for hit in cli_json("search", "red", "--store", "store", "--top", 99)["moments"]}
+
+    command = [*PROGRAM, "index", "raw", "--out", "store", "--backbone", f"hf:{image_text_model}", *ONE_VIDEO_A_SHARD]
+    with subprocess.Popen(command, start_new_session=True) as process:
+        try:
+            wait_for(lambda: saved_videos() == 5)
+            assert len(found()) == 5
+        finally:
+            os.killpg(process.pid, signal.SIGKILL)
+    assert len(found()) == 5
+    open_gate()
+    assert "Extracting 3 videos" in index("raw", "--out", "store")
+    assert len(found()) == 8

@@ -169,9 +169,10 @@ def test_extract_follows_a_rename_too_and_prunes_on_request(extract):
     command = *extract, "--dataset", "custom", "--videos", write_footage(Path("raw"), 4), "--out", STORE
     cli(*command)
     before = features_of(STORE)
-    os.rename("raw/v00.mp4", "raw/first.mp4")
     os.unlink("raw/v01.mp4")
-    assert NOTHING_RAN in cli(*command).stderr
+    for old, new in ("v00", "between"), ("between", "first"):
+        os.rename(f"raw/{old}.mp4", f"raw/{new}.mp4")
+        assert NOTHING_RAN in cli(*command).stderr
     assert list(features_of(STORE)) == ["first", "v01", "v02", "v03"] and len(Store(STORE).queries) == 12
     size = sum(path.stat().st_size for path in STORE.glob("shards/*"))
     assert "Pruned 1 video: v01" in cli("prune", STORE).stdout

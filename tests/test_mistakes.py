@@ -162,11 +162,11 @@ def test_lstms_leave_autocast_on_a_gpu():
 def test_fp32_turns_tf32_off_in_both_passes_and_only_there():
     config, training = resolve("2d-tan", datasets.get("charades"), TINY_MODELS["2d-tan"])
     model, seen = models.get("2d-tan")(config, 6, 5), []
-    model.head.register_forward_hook(lambda *_: seen.append(torch.backends.cudnn.conv.fp32_precision))
-    model.head.weight.register_hook(lambda _: seen.append(torch.backends.cudnn.conv.fp32_precision))
+    model.head.register_forward_hook(lambda *_: seen.append(torch.backends.cudnn.allow_tf32))
+    model.head.weight.register_hook(lambda _: seen.append(torch.backends.cudnn.allow_tf32))
     inputs = model.collate([random_example(0)], slice(None), np.random.default_rng(0))
     Learner(model, training, Hardware.choose("cpu", "fp32")).step([Part(inputs, 1, 0)])
-    assert [*seen, torch.backends.cudnn.conv.fp32_precision] == ["ieee", "ieee", "tf32"]
+    assert [*seen, torch.backends.cudnn.allow_tf32] == [False, False, True]
 
 
 def test_make_chooses_a_supported_python_or_names_one():

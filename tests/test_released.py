@@ -130,3 +130,13 @@ def test_a_file_renamed_before_the_migration_keeps_its_features(scheduler):
         cli_json("evaluate", "--run", "span", "--store", "store", *FP32)["metrics"],
         ANSWERS["span"]["evaluate"]["metrics"],
     )
+
+
+def test_hdr_features_of_format_1_are_made_again(scheduler, data):
+    shutil.copy(data / "camera-videos" / "phone_hlg.MOV", "footage/v04.mp4")
+    manifest, status = json.loads(Path("store/manifest.json").read_text()), os.stat("footage/v04.mp4")
+    manifest["videos"]["v04"]["stamp"] = f"{status.st_size}:{status.st_mtime_ns}"
+    Path("store/manifest.json").write_text(json.dumps(manifest))
+    source = "--dataset", "custom", "--videos", "footage", "--words", "features/words.txt", "--out", "store"
+    assert "Extracting 1 video;" in cli("extract", *source, *TINY_BACKBONE, "--scheduler", scheduler).stderr
+    assert cli_json("inspect", "store")["hdr"] == ["v04"]

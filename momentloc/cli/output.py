@@ -105,7 +105,7 @@ def moments(found: Sequence["Moment"], clips: Sequence[Path], match: bool | None
     from momentloc.moments import timestamp
 
     if not found:
-        say("No video passes the filters.")
+        say("No video passes the filters, or none has been indexed yet.")
     elif match is False:
         say("No match: nothing is likely. The nearest moments:")
     for rank, moment in enumerate(found, 1):

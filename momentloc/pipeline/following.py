@@ -50,16 +50,17 @@ class Survey:
         known = [name for name in (self.before.values() if follows else vacated) if name.content in self.embedded]
         self._hash_candidates(known, follows)
         renames = self._inherit(vacated, known)
-        gone = [name for name in vacated if name.present and name.id not in self.now and name.id not in self.unreadable]
-        left = [name for name in gone if name.id in renames or (follows and name.folder == self.folder.id)]
+        seen = self.now.keys() | self.unreadable.keys()
+        deleted = {name.id for name in vacated if follows and name.folder == self.folder.id and name.id not in seen}
+        left = [name for name in vacated if name.present and (name.id in renames or name.id in deleted)]
         with self.writer.catalogue.transaction():
             self.writer.catalogue.put(replace(name, present=False) for name in left)
             self.writer.move_labels(renames)
             self.record_known()
         if renames:
             log.info("Renamed or moved, with their features and labels: %s", counted(len(renames), "video"))
-        if deleted := sum(name.id not in renames for name in left):
-            log.info("Gone from the folder, and so from the results: %s", counted(deleted, "video"))
+        if gone := sum(name.id not in renames for name in left):
+            log.info("Gone from the folder, and so from the results: %s", counted(gone, "video"))
 
     def record_known(self) -> None:
         names = [name for name in self.now.values() if name.content and name != self.before.get(name.id)]
@@ -135,7 +136,7 @@ class Survey:
     def _inherit(self, vacated: list[Name], known: list[Name]) -> dict[str, str]:
         """Give each newly recognised file the first name of its content. Returns the renames, old to new."""
         left = defaultdict(list)
-        for old in vacated:
+        for old in sorted(vacated, key=lambda name: not name.present):  # its latest name, before its earlier ones
             if old.id not in self.now or self.now[old.id].content != old.content:
                 left[old.content].append(old)
         first_names = {name.content: name.first_name for name in known}

@@ -2,6 +2,7 @@
 
 import json
 import sqlite3
+import threading
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import fields
@@ -48,6 +49,7 @@ Record = TypeVar("Record")
 class Catalogue:
     def __init__(self, path: Path, connection: sqlite3.Connection) -> None:
         self.path, self._connection = path, connection
+        self._turn = threading.RLock()  # the viewer's threads share one connection
 
     @classmethod
     def open(cls, path: Path) -> "Catalogue":
@@ -71,18 +73,19 @@ class Catalogue:
     @contextmanager
     def transaction(self, write: bool = True) -> Iterator[None]:
         """All of the block or none of it, against one state of the catalogue. An inner one joins the outer."""
-        if self._connection.in_transaction:
-            yield
-            return
-        self.run("BEGIN IMMEDIATE" if write else "BEGIN")
-        try:
-            yield
-            self.run("COMMIT")
-        finally:
-            self._connection.rollback()
+        with self._turn:
+            if self._connection.in_transaction:
+                yield
+                return
+            self.run("BEGIN IMMEDIATE" if write else "BEGIN")
+            try:
+                yield
+                self.run("COMMIT")
+            finally:
+                self._connection.rollback()
 
     def run(self, statement: str, *values: object) -> list[tuple[Any, ...]]:
-        with _explained(self.path):
+        with self._turn, _explained(self.path):
             rows = self._connection.execute(statement, [_to_sql(value) for value in values]).fetchall()
         return [tuple(map(_from_sql, row)) if bytes in map(type, row) else row for row in rows]
 

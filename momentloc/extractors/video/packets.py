@@ -51,7 +51,7 @@ class FrameReader:
         try:
             for packet in self.container.demux():
                 stamp = packet.dts if packet.pts is None else packet.pts
-                if stamp is not None and packet.time_base:
+                if stamp is not None and packet.time_base and packet.stream.type != "data":
                     end_seconds = float((stamp + (packet.duration or 0)) * packet.time_base)
                     self._reached_seconds = max(self._reached_seconds, end_seconds)
                 if packet.stream.index == self.stream.index:
@@ -85,9 +85,15 @@ class FrameReader:
             self.stream.codec_context.flush_buffers()
 
     def _check_declared_length(self) -> None:
-        """Truncation raises nothing. All streams count, because sound may rightly outlast the picture."""
+        """Truncation raises nothing. Sound counts, since it may rightly outlast the picture.
+
+        Data does not: a camera's timecode track is one packet that lasts for the whole video.
+        """
         container, stream, reached = self.container, self.stream, self._reached_seconds
         declared = (container.duration or 0) / av.time_base
+        media = [track for track in container.streams if track.type != "data"]
+        if container.streams.data and all(track.duration for track in media):
+            declared = min(declared, max(float((track.duration or 0) * (track.time_base or 0)) for track in media))
         if container.format.name == "avi" and stream.time_base:  # FFmpeg shortens the duration of a cut AVI
             header = float(stream.frames * stream.time_base)
             declared = header if header < MAX_SECONDS else 0

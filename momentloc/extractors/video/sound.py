@@ -1,5 +1,6 @@
 """A video's sound on the picture's clock: silence where it starts late or has a gap."""
 
+import logging
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from fractions import Fraction
@@ -10,7 +11,9 @@ import numpy as np
 
 from momentloc.extractors.video.container import SEEK_MARGIN_SECONDS, open_video, seek_before, sound_track
 
+log = logging.getLogger(__name__)
 RATE = 48_000
+NOTICEABLE_PACKETS = 5  # a join or a late start spoils one or two
 DRIFT_SAMPLES = RATE // 100  # stamps are rounded; mending less than this would only add clicks
 
 
@@ -52,7 +55,7 @@ def blocks(path: Path, origins_seconds: Sequence[Fraction], start_seconds: float
 def _timed_blocks(
     path: Path, origins_seconds: Sequence[Fraction], start_seconds: float
 ) -> Iterator[tuple[float, np.ndarray]]:
-    clock, seconds, layout = Clock(origins_seconds), 0.0, None
+    clock, seconds, layout, undecoded = Clock(origins_seconds), 0.0, None, 0
     # The picture is worth having whatever is wrong with the sound.
     with open_video(path) as (container, picture), suppress(av.FFmpegError):
         track = sound_track(container)
@@ -64,11 +67,17 @@ def _timed_blocks(
                 if packet.pts is not None and packet.time_base:
                     clock.follow_picture(float(packet.pts * packet.time_base))
                 continue
-            with suppress(av.FFmpegError):
-                for frame in track.decode(packet):
-                    seconds = seconds if frame.time is None else clock.seconds(frame.time)
-                    if layout != (layout := (frame.format.name, frame.layout.name, frame.sample_rate)):
-                        resampler = av.AudioResampler("fltp", "stereo", RATE)
-                    for resampled in resampler.resample(frame):
-                        yield seconds, resampled.to_ndarray()
-                        seconds += resampled.samples / RATE
+            try:
+                frames = track.decode(packet)
+            except av.FFmpegError:
+                undecoded += 1
+                if undecoded == NOTICEABLE_PACKETS:
+                    log.warning("Some of the sound of %s cannot be decoded, and is left silent", path)
+                continue
+            for frame in frames:
+                seconds = seconds if frame.time is None else clock.seconds(frame.time)
+                if layout != (layout := (frame.format.name, frame.layout.name, frame.sample_rate)):
+                    resampler = av.AudioResampler("fltp", "stereo", RATE)
+                for resampled in resampler.resample(frame):
+                    yield seconds, resampled.to_ndarray()
+                    seconds += resampled.samples / RATE

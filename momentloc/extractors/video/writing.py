@@ -58,7 +58,9 @@ def transcode(source: Path, target: Path, start_seconds: float = 0, end_seconds:
     blocks = None
     if has_sound:
         origins = _origins(source, end_seconds) if may_be_joined else [first.origin_seconds]
-        blocks = sound.blocks(source, origins, start_seconds)
+        # The cut falls inside a frame, which the clip shows from its beginning. The sound must go back as far.
+        into_frame = max(start_seconds - float(first.start_seconds - decoding.ROUNDING_SECONDS), 0) % float(1 / fps)
+        blocks = sound.blocks(source, origins, start_seconds - into_frame)
     write(target, frames, fps, blocks, colour.Tags.after_rendering(first.frame))
 
 
