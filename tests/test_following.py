@@ -210,7 +210,8 @@ def test_timecode_is_read_at_its_videos_rate(index):
         index("raw", "--out", STORE)
         moments = [query.moments[0] for query in Store(STORE).queries.values()]
         np.testing.assert_allclose(moments, [(12, 19.48), (15 * 1.001 / 30, 58 * 1.001 / 30)])
-        Path("raw/pal.mov").exists() and os.rename("raw/pal.mov", "raw/renamed.mov")
+        if Path("raw/pal.mov").exists():
+            os.rename("raw/pal.mov", "raw/renamed.mov")
     Path("raw/annotations.csv").write_text("video,start,end,sentence\nrenamed,00:00:12:27,00:00:19:00,red\n")
     assert "line 2: '00:00:12:27' has frame 27" in index("raw", "--out", STORE, status=1)
 

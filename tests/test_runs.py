@@ -25,6 +25,7 @@ from support import (
 )
 
 import momentloc
+from momentloc import files
 
 TAN = [*sets(TINY_MODELS["2d-tan"]), "--precision", "fp32"]
 BERT = ROOT / "tests" / "released" / "f2279bd" / "bert"
@@ -234,9 +235,17 @@ def test_a_resume_records_its_precision_and_may_repeat_a_setting_left_to_the_dat
 
 
 def test_trainings_started_together_get_a_folder_each(source, monkeypatch):
+    others, lock = [], files.sole_writer
+
+    def second_starts_first(folder):
+        monkeypatch.setattr("momentloc.files.sole_writer", lock)
+        others.append(momentloc.train("store", epochs=0, settings=TINY_MODELS["2d-tan"]))
+        return lock(folder)
+
     monkeypatch.setattr("time.strftime", lambda *_: "now")
-    monkeypatch.setattr("momentloc.training.fit._fit", lambda *_: None)  # neither has written anything yet
-    assert len({momentloc.train("store", settings=TINY_MODELS["2d-tan"]) for _ in range(2)}) == 2
+    monkeypatch.setattr("momentloc.files.sole_writer", second_starts_first)
+    first = momentloc.train("store", epochs=0, settings=TINY_MODELS["2d-tan"])
+    assert len({first, *others}) == 2
 
 
 def test_weights_are_as_readable_as_other_files(source):

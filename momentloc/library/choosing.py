@@ -11,7 +11,7 @@ from momentloc.library.asker import Asker
 from momentloc.recipes import Recipe
 from momentloc.runs import finding
 from momentloc.runs.run import RECORD, Run
-from momentloc.store.formats import MANIFEST
+from momentloc.store.formats import MANIFEST, read_manifest
 from momentloc.store.reader import Store
 
 log = logging.getLogger(__name__)
@@ -25,7 +25,7 @@ def means_zero_shot(run: Path | None, store: Path | None, zero_shot: bool) -> bo
     latest_run = next(iter(files.folders_with(RECORD)), None)
     path = store or next(iter(files.folders_with(MANIFEST)), None)
     try:
-        opened = Store(path) if path else None
+        opened = Store(path) if path and read_manifest(path)["format"] > 1 else None  # `index` came with format 2
     except MomentlocError:
         if not latest_run:
             raise

@@ -22,7 +22,7 @@ LIKELY = 0.5  # a search whose best hit is below this has no match
 
 @dataclass(frozen=True)
 class Calibration:
-    """A logistic curve over the zero-shot score, fitted by benchmarks/zero_shot.py."""
+    """A logistic curve over the zero-shot score, fitted as docs/measurements.md describes."""
 
     even_score: float
     slope: float

@@ -31,7 +31,7 @@ def check_text_output(path: Path, known: Iterable[Path], dataset: Dataset | None
         return
     with (real := path.resolve()).open("rb") as file:
         head = file.read(SNIFFED_BYTES)
-    if not (mark and mark in head):
+    if not (mark and mark in head) or real.stem.lower() == "annotations":
         is_named = real.name in STORE_AND_RUN_FILES or (dataset and real.name in dataset.checksums)
         require(not (is_named or b"\0" in head or _holds_labels(real, dataset)), outputs.refusal(path))
 

@@ -27,12 +27,12 @@ class Shot:
     end: int
     source_frames: int
     has_sound: bool
+    is_recounted: bool  # at FALLBACK_RATE
 
     @classmethod
     def of(cls, moment: Moment, source: Path, needs_timecode: bool) -> "Shot":
         timebase = Timebase.of(source)
-        if needs_timecode and timebase.rate not in USUAL_RATES:
-            log.warning("%s has no timecode rate; counting it at %s frames a second", source.name, FALLBACK_RATE)
+        if is_recounted := needs_timecode and timebase.rate not in USUAL_RATES:
             timebase = Timebase(FALLBACK_RATE)
         with open_video(source) as (container, _):
             declared, has_sound = Header.of(container).declared_seconds or 0, sound_track(container) is not None
@@ -40,7 +40,7 @@ class Shot:
         frames = round((declared if declared > moment.start else moment.end) * timebase.rate)
         first = min(math.floor(moment.start * timebase.rate + 0.5), frames - 1)
         end = min(math.floor(moment.end * timebase.rate + 0.5), frames)
-        return cls(source, timebase, first, max(end, first + 1), frames, has_sound)
+        return cls(source, timebase, first, max(end, first + 1), frames, has_sound, is_recounted)
 
     def clip(self, sentence: str, rate: float) -> otio.schema.Clip:
         def frames(first: int, end: int) -> TimeRange:
@@ -57,6 +57,8 @@ def render(moments: Sequence[Moment], sources: Sequence[Path], sentence: str, pa
     """The text of each file to write."""
     suffix, sentence = path.suffix.lower(), _one_line(sentence)
     shots = [Shot.of(moment, source, suffix != ".otio") for moment, source in zip(moments, sources, strict=True)]
+    for source in dict.fromkeys(shot.source for shot in shots if shot.is_recounted):
+        log.warning("%s has no timecode rate; counting it at %s frames a second", source.name, FALLBACK_RATE)
     if suffix == ".edl":
         return _edls(shots, sentence, path)
     fastest = max(shot.timebase.rate for shot in shots)  # so that no source loses frames

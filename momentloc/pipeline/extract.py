@@ -99,19 +99,17 @@ class Extraction:
             folder = placing.folder_in(writer, self.source, follows)
             found = _in_store(read.found, folder, writer) if follows else read.found
             survey = following.Survey(writer, folder, found)
-            survey.recognise(follows) if self.dataset.named_by_path else survey.record_known()
+            if self.dataset.named_by_path:
+                survey.recognise(follows)
+            survey.record_known()
             labelled = self._add_labels(read, writer, folder, folder.id if follows else 0, words, found)
             wanted = self._wanted(found, labelled, survey.before, writer)
-            if plan.state and not writer.has_file(BACKBONE):  # workers and runs take the weights from here
-                checkpoints.write(writer.path / BACKBONE, plan.state)
-                writer.add_file(BACKBONE)
-            if plan.state:
-                plan.state.clear()  # the workers need the memory
+            _hand_over_weights(plan, writer)
             if stale := survey.stale(wanted, follows):
                 self._run_workers(embedder, stale, writer, work, compute)
             else:
                 log.info("No video is new or changed")
-            survey.record_failures(wanted)
+            survey.record_failures(wanted, follows)
         return _report(path)
 
     def _record_kind(self, writer: Writer, plan: Plan, read: Labels) -> bool:
@@ -139,24 +137,27 @@ class Extraction:
     ) -> None:
         from momentloc.pipeline import cluster, worker  # a rerun with nothing to do needs no Dask
 
-        # `replace` leaves behind what the embedder has loaded, which must not travel with each task.
-        model_copy = embedder.model.folder if embedder.pictures.reads_sentences else None
         job = worker.Job(
-            *(uuid.uuid4().hex, self.source.absolute(), replace(embedder), model_copy, work),
-            *(self.dataset.first_seconds, compute.device, compute.precision),
+            id=uuid.uuid4().hex,
+            videos=self.source.absolute(),
+            embedder=replace(embedder),  # without what it has loaded, which must not travel with each task
+            model_copy=embedder.model.folder if embedder.pictures.reads_sentences else None,
+            work=work,
+            first_seconds=self.dataset.first_seconds,
+            device=compute.device,
+            precision=compute.precision,
         )
         cluster.run(job, stale, writer, compute.workers, compute.scheduler)
 
     def _read_labels(self, names: Sequence[str], path: Path | None) -> Labels:
         store = placing.existing(path) if path else None
         given = self.annotations or (self._remembered_label_file(store) if store and self.follows else None)
-        read = labels.read(
-            self.dataset, given, self.source, names, store.catalogue.fact("timebases", {}) if store else {}
-        )
+        timebases = store.catalogue.fact("timebases", {}) if store else {}
+        read = labels.read(self.dataset, given, self.source, names, timebases)
         if not read.queries:
             log.info("No annotations: indexing the videos only")
         elif not self.follows and not any(query.video in read.found for query in read.queries):
-            known = {name.id for name in store.catalogue.select(Name)} if store and self._is_source_of(store) else set()
+            known = {name.id for name in store.catalogue.select(Name)} if store and self._own_folders(store) else set()
             if not any(query.video in known for query in read.queries):  # else they were renamed, perhaps
                 raise MomentlocError(
                     f"Nothing in {self.source} matches the annotations: they name '{read.queries[0].video}', "
@@ -164,11 +165,11 @@ class Extraction:
                 )
         return read
 
-    def _is_source_of(self, store: Store) -> list[Folder]:
+    def _own_folders(self, store: Store) -> list[Folder]:
         return [folder for folder in store.folders.values() if Path(folder.path).resolve() == self.source.resolve()]
 
     def _remembered_label_file(self, store: Store) -> Path | None:
-        origins = [folder.id for folder in self._is_source_of(store)]
+        origins = [folder.id for folder in self._own_folders(store)]
         paths = [Path(file.path) for file in store.label_files() if file.origin in origins]
         return next((path for path in paths if path.is_file()), None)
 
@@ -188,15 +189,21 @@ class Extraction:
         return {video for (video,) in writer.catalogue.run("SELECT DISTINCT video FROM labels")}
 
 
+def _hand_over_weights(plan: Plan, writer: Writer) -> None:
+    """Workers and runs take them from the store, and the workers need the memory."""
+    if plan.state:
+        if not writer.has_file(BACKBONE):
+            checkpoints.write(writer.path / BACKBONE, plan.state)
+            writer.add_file(BACKBONE)
+        plan.state.clear()
+
+
 def _pinned(choice: Choice, path: Path | None) -> Choice:
     """A model's name on the hub means the revision that the store was made with."""
     store = placing.existing(path) if path and choice.backbone.startswith("hf:") else None
-    if store and isinstance(store.pictures, Extracted) and store.pictures.backbone == choice.backbone:
-        return (
-            replace(choice, backbone=f"{choice.backbone}@{store.pictures.revision}")
-            if store.pictures.revision
-            else choice
-        )
+    made = store.pictures if store else None
+    if isinstance(made, Extracted) and made.backbone == choice.backbone and made.revision:
+        return replace(choice, backbone=f"{made.backbone}@{made.revision}")
     return choice
 
 

@@ -56,6 +56,7 @@ class Survey:
         with self.writer.catalogue.transaction():
             self.writer.catalogue.put(replace(name, present=False) for name in left)
             self.writer.move_labels(renames)
+            self.before |= {name.id: replace(name, present=False) for name in left}
             self.record_known()
         if renames:
             log.info("Renamed or moved, with their features and labels: %s", counted(len(renames), "video"))
@@ -73,10 +74,10 @@ class Survey:
         firsts = {(follows and name.content) or (name.id,): name for name in reversed(stale)}
         return sorted(firsts.values(), key=lambda name: name.file)
 
-    def record_failures(self, wanted: set[str]) -> None:
+    def record_failures(self, wanted: set[str], follows: bool) -> None:
         """After the work: forget the failures of files that have gone, and give a failed video's copies its reason."""
         catalogue, embedded = self.writer.catalogue, self.writer.embedded()
-        failures = catalogue.select(Failure, "WHERE folder = ?", self.folder.id)
+        failures = [known for known in catalogue.select(Failure) if known.folder == self.folder.id or not follows]
         reasons = {self.now[failure.video].content: failure.reason for failure in failures if failure.video in self.now}
         listed = {failure.video for failure in failures}
         new = {video: reason for video, reason in self.unreadable.items() if video in wanted}

@@ -52,7 +52,15 @@ def store_of(source: Path, dataset: Dataset, backbone: str | None, follows: bool
 def new_store(source: Path, dataset: Dataset, backbone: str, suffix: str = "") -> Path:
     """Sources of the same name get a store each."""
     names = _numbered(_name(source, dataset, backbone) + suffix)
-    return next(STORES / name for name in names if not existing(STORES / name))
+    return next(STORES / name for name in names if _is_free(STORES / name, source, dataset))
+
+
+def _is_free(path: Path, source: Path, dataset: Dataset) -> bool:
+    """A store with no features yet may still be another folder's, whose `index` has only begun."""
+    with suppress(MomentlocError):
+        if dataset.named_by_path and not all(map(_by_path(source), Store(path).folders.values())):
+            return False
+    return not existing(path)
 
 
 def _name(source: Path, dataset: Dataset, backbone: str) -> str:

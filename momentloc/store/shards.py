@@ -57,7 +57,13 @@ def write_shard(store: Path, videos: Sequence[Features]) -> Shard:
             features[first : first + count] = video.rows.vectors
             records.append(
                 Rows(
-                    *(video.content, PICTURES, name, first, count, video.rows.step_count, video.duration_seconds),
+                    content=video.content,
+                    track=PICTURES,
+                    shard=name,
+                    first_row=first,
+                    row_count=count,
+                    clips=video.rows.step_count,
+                    duration=video.duration_seconds,
                     mark=video.content,
                     precision=video.precision,
                     hdr=video.hdr,

@@ -41,8 +41,7 @@ def train(
         not checkpoint or model in (None, importing.MODEL),
         f"--from-authors loads 2D-TAN, not {model}. Leave out --model.",
     )
-    # With --out, --resume also starts the run, so that a pre-empted job can repeat one command.
-    run = None if not resuming else finding.newest() if not out else Run.load(out) if (out / RECORD).exists() else None
+    run = _existing_run(out) if resuming else None
     if run and (run.has_weights or not checkpoint):
         require(run.has_weights or not run.imported_from, f"{run.path} has no weights yet. Repeat --from-authors.")
         job = resume.reopen(run, store, model, overrides)
@@ -55,6 +54,13 @@ def train(
     processes.wait()
     job.run.warn_of_doubts()
     return job.run
+
+
+def _existing_run(out: Path | None) -> Run | None:
+    """With --out, --resume also starts the run, so that a pre-empted job can repeat one command."""
+    if out is None:
+        return finding.newest()
+    return Run.load(out) if (out / RECORD).exists() else None
 
 
 def _fit(job: Job, processes: Processes) -> None:
