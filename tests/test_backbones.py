@@ -10,7 +10,7 @@ import torch
 import torchvision
 from hypothesis import assume, given
 from hypothesis import strategies as st
-from support import PROGRAM, free_port, refusal, write_video
+from support import PROGRAM, cli, cli_json, free_port, refusal, write_video
 from torch.nn import functional
 
 from momentloc import MomentlocError, checkpoints, downloads, read_frames
@@ -207,3 +207,17 @@ def test_batches_span_videos_and_skip_identical_frames():
     assert batches == [8, 8]
     assert [len(rows[str(n)]) for n in range(4)] == [10, 10, 10, 40]
     assert np.array_equal(rows["0"][0], rows["0"][1]) and not np.array_equal(rows["0"][1], rows["0"][2])
+
+
+def test_a_vgg_store_from_another_download_is_extended_with_its_own_weights(scheduler, monkeypatch):
+    command = "extract", "--dataset", "custom", "--videos", "raw", "--out", "store", "--scheduler", scheduler
+    write_video(Path("raw/a.mp4"), seconds=0.6)
+    with monkeypatch.context() as earlier:
+        load = backbones.load
+        earlier.setattr(backbones, "load", lambda backbone, _: load(backbone, "random"))
+        cli(*command)
+    before = cli_json("inspect", "store")["recipe"]
+    write_video(Path("raw/b.mp4"), 1, seconds=0.6)
+    assert "Extracting 1 video;" in cli(*command).stderr
+    assert cli_json("inspect", "store")["recipe"] == before and before["weights"] == "published"
+    Path("store/backbone.safetensors").unlink()

@@ -18,13 +18,14 @@ from momentloc.pipeline import finding, following, importing, labels, placing, t
 from momentloc.pipeline.labels import Labels
 from momentloc.progress import abridged, counted
 from momentloc.recipes import Extracted, Recipe
-from momentloc.store import foreign
+from momentloc.store import foreign, upkeep
 from momentloc.store.reader import Store
 from momentloc.store.records import Folder, Name
 from momentloc.store.writer import Writer, writing
 
 log = logging.getLogger(__name__)
 MAX_FAILURES_LISTED = 20
+REPUBLISHED = ("vgg16",)  # older stores hold these from another download
 
 
 @dataclass(frozen=True)
@@ -199,11 +200,18 @@ def _hand_over_weights(plan: Plan, writer: Writer) -> None:
 
 
 def _pinned(choice: Choice, path: Path | None) -> Choice:
-    """A model's name on the hub means the revision that the store was made with."""
-    store = placing.existing(path) if path and choice.backbone.startswith("hf:") else None
-    made = store.pictures if store else None
-    if isinstance(made, Extracted) and made.backbone == choice.backbone and made.revision:
+    """Published weights mean those that the store was made with, wherever they are published now."""
+    store = placing.existing(path) if path and not choice.weights else None
+    if not store or not isinstance(made := store.pictures, Extracted) or made.backbone != choice.name:
+        return choice
+    if made.revision and choice.backbone == made.backbone:
         return replace(choice, backbone=f"{made.backbone}@{made.revision}")
+    if (
+        made.weights == "published"
+        and made.backbone in REPUBLISHED
+        and upkeep.is_whole(store.path, store.catalogue, BACKBONE)
+    ):
+        return replace(choice, weights=str(store.path / BACKBONE))
     return choice
 
 

@@ -71,8 +71,10 @@ class Survey:
     def stale(self, wanted: set[str], follows: bool) -> list[Name]:
         """What must be extracted. In a library, copies of one content need only their first."""
         stale = [name for video, name in self.now.items() if video in wanted and name.content not in self.embedded]
-        firsts = {(follows and name.content) or (name.id,): name for name in reversed(stale)}
-        return sorted(firsts.values(), key=lambda name: name.file)
+        if follows:
+            firsts = {name.content: name for name in reversed(stale) if name.content}
+            stale = [name for name in stale if not name.content or firsts[name.content] is name]
+        return stale
 
     def record_failures(self, wanted: set[str], follows: bool) -> None:
         """After the work: forget the failures of files that have gone, and give a failed video's copies its reason."""

@@ -76,7 +76,11 @@ def run(sentences: Sequence[str], source: Source, writer: Writer) -> None:
     writer.catalogue.set_facts(text=folder, embedded=files.fingerprint([folder, sentences]), unknown_word_share=share)
     log.info(
         "Embedded %s (%s) with %s; %.2f%% of words are unknown%s",
-        *(counted(len(sentences), "query"), counted(len(new), "new sentence"), recipe.name, 100 * share, examples),
+        counted(len(sentences), "query"),
+        counted(len(new), "new sentence"),
+        recipe.name,
+        100 * share,
+        examples,
     )
 
 

@@ -70,6 +70,10 @@ def verify(store: Path) -> dict[str, str]:
     return damage
 
 
+def is_whole(store: Path, catalogue: Catalogue, name: str) -> bool:
+    return any(not _fault(store, known) for known in catalogue.select(Checksum, "WHERE name = ?", name))
+
+
 def _fault(store: Path, known: Checksum) -> str:
     path = store / known.name
     return "missing" if not path.is_file() else "" if files.sha256(path) == known.sha256 else "wrong checksum"
