@@ -37,7 +37,7 @@ def assert_on_show(painted, known, fps, name):
 
 
 def numbers(path, fps, **options):
-    return [int((frame[24, 4::8, 0] > 127) @ 2 ** np.arange(6)) for frame in read_frames(path, fps, **options)]
+    return [int((frame[24, 4:48:8, 0] > 127) @ 2 ** np.arange(6)) for frame in read_frames(path, fps, **options)]
 
 
 def encode(
