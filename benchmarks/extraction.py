@@ -20,7 +20,7 @@ from turns import Command
 
 import momentloc
 from momentloc.extractors import backbones
-from momentloc.extractors.features import Network
+from momentloc.extractors.network import Network
 from momentloc.hardware import Hardware
 from momentloc.pipeline.finding import find_videos
 from momentloc.process import reuse_freed_memory

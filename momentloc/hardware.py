@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from momentloc import settings
-from momentloc.errors import MomentlocError, first_line
+from momentloc.errors import MomentlocError, first_line, require
 
 log = logging.getLogger(__name__)
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
@@ -29,6 +29,7 @@ class Hardware:
             probe.item()  # "meta" holds no numbers
         except (RuntimeError, AssertionError, ImportError) as error:
             raise MomentlocError(f"Cannot use device '{device}': {first_line(error)}\nTry --device cpu.") from error
+        require(precision != "int8", "int8 is for the backbone, in `index`, `extract` and `locate`. Leave it out here.")
         table = {"auto": _fastest_precision(chosen)} | {name: name for name in DTYPES}
         precision = settings.choose("precision", precision, table)
         if chosen.type == "cpu" and precision not in ("fp32", table["auto"]):

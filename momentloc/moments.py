@@ -42,6 +42,14 @@ class TimedRows:
         """`[step_count, feature_dim]`."""
         return self.vectors if len(self.vectors) == self.step_count else self.vectors[self.steps()[0]]
 
+    def merged(self) -> "TimedRows":
+        """One row for each unbroken run of equal ones."""
+        follows = np.isclose(self.seconds[1:, 0], self.seconds[:-1, 1], rtol=0, atol=self.step_seconds / 4)
+        repeats = follows & (self.vectors[1:] == self.vectors[:-1]).all(1)
+        firsts, lasts = np.append(True, ~repeats), np.append(~repeats, True)
+        seconds = np.column_stack([self.seconds[firsts, 0], self.seconds[lasts, 1]])
+        return replace(self, vectors=self.vectors[firsts], seconds=seconds)
+
     def without(self, spans: Sequence[tuple[float, float]]) -> "TimedRows":
         """Drop the rows that start in a span, unless that is all of them."""
         kept = np.ones(len(self.vectors), bool)

@@ -5,6 +5,8 @@ from dataclasses import asdict, dataclass
 from fractions import Fraction
 from typing import Any
 
+import numpy as np
+
 from momentloc.errors import require
 
 Json = dict[str, Any]
@@ -41,6 +43,11 @@ class Preprocessing:
     def resize(self) -> Resize:
         return Resize(self.height, self.crop, self.width, self.interpolation)
 
+    def normalise(self, frames: np.ndarray) -> np.ndarray:
+        """`[B, side, side, 3]` RGB bytes to `[B, 3, side, side]`."""
+        standard = ((frames[..., ::-1] if self.bgr else frames) - np.array(self.mean)) / self.std
+        return np.ascontiguousarray(standard.transpose(0, 3, 1, 2), np.float32)
+
 
 @dataclass(frozen=True)
 class Extracted:
@@ -57,6 +64,7 @@ class Extracted:
     clip_frames: int
     stride_frames: Fraction
     revision: str | None = None  # the commit of an image-text model on the hub
+    skip_alike: bool = False  # frames that nothing needs are neither decoded nor embedded
 
     @property
     def step_seconds(self) -> float:
@@ -81,7 +89,7 @@ class Extracted:
             "fps": str(self.fps),
             "clip_frames": self.clip_frames,
             "stride_frames": str(self.stride_frames),
-        } | _present(revision=self.revision)
+        } | _present(revision=self.revision, skip_alike=self.skip_alike or None)
 
     @classmethod
     def from_json(cls, record: Json) -> "Extracted":
@@ -98,6 +106,7 @@ class Extracted:
             clip_frames=record["clip_frames"],
             stride_frames=Fraction(record["stride_frames"]),
             revision=record.get("revision"),
+            skip_alike=record.get("skip_alike", False),
         )
 
 

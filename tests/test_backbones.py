@@ -16,7 +16,8 @@ from torch.nn import functional
 from momentloc import MomentlocError, checkpoints, downloads, read_frames
 from momentloc.extractors import backbones, fast_convolution
 from momentloc.extractors.backbones import c3d
-from momentloc.extractors.features import FeatureExtractor, Network
+from momentloc.extractors.features import FeatureExtractor
+from momentloc.extractors.network import Network
 from momentloc.extractors.video import writing
 from momentloc.extractors.video.decoder_process import Request
 from momentloc.hardware import Hardware

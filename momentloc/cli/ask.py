@@ -109,6 +109,7 @@ def locate(
 @click.option("--until", type=DAY, metavar="YYYY-MM-DD", help="Only videos recorded on or before this day.")
 @click.option("--min-seconds", type=SECONDS, metavar="N", help="Only videos at least this long.")
 @click.option("--max-seconds", type=SECONDS, metavar="N", help="Only videos at most this long.")
+@click.option("--exact", is_flag=True, help="Scan a large library whole, without its index.")
 @delivery_options
 @options.hardware
 def search(
@@ -121,6 +122,7 @@ def search(
     until: datetime.datetime | None,
     min_seconds: float | None,
     max_seconds: float | None,
+    exact: bool,
     cut: Path | None,
     pad: float,
     export: Path | None,
@@ -140,7 +142,8 @@ def search(
             library.search_image(image, top, per_video=per_video, where=where), f"like {image.name}", model
         )
     else:
-        delivery.deliver(library.search(str(sentence), top, per_video=per_video, where=where), str(sentence), model)
+        found = library.search(str(sentence), top, per_video=per_video, where=where, exact=exact)
+        delivery.deliver(found, str(sentence), model)
 
 
 @click.command(cls=options.Command)

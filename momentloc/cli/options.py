@@ -28,7 +28,7 @@ def dataset(required: bool = True) -> Callable[[Any], Any]:
 
 
 def hardware(command: Any) -> Any:
-    precisions = click.Choice(["auto", "fp32", "bf16", "fp16"])
+    precisions = click.Choice(["auto", "fp32", "bf16", "fp16", "int8"])
     command = click.option("--precision", type=precisions, default="auto", help="auto: the fastest here.")(command)
     return click.option("--device", default="auto", help="auto, cpu, cuda, cuda:1, ...")(command)
 

@@ -8,23 +8,19 @@ from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from pathlib import Path
+from typing import Protocol
 
 import numpy as np
-import torch
-from torch import nn
 
 from momentloc import files
 from momentloc.errors import first_line
-from momentloc.extractors import fast_convolution
 from momentloc.extractors.video.clips import clip_windows
 from momentloc.extractors.video.container import VideoError
 from momentloc.extractors.video.decoder_process import DecoderLost, DecoderProcess, Findings, Request
-from momentloc.hardware import Hardware
 from momentloc.moments import TimedRows
 from momentloc.recipes import Preprocessing
 
 ATTEMPTS = 2
-CPU_BATCH_PIXELS = 16 * 224 * 224
 
 
 @dataclass(frozen=True)
@@ -53,41 +49,20 @@ class _Decoded:
     digests: list[bytes]
 
 
-class Network:
-    """A backbone on its device, with its normalisation."""
+class Embeds(Protocol):
+    """A backbone, ready to run."""
 
-    def __init__(self, module: nn.Module, preprocessing: Preprocessing, hardware: Hardware) -> None:
-        self.preprocessing, self.hardware = preprocessing, hardware
-        self.module = module.eval().requires_grad_(False).to(hardware.device)
-        layouts = {4: torch.channels_last, 5: torch.channels_last_3d}
-        for parameter in self.module.parameters():
-            parameter.data = parameter.data.contiguous(
-                memory_format=layouts.get(parameter.dim(), torch.contiguous_format)
-            )
-        if hardware.precision != "fp32":  # autocast would convert frozen weights again for every batch
-            for layer in self.module.modules():
-                if isinstance(layer, nn.Linear | nn.Conv2d | nn.Conv3d):
-                    layer.to(hardware.dtype)
-        elif hardware.device.type == "cpu":
-            fast_convolution.accelerate(self.module)
-        self.mean, self.std = (torch.tensor(x, device=hardware.device) for x in (preprocessing.mean, preprocessing.std))
-        budget = CPU_BATCH_PIXELS * (1 if hardware.device.type == "cpu" else 8)
-        self.batch = int(np.clip(budget // (preprocessing.frames * preprocessing.crop**2), 4, 256))
+    preprocessing: Preprocessing
+    precision: str
+    batch: int
 
-    @torch.inference_mode()
     def __call__(self, clips: np.ndarray) -> np.ndarray:
         """`[B, frames, side, side, 3]` RGB bytes to `[B, feature_dim]`."""
-        pixels = torch.from_numpy(clips).to(self.hardware.device)
-        pixels = (pixels.flip(-1) if self.preprocessing.bgr else pixels).float().sub_(self.mean).div_(self.std)
-        # Moving the colour axis without a copy is exactly the channels-last layout.
-        pixels = (pixels[:, 0] if self.preprocessing.frames == 1 else pixels).movedim(-1, 1)
-        with self.hardware.autocast():
-            return self.module(pixels).float().cpu().numpy()
 
 
 class FeatureExtractor:
     def __init__(
-        self, network: Network, request: Request, clip_frames: int, stride_frames: Fraction, decoders: int
+        self, network: Embeds, request: Request, clip_frames: int, stride_frames: Fraction, decoders: int
     ) -> None:
         if network.preprocessing.frames == 1:  # an image model sees each clip's first frame; skip the rest
             request, clip_frames, stride_frames = (
@@ -182,18 +157,21 @@ class FeatureExtractor:
             raise
 
     def _decode(self, decoder: DecoderProcess, video: str, path: Path, put: Callable[[_Clip], None]) -> _Decoded:
-        for _ in range(ATTEMPTS):
+        request, attempts = self.request, 0
+        while attempts < ATTEMPTS:
             digests = []
             try:
-                frames = ((hashlib.sha1(frame.data).digest(), frame) for frame in decoder.frames(path, self.request))
+                frames = ((hashlib.sha1(frame.data).digest(), frame) for frame in decoder.frames(path, request))
                 for clip in clip_windows(frames, self.clip_frames, self.stride_frames):
                     digests.append(hashlib.sha1(b"".join(clip[pick][0] for pick in self.picks)).digest())
                     put(_Clip(digests[-1], [clip[pick][1] for pick in self.picks]))
                 return _Decoded(Outcome(video, findings=decoder.findings, sha256=files.sha256(path)), digests)
             except VideoError as error:
-                return _Decoded(Outcome(video, error=error.reason), [])
+                if not request.sparse:
+                    return _Decoded(Outcome(video, error=error.reason), [])
+                request = replace(request, sparse=False)  # only a full pass can say what is lost
             except OSError as error:  # it went away while it was read
                 return _Decoded(Outcome(video, error=first_line(error)), [])
             except DecoderLost as error:
-                reason = f"{error}, in {ATTEMPTS} attempts"
+                reason, attempts = f"{error}, in {ATTEMPTS} attempts", attempts + 1
         return _Decoded(Outcome(video, error=reason), [])

@@ -10,7 +10,8 @@ from momentloc.errors import require
 from momentloc.recipes import Extracted, Preprocessing
 
 DEFAULT = "hf:google/siglip2-base-patch16-224"
-CLIPS = {"image": {"fps": 1, "clip_frames": 1}}  # of a library
+DEFAULT_SHA256 = "612923381c76ec5a9bed335d1c48827e3f2e506ac31b044b63b2031fadee6a0b"  # of its weights
+CLIPS = {"image": {"fps": 1, "clip_frames": 1, "skip_alike": True}}  # of a library
 WEIGHTS = "model.safetensors"
 FILES = ("config.json", "preprocessor_config.json", "tokenizer.json", "tokenizer_config.json", WEIGHTS)
 CURE = "Give --backbone hf:FOLDER a copy of the model, or hf:NAME a SigLIP or CLIP model with safetensors weights."

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -13,12 +14,13 @@ from torch import nn
 
 from momentloc import checkpoints, settings
 from momentloc.errors import require
-from momentloc.extractors import backbones
+from momentloc.extractors import backbones, int8
 from momentloc.extractors.backbones.base import State
 from momentloc.extractors.backbones.image_text import PictureTower
 from momentloc.extractors.embedder import BACKBONE, Embedder
-from momentloc.extractors.features import FeatureExtractor, Network
+from momentloc.extractors.features import Embeds, FeatureExtractor
 from momentloc.extractors.image_text import ModelFiles
+from momentloc.extractors.network import Network
 from momentloc.extractors.text.tower import TextTower
 from momentloc.extractors.video.decoder_process import DECODERS, Request
 from momentloc.hardware import Hardware
@@ -33,6 +35,7 @@ class ClipConfig:
     clip_frames: int
     overlap: Fraction = Fraction(0)
     image_size: int = 0  # 0 for the backbone's own
+    skip_alike: bool = False
 
     def __post_init__(self) -> None:
         settings.require_positive(self, "fps", "clip_frames")
@@ -90,6 +93,7 @@ def plan(choice: Choice, presets: Mapping[str, Any], overrides: Mapping[str, Any
     require(choice.decoder != "decord" or find_spec("decord"), "--decoder decord needs it: `pip install decord`.")
     if choice.backbone.startswith("hf:"):
         return _plan_image_text(choice, settings.build(ClipConfig, {**presets["image"], **overrides}))
+    require("skip_alike" not in overrides, "skip_alike is for image-text models: --backbone hf:NAME.")
     name = choice.name
     backbone = backbones.get(name)
     defaults = presets.get(name) or presets["video" if backbone.clip_frames else "image"]
@@ -135,6 +139,7 @@ def _plan_image_text(choice: Choice, clips: ClipConfig) -> Plan:
         clip_frames=clips.clip_frames,
         stride_frames=clips.stride_frames,
         revision=model.revision,
+        skip_alike=clips.skip_alike,
     )
     return Plan(recipe, model_folder=None if model.revision else model.folder)
 
@@ -145,17 +150,41 @@ def _feature_dim(network: nn.Module, preprocessing: Preprocessing) -> int:
     return network(torch.zeros(1, 3, *time_axis, preprocessing.crop, preprocessing.crop)).shape[1]
 
 
-def load_network(embedder: Embedder, hardware: Hardware) -> Network:
+def choose_hardware(embedder: Embedder, device: str, precision: str, for_library: bool) -> tuple[Hardware, str]:
+    """The backbone's device, and its precision, which may also be int8."""
+    hardware = Hardware.choose(device, "fp32" if precision == int8.NAME else precision)
+    if precision == int8.NAME:
+        int8.require_support(embedder)
+        require(hardware.device.type == "cpu", "int8 runs on a CPU. Add --device cpu, or leave out --precision.")
+        return hardware, precision
+    only_fp32 = hardware.device.type == "cpu" and hardware.precision == "fp32"
+    if precision == "auto" and for_library and only_fp32 and int8.is_proven(embedder.pictures):
+        return hardware, int8.NAME
+    return hardware, hardware.precision
+
+
+def load_network(embedder: Embedder, hardware: Hardware, precision: str) -> Embeds:
+    if precision == int8.NAME:
+        return int8.Int8Network(embedder.pictures, partial(_load_module, embedder), torch.get_num_threads())
+    return Network(_load_module(embedder), embedder.pictures.preprocessing, hardware)
+
+
+def _load_module(embedder: Embedder) -> nn.Module:
     recipe, weights = embedder.pictures, embedder.home / BACKBONE
     if recipe.reads_sentences:
-        return Network(PictureTower(embedder.model), recipe.preprocessing, hardware)
-    module = backbones.with_state(backbones.get(recipe.backbone), checkpoints.read_foreign(weights), weights)
-    return Network(module, recipe.preprocessing, hardware)
+        return PictureTower(embedder.model).eval()
+    return backbones.with_state(backbones.get(recipe.backbone), checkpoints.read_foreign(weights), weights)
 
 
-def build_extractor(
-    network: Network, recipe: Extracted, work: WorkConfig, first_seconds: float = 0
-) -> FeatureExtractor:
-    resize = recipe.preprocessing.resize
-    request = Request(recipe.fps, resize, recipe.decoder, first_seconds, work.stall_seconds, work.salvage)
+def build_extractor(network: Embeds, recipe: Extracted, work: WorkConfig, first_seconds: float = 0) -> FeatureExtractor:
+    request = Request(
+        recipe.fps,
+        recipe.preprocessing.resize,
+        recipe.decoder,
+        first_seconds,
+        work.stall_seconds,
+        work.salvage,
+        skip_alike=recipe.skip_alike,
+        sparse=recipe.skip_alike and recipe.decoder == "pyav",
+    )
     return FeatureExtractor(network, request, recipe.clip_frames, recipe.stride_frames, work.decoders or 1)

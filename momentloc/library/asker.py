@@ -60,13 +60,13 @@ class Asker:
     def hardware(self) -> "Hardware":
         from momentloc.hardware import Hardware  # a zero-shot search runs no network, and so imports no torch
 
-        return Hardware.choose(self._device, self._precision)
+        return Hardware.choose(self._device, "auto" if self._precision == "int8" else self._precision)
 
     @cached_property
     def files(self) -> "FileEmbedder":
         from momentloc.library.single import FileEmbedder
 
-        return FileEmbedder(self.embedder, self.hardware)
+        return FileEmbedder(self.embedder, self._device, self._precision)
 
     def encode(self, videos: Sequence[Video], files: Sequence[Path | None]) -> list[Footage]:
         return [Footage(*parts) for parts in zip(videos, files, self.answerer.encode(videos), strict=True)]
@@ -77,9 +77,13 @@ class Asker:
             return moment
         score = moment.score
         if self.run:
-            query = self._zero_shot.as_query(self._embed_for_pictures(sentence))
-            score = Curve(self._zero_shot.encode([video])[0], query).score_of(moment.start, moment.end)
+            curve = Curve(self._zero_shot.encode([video])[0], self.picture_query(sentence))
+            score = curve.score_of(moment.start, moment.end)
         return replace(moment, confidence=calibration.confidence(score) if np.isfinite(score) else 0.0)
+
+    def picture_query(self, sentence: str) -> np.ndarray:
+        """The vector that zero-shot compares with frames."""
+        return self._zero_shot.as_query(self._embed_for_pictures(sentence) if self.run else self.embed(sentence))
 
     def explain(self, footage: Footage, sentence: str) -> Explanation:
         answerer, vectors, windows = self.answerer, self.embed(sentence), footage.windows

@@ -13,6 +13,7 @@ import numpy as np
 from momentloc import files
 from momentloc.errors import MomentlocError
 from momentloc.extractors.embedder import Embedder
+from momentloc.extractors.image_text import DEFAULT_SHA256
 from momentloc.models.zero_shot import unit
 from momentloc.moments import Moment
 
@@ -32,11 +33,7 @@ class Calibration:
 
 
 # By the hash of the weights. Scores of other models are on other scales, and get no confidence.
-CALIBRATIONS = {
-    "612923381c76ec5a9bed335d1c48827e3f2e506ac31b044b63b2031fadee6a0b": Calibration(
-        0.1025, 100
-    ),  # google/siglip2-base-patch16-224
-}
+CALIBRATIONS = {DEFAULT_SHA256: Calibration(0.1025, 100)}
 
 
 def calibration(embedder: Embedder) -> Calibration | None:

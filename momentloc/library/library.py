@@ -1,17 +1,17 @@
 """Sentences about a whole store."""
 
-import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from momentloc import files, moments
+from momentloc.batching import batches
 from momentloc.errors import explained, require
-from momentloc.library import filters
 from momentloc.library.asker import Asker, Footage, best_moments, check_top
 from momentloc.library.filters import Filter
 from momentloc.library.locator import AnyPath, EncodedVideo, Locator
+from momentloc.library.retrieval import Retriever
 from momentloc.models.zero_shot import Curve, ZeroShot
 from momentloc.moments import Moment
 from momentloc.results import QueryResult
@@ -19,7 +19,8 @@ from momentloc.scoring.answerer import Answerer
 from momentloc.scoring.examples import Labelled, stored_video
 from momentloc.store.reader import Entry, Store
 
-SEARCH_BLOCK = 1024  # videos
+BLOCK_ROWS = 100_000
+RUN_SHORTLIST = 50  # videos of a large library that a run scores, at least
 CACHE_BYTES = 2 << 30
 PLAYABLE_VERSION = 2  # raise it when converted copies come to differ
 
@@ -31,7 +32,7 @@ class Library:
     """
 
     def __init__(self, asker: Asker, store: Store) -> None:
-        self._asker, self._opened = asker, store
+        self._asker, self._retriever = asker, Retriever(store)
         self._encoded: dict[str, Footage] = {}
         self._encoded_bytes = 0
 
@@ -51,11 +52,21 @@ class Library:
         return EncodedVideo(self._asker, self._encode(store, [store.videos[video]])[0], store.files)
 
     def search(
-        self, sentence: str, top: int = 5, *, per_video: int | None = None, where: Filter | None = None
+        self,
+        sentence: str,
+        top: int = 5,
+        *,
+        per_video: int | None = None,
+        where: Filter | None = None,
+        exact: bool = False,
     ) -> list[Moment]:
-        """The best moments of all the videos, best first. See `Locator.scores_compare_across_videos`."""
-        store = self._store()
-        found = self._search(store, self._asker.answerer, self._asker.embed(sentence), top, per_video, where)
+        """The best moments of all the videos, best first. See `Locator.scores_compare_across_videos`.
+
+        With `exact`, a large library is scanned whole, without its index.
+        """
+        asker, store = self._asker, self._store()
+        probe = None if exact else lambda: asker.picture_query(sentence)
+        found = self._search(asker.answerer, asker.embed(sentence), probe, top, per_video, where or Filter())
         return [
             self._asker.with_confidence(hit, stored_video(store, store.videos[hit.video]), sentence) for hit in found
         ]
@@ -66,8 +77,9 @@ class Library:
     ) -> list[Moment]:
         """The moments that look most like a picture file. They have no confidence."""
         require(not self._asker.run, "A run reads only sentences. Search by picture with --zero-shot.")
-        query = self._asker.files.picture(Path(image))
-        return self._search(self._store(), Answerer(ZeroShot(None)), query, top, per_video, where)
+        query, scorer = self._asker.files.picture(Path(image)), ZeroShot(None)
+        self._store()
+        return self._search(Answerer(scorer), query, lambda: scorer.as_query(query), top, per_video, where or Filter())
 
     def playable_file(self, video: str) -> Path | None:
         """A file of this video that browsers play, converted once if need be; None if there is no file."""
@@ -100,51 +112,43 @@ class Library:
         return sorted(results, key=lambda result: result["iou"])
 
     def _store(self) -> Store:
-        if self._opened.has_changed():
-            self._opened, self._encoded, self._encoded_bytes = Store(self._opened.path), {}, 0
-        return self._opened
+        if (store := self._retriever.store).has_changed():
+            self._retriever, self._encoded, self._encoded_bytes = Retriever(Store(store.path)), {}, 0
+        return self._retriever.store
 
     def _search(
-        self, store: Store, answerer: Answerer, query: np.ndarray, top: int, per_video: int | None, where: Filter | None
+        self,
+        answerer: Answerer,
+        query: np.ndarray,
+        probe: Callable[[], np.ndarray] | None,
+        top: int,
+        per_video: int | None,
+        where: Filter,
     ) -> list[Moment]:
+        """`probe` gives the vector to look up in the index."""
         check_top(top)
         check_top(per_video := top if per_video is None else per_video, "per_video")
-        entries = filters.apply(where or Filter(), store, list(store.videos.values()))
-        if store.follows_folders:
-            entries = _without_copies(store, entries)
+        retriever, scorer = self._retriever, answerer.scorer
+        entries, keep = retriever.entries(where), CACHE_BYTES
+        if probe and retriever.uses_index(where):
+            count = top if isinstance(scorer, ZeroShot) else max(top, RUN_SHORTLIST)
+            entries, keep = retriever.unindexed(where) + retriever.shortlist(where, probe(), count), CACHE_BYTES // 8
         found: list[Moment] = []
-        for block in self._candidates(store, entries, answerer, query, top):
-            found += best_moments(answerer, block, query, min(top, per_video))
+        for block in batches(entries, lambda entry: entry.rows.row_count, BLOCK_ROWS):
+            videos = self._encode(retriever.store, block, keep)
+            if isinstance(scorer, ZeroShot):  # only these can hold one of the best moments
+                vector = scorer.as_query(query)
+                videos = sorted(videos, key=lambda each: -Curve(each.windows[0].encoded, vector).peaks.max())[:top]
+            found += best_moments(answerer, videos, query, min(top, per_video))
             found = sorted(found, key=lambda moment: -moment.score)[:top]
         return found
 
-    def _candidates(
-        self, store: Store, entries: list[Entry], answerer: Answerer, query: np.ndarray, top: int
-    ) -> Iterator[list[Footage]]:
-        """Blocks of the videos that can hold one of the best moments."""
-        for first in range(0, len(entries), SEARCH_BLOCK):
-            block = self._encode(store, entries[first : first + SEARCH_BLOCK])
-            if isinstance(scorer := answerer.scorer, ZeroShot):
-                vector = scorer.as_query(query)
-                block = sorted(block, key=lambda each: -Curve(each.windows[0].encoded, vector).peaks.max())[:top]
-            yield block
-
-    def _encode(self, store: Store, entries: Sequence[Entry]) -> list[Footage]:
+    def _encode(self, store: Store, entries: Sequence[Entry], keep_bytes: int = CACHE_BYTES) -> list[Footage]:
         new = [entry for entry in entries if entry.name.id not in self._encoded]
         videos, paths = [stored_video(store, entry) for entry in new], [store.file(entry.name) for entry in new]
         fresh = {footage.video.id: footage for footage in self._asker.encode(videos, paths)}
         for video, footage in fresh.items():
-            if self._encoded_bytes < CACHE_BYTES:
+            if self._encoded_bytes < keep_bytes:
                 self._encoded[video] = footage
                 self._encoded_bytes += footage.size_bytes
         return [fresh.get(entry.name.id) or self._encoded[entry.name.id] for entry in entries]
-
-
-def _without_copies(store: Store, entries: list[Entry]) -> list[Entry]:
-    """One name for each content: the first whose file is there."""
-    chosen: dict[str, Entry] = {}
-    for entry in entries:
-        first = chosen.setdefault(entry.name.content, entry)
-        if first is not entry and not os.path.exists(store.file(first.name) or ""):
-            chosen[entry.name.content] = entry
-    return list(chosen.values())

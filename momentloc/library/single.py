@@ -15,9 +15,8 @@ from momentloc import files
 from momentloc.errors import MomentlocError, first_line, require
 from momentloc.extractors import pictures
 from momentloc.extractors.embedder import Embedder
-from momentloc.extractors.features import Network
+from momentloc.extractors.features import Embeds
 from momentloc.extractors.video.container import VideoError
-from momentloc.hardware import Hardware
 from momentloc.moments import TimedRows
 from momentloc.progress import Progress, abridged
 
@@ -26,8 +25,9 @@ CACHE_VERSION = 2  # raise it when decoding comes to give other pixels
 
 
 class FileEmbedder:
-    def __init__(self, embedder: Embedder, hardware: Hardware) -> None:
-        self.embedder, self.hardware, self.recipe = embedder, hardware, embedder.pictures
+    def __init__(self, embedder: Embedder, device: str, precision: str) -> None:
+        self.embedder, self.recipe = embedder, embedder.pictures
+        self.hardware, self.precision = pictures.choose_hardware(embedder, device, precision, self.recipe.skip_alike)
 
     def check_video(self, path: Path) -> None:
         require(os.path.isfile(path), f"No such video: {str(path)[:200]}. Check the path.")
@@ -35,7 +35,7 @@ class FileEmbedder:
     def video(self, path: Path) -> tuple[TimedRows, float]:
         """Its rows, and its duration in seconds."""
         self.check_video(path)
-        key = [CACHE_VERSION, self.recipe.to_json(), self.hardware.precision, str(path.resolve()), files.stamp(path)]
+        key = [CACHE_VERSION, self.recipe.to_json(), self.precision, str(path.resolve()), files.stamp(path)]
         cached = files.cache_folder() / "features" / f"{files.fingerprint(key)}.npz"
         arrays = _read_cached(cached) or self._extract(path, cached)
         if lost := arrays["lost"].tolist():
@@ -83,8 +83,8 @@ class FileEmbedder:
         return arrays
 
     @cached_property
-    def _network(self) -> Network:
-        return pictures.load_network(self.embedder, self.hardware)
+    def _network(self) -> Embeds:
+        return pictures.load_network(self.embedder, self.hardware, self.precision)
 
 
 def _read_cached(path: Path) -> dict[str, np.ndarray] | None:

@@ -14,6 +14,7 @@ import numpy as np
 
 from momentloc import moments
 from momentloc.models.scorer import Encoded, Scorer, Video
+from momentloc.moments import TimedRows
 
 BACKGROUND_SHARE = 0.75  # of what any sentence scores on a frame, which is taken off
 SMOOTHING_SECONDS = 1.0
@@ -28,7 +29,23 @@ LIKELIEST, CONSIDERED = 150, 800  # spans that may be the answer, and that it is
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:
-    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-9)
+    return vectors / np.maximum(np.sqrt(np.vecdot(vectors, vectors))[..., None], 1e-9)
+
+
+def peak_vectors(rows: TimedRows, steps: np.ndarray) -> np.ndarray:
+    """`[len(steps), D]`: a query's product with these is `Curve.peaks` at those steps, which is linear in the rows."""
+    from scipy.sparse import csr_array
+
+    reach, kernel = max(round(CONTEXT_SECONDS / rows.step_seconds), 1), _kernel(SMOOTHING_SECONDS / rows.step_seconds)
+    near, around = (steps[:, None] + np.arange(-n, n + 1) for n in (len(kernel) // 2, reach))
+    inside = (around >= 0) & (around < rows.step_count)
+    weights = np.hstack(
+        [np.broadcast_to((1 - CONTEXT_SHARE) * kernel, near.shape), CONTEXT_SHARE * inside / inside.sum(1)[:, None]]
+    )
+    columns = rows.steps()[0][np.hstack([near, around]).clip(0, rows.step_count - 1)]
+    starts = np.arange(len(steps) + 1) * weights.shape[1]
+    mixing = csr_array((weights.ravel().astype(np.float32), columns.ravel(), starts), (len(steps), len(rows.vectors)))
+    return mixing @ unit(rows.vectors)
 
 
 class ZeroShot(Scorer):
@@ -179,7 +196,12 @@ def _run_around(step: int, true: np.ndarray) -> tuple[int, int]:
     return int(stops[after - 1]) + 1, int(stops[after])
 
 
-def _smoothed(values: np.ndarray, spread_steps: float) -> np.ndarray:
+def _kernel(spread_steps: float) -> np.ndarray:
     reach = int(np.ceil(3 * spread_steps))
     kernel = np.exp(-0.5 * (np.arange(-reach, reach + 1) / spread_steps) ** 2)
-    return np.convolve(np.pad(values, reach, "edge"), kernel / kernel.sum(), "valid")
+    return kernel / kernel.sum()
+
+
+def _smoothed(values: np.ndarray, spread_steps: float) -> np.ndarray:
+    kernel = _kernel(spread_steps)
+    return np.convolve(np.pad(values, len(kernel) // 2, "edge"), kernel, "valid")

@@ -13,7 +13,7 @@ from dask.system import CPU_COUNT
 from distributed import Client, LocalCluster
 
 from momentloc.errors import MomentlocError, require
-from momentloc.hardware import Hardware
+from momentloc.extractors import pictures
 from momentloc.pipeline.dispatch import Dispatcher
 from momentloc.pipeline.worker import Job, blind_worker
 from momentloc.progress import Progress, counted
@@ -77,8 +77,8 @@ def _connect(job: Job, videos: int, workers: int | None, scheduler: str | None) 
                     f"Cannot reach a scheduler at {scheduler}. Start `dask scheduler`, or leave out --scheduler."
                 ) from error
         else:
-            hardware = Hardware.choose(job.device, job.precision)
-            log.info("The backbone runs on %s", hardware)
+            hardware, precision = pictures.choose_hardware(job.embedder, job.device, job.precision, job.for_library)
+            log.info("The backbone runs on %s in %s", hardware.device, precision)
             gpus = 0 if hardware.device.type != "cuda" else 1 if ":" in job.device else torch.cuda.device_count()
             workers = min(workers or gpus or max(CPU_COUNT // CORES_PER_CPU_WORKER, 1), videos)
             stack.enter_context(_worker_environment())

@@ -14,7 +14,7 @@ from momentloc.extractors import pictures
 from momentloc.extractors.embedder import BACKBONE, Embedder
 from momentloc.extractors.pictures import Choice, ClipConfig, Plan, WorkConfig
 from momentloc.hardware import Hardware
-from momentloc.pipeline import finding, following, importing, labels, placing, text
+from momentloc.pipeline import finding, following, importing, labels, neighbours, placing, text
 from momentloc.pipeline.labels import Labels
 from momentloc.progress import abridged, counted
 from momentloc.recipes import Extracted, Recipe
@@ -82,6 +82,7 @@ class Extraction:
         recipe, names, work = embedder.pictures, self._find_videos(compute), settings.build(WorkConfig, overrides)
         path = self.out or placing.store_of(self.source, self.dataset, recipe.backbone, self.follows)
         read = self._read_labels(names, path)
+        recipe = recipe if self.dataset.named_by_path else replace(recipe, skip_alike=False)  # a benchmark sees all
         state = None if recipe.reads_sentences else checkpoints.read_foreign(embedder.home / BACKBONE)
         model_folder = embedder.model_folder and embedder.model_folder.absolute()
         return self._extract(Plan(recipe, state, model_folder), read, path, work, compute)
@@ -111,6 +112,8 @@ class Extraction:
             else:
                 log.info("No video is new or changed")
             survey.record_failures(wanted, follows)
+            if follows:
+                neighbours.update(writer)
         return _report(path)
 
     def _record_kind(self, writer: Writer, plan: Plan, read: Labels) -> bool:
@@ -147,6 +150,7 @@ class Extraction:
             first_seconds=self.dataset.first_seconds,
             device=compute.device,
             precision=compute.precision,
+            for_library=self.follows,
         )
         cluster.run(job, stale, writer, compute.workers, compute.scheduler)
 

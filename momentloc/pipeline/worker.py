@@ -16,7 +16,6 @@ from momentloc.extractors import pictures
 from momentloc.extractors.embedder import Embedder
 from momentloc.extractors.features import FeatureExtractor, Outcome
 from momentloc.extractors.pictures import WorkConfig
-from momentloc.hardware import Hardware
 from momentloc.store.formats import MANIFEST
 from momentloc.store.records import Failure, Name
 from momentloc.store.shards import Features, Shard, write_shard
@@ -37,6 +36,7 @@ class Job:
     first_seconds: float
     device: str
     precision: str
+    for_library: bool
 
     @property
     def store(self) -> Path:
@@ -87,7 +87,7 @@ def _extract(job: Job, todos: list[Name]) -> Delivery:
         if outcome.rows is None:
             delivery.failed.append(Failure(todo.id, todo.folder, outcome.error))
         else:
-            done.append(_features(outcome, job, extractor.network.hardware.precision))
+            done.append(_features(outcome, job, extractor.network.precision))
             delivery.names.append(replace(todo, content=outcome.sha256))
         _report(job, {}, {todo.id: outcome.findings.duration_seconds})
     delivery.shard = write_shard(job.store, done) if done else None
@@ -101,8 +101,16 @@ def _report(job: Job, shares_done: dict[str, float], finished_seconds: dict[str,
 
 def _features(outcome: Outcome, job: Job, precision: str) -> Features:
     found, rows = outcome.findings, outcome.timed_rows(job.embedder.pictures.step_seconds)
+    skips = job.embedder.pictures.skip_alike
     return Features(
-        outcome.sha256, rows, found.duration_seconds, precision, found.hdr, found.lost_seconds, found.recorded
+        content=outcome.sha256,
+        rows=rows.merged() if skips else rows,
+        duration_seconds=found.duration_seconds,
+        precision=precision,
+        hdr=found.hdr,
+        lost=found.lost_seconds,
+        recorded=found.recorded,
+        skip_alike=skips,
     )
 
 
@@ -126,12 +134,13 @@ def _extractor(job: Job) -> FeatureExtractor:
         threads = worker.state.nthreads
         torch.set_num_threads(threads)
         process.reuse_freed_memory()
-        # The GPU first: which precision is fastest depends on it.
-        hardware = Hardware.choose(own_device(job.device, worker.name, torch.cuda.device_count()), job.precision)
-        decoders = job.work.decoders or min(max(threads - 1 if hardware.device.type == "cuda" else threads // 4, 2), 16)
         embedder = job.embedder
         if job.model_copy and job.model_copy.is_dir():
             embedder = replace(embedder, model_folder=job.model_copy)
-        network, work = pictures.load_network(embedder, hardware), replace(job.work, decoders=decoders)
+        # The GPU first: which precision is fastest depends on it.
+        device = own_device(job.device, worker.name, torch.cuda.device_count())
+        hardware, precision = pictures.choose_hardware(embedder, device, job.precision, job.for_library)
+        decoders = job.work.decoders or min(max(threads - 1 if hardware.device.type == "cuda" else threads // 4, 2), 16)
+        network, work = pictures.load_network(embedder, hardware, precision), replace(job.work, decoders=decoders)
         _loaded[job.id] = pictures.build_extractor(network, embedder.pictures, work, job.first_seconds)
     return _loaded[job.id]

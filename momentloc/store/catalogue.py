@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from momentloc.errors import MomentlocError
-from momentloc.store.records import Checksum, Failure, Folder, Label, LabelFile, Name, Rows, Sentence
+from momentloc.store.records import Checksum, Failure, Folder, Indexed, Label, LabelFile, Name, Rows, Sentence
 
 CATALOGUE = "catalogue.sqlite"
 WAIT_SECONDS = 120  # for another process's transaction
@@ -24,8 +24,9 @@ CREATE INDEX names_by_content ON names (content);
 CREATE TABLE rows (
     content TEXT, track TEXT, shard TEXT NOT NULL, first_row INTEGER NOT NULL, row_count INTEGER NOT NULL,
     clips INTEGER NOT NULL, duration REAL NOT NULL, mark TEXT NOT NULL, precision TEXT, hdr INTEGER,
-    lost TEXT NOT NULL, recorded REAL, PRIMARY KEY (content, track));
+    lost TEXT NOT NULL, recorded REAL, skip_alike INTEGER NOT NULL, PRIMARY KEY (content, track));
 CREATE INDEX rows_by_shard ON rows (shard);
+CREATE TABLE nearest (content TEXT PRIMARY KEY, shard TEXT NOT NULL, first INTEGER NOT NULL, count INTEGER NOT NULL);
 CREATE TABLE labels (
     id INTEGER PRIMARY KEY AUTOINCREMENT, origin INTEGER NOT NULL, position INTEGER NOT NULL, named TEXT NOT NULL,
     video TEXT NOT NULL, qid TEXT NOT NULL, sentence TEXT NOT NULL, moments TEXT NOT NULL, duration_seconds REAL,
@@ -39,7 +40,7 @@ CREATE TABLE failures (video TEXT PRIMARY KEY, folder INTEGER NOT NULL, reason T
 """
 TABLES: dict[type, str] = {
     Folder: "folders", Name: "names", Rows: "rows", Label: "labels", LabelFile: "label_files",
-    Sentence: "sentences", Checksum: "checksums", Failure: "failures",
+    Sentence: "sentences", Checksum: "checksums", Failure: "failures", Indexed: "nearest",
 }  # fmt: skip
 JSON_COLUMNS = ("qid", "moments", "votes", "lost")
 

@@ -104,10 +104,10 @@ class Store:
     def files(self) -> Iterator[Path]:
         return filter(None, (self.file(entry.name) for entry in self.videos.values()))
 
-    def timed_rows(self, rows: Rows) -> TimedRows:
+    def timed_rows(self, rows: Rows, steps: range | None = None) -> TimedRows:
         step = self.pictures.step_seconds if isinstance(self.pictures, Extracted) else rows.duration / rows.clips
         with shards.reading(self.path, rows.shard) as path:
-            return self._shard(path).read(rows, step)
+            return self._shard(path).read(rows, step, steps or range(rows.clips))
 
     def shard_rows(self, name: str) -> int:
         with shards.reading(self.path, name) as path:

@@ -55,6 +55,17 @@ class Rows:
     hdr: bool | None = None  # whether colours were converted
     lost: tuple[Span, ...] = ()
     recorded: float | None = None  # seconds since 1970, where the file says
+    skip_alike: bool = False
+
+
+@dataclass(frozen=True)
+class Indexed:
+    """Where one content is in the nearest-neighbour index."""
+
+    content: str
+    shard: str
+    first: int
+    count: int
 
 
 @dataclass(frozen=True)

@@ -34,6 +34,7 @@ class Features:
     hdr: bool | None = None
     lost: tuple[Span, ...] = ()
     recorded: float | None = None
+    skip_alike: bool = False
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,7 @@ def write_shard(store: Path, videos: Sequence[Features]) -> Shard:
                     hdr=video.hdr,
                     lost=video.lost,
                     recorded=video.recorded,
+                    skip_alike=video.skip_alike,
                 )
             )
             first += count
@@ -81,11 +83,15 @@ class OpenShard:
         file = h5py.File(path, locking=False)
         self.features, self.seconds = file["features"], file.get("seconds")  # format 1 kept no times
 
-    def read(self, rows: Rows, step_seconds: float) -> TimedRows:
-        part = slice(rows.first_row, rows.first_row + rows.row_count)
+    def read(self, rows: Rows, step_seconds: float, steps: range) -> TimedRows:
+        """Times count from the first of `steps`."""
+        first = rows.first_row
         if rows.row_count == rows.clips:
-            return TimedRows.regular(self.features[part], step_seconds)
-        return TimedRows(self.features[part], self.seconds[part], rows.clips, step_seconds)
+            return TimedRows.regular(self.features[first + steps.start : first + steps.stop], step_seconds)
+        seconds = self.seconds[first : first + rows.row_count] - steps.start * step_seconds
+        low = max(int(seconds[:, 0].searchsorted(0, "right")) - 1, 0)
+        high = max(int(seconds[:, 0].searchsorted(len(steps) * step_seconds)), low + 1)
+        return TimedRows(self.features[first + low : first + high], seconds[low:high], len(steps), step_seconds)
 
 
 def write_sentences(path: Path, vectors: np.ndarray, rows: Sequence[np.ndarray]) -> None:

@@ -16,7 +16,7 @@ from momentloc.errors import MomentlocError
 from momentloc.progress import abridged
 from momentloc.store import formats
 from momentloc.store.catalogue import CATALOGUE, Catalogue
-from momentloc.store.records import Checksum, Rows, Sentence
+from momentloc.store.records import Checksum, Indexed, Rows, Sentence
 from momentloc.store.shards import SHARDS
 
 log = logging.getLogger(__name__)
@@ -98,6 +98,7 @@ def forget_damaged(store: Path, catalogue: Catalogue) -> None:
             catalogue.put(replace(k, stamp=files.stamp(store / k.name)) for k in suspects if k.name not in damaged)
             for name in damaged:
                 catalogue.delete(Rows, "WHERE shard = ?", name)
+                catalogue.delete(Indexed, "WHERE shard = ?", name)
                 catalogue.delete(Checksum, "WHERE name = ?", name)
                 forget_text(catalogue, name.partition("/")[0])
     report.unlink(missing_ok=True)

@@ -12,7 +12,7 @@ from momentloc.errors import require
 from momentloc.recipes import Pictures, Recipe, Words
 from momentloc.store import formats, upkeep
 from momentloc.store.catalogue import CATALOGUE, Catalogue
-from momentloc.store.records import PICTURES, Checksum, Failure, Folder, Label, LabelFile, Name, Rows, Sentence
+from momentloc.store.records import PICTURES, Checksum, Failure, Folder, Indexed, Label, LabelFile, Name, Rows, Sentence
 from momentloc.store.shards import SHARDS, Shard
 
 CURE = "Give another --out, or repeat the options that made it."
@@ -154,4 +154,6 @@ class Writer:
     def drop_unused(self) -> None:
         with self.catalogue.transaction():
             self.catalogue.delete(Rows, "WHERE content NOT IN (SELECT content FROM names)")
-            self.catalogue.delete(Checksum, "WHERE name LIKE ? AND name NOT IN (SELECT shard FROM rows)", f"{SHARDS}/%")
+            self.catalogue.delete(Indexed, "WHERE content NOT IN (SELECT content FROM rows)")
+            used = "SELECT shard FROM rows UNION SELECT shard FROM nearest"
+            self.catalogue.delete(Checksum, f"WHERE name LIKE ? AND name NOT IN ({used})", f"{SHARDS}/%")

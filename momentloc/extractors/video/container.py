@@ -17,6 +17,8 @@ from momentloc.errors import MomentlocError, first_line
 
 MAX_PIXELS = 8192 * 8192
 MAX_SECONDS = 24 * 3600
+# Containers that count milliseconds round a frame's time by up to half of one.
+ROUNDING_SECONDS = Fraction(1, 2000)
 SEEK_MARGIN_SECONDS = 3  # sound may be stored ahead of its picture, and an open group drops its first frames
 
 

@@ -15,12 +15,14 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass
 from fractions import Fraction
+from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
 
 from momentloc.extractors.video import decoding, decord_decoding
+from momentloc.extractors.video.alike import Anchor
 from momentloc.extractors.video.container import Header, VideoError
 from momentloc.extractors.video.decoding import Shown
 from momentloc.extractors.video.frames import Resize, Sampler
@@ -43,6 +45,8 @@ class Request:
     first_seconds: float = 0
     stall_seconds: float = 60
     salvage: bool = False
+    skip_alike: bool = False  # a frame that is like the last one sent comes as a repeat of it
+    sparse: bool = False  # decode only the frames that are needed, where the file allows
 
 
 @dataclass(frozen=True)
@@ -163,13 +167,16 @@ def _answer(request: dict[str, Any], answers: BinaryIO) -> dict[str, Any]:
 
     lost: list[tuple[float, float]] = []
     headers: list[Header] = []
-    decode = DECODERS[request["decoder"]]
+    decode, fps = DECODERS[request["decoder"]], Fraction(request["fps"])
+    if request["sparse"]:
+        decode = partial(decoding.decode, step_seconds=1 / fps)
     shown = with_heartbeat(decode(Path(request["path"]), 1, lost.append if request["salvage"] else None))
-    sampler = Sampler(shown, Fraction(request["fps"]), Resize(**request["resize"]), request["first_seconds"])
-    previous = None
+    sampler = Sampler(shown, fps, Resize(**request["resize"]), request["first_seconds"])
+    previous, anchor = None, Anchor()
     try:
         for frame in sampler:
-            _send(answers, REPEAT if frame is previous else FRAME + frame.tobytes())
+            repeats = frame is previous or (request["skip_alike"] and anchor.is_alike(frame))
+            _send(answers, REPEAT if repeats else FRAME + frame.tobytes())
             previous = frame
     except Damaged as error:
         return {"error": f"{error.reason}; --set salvage=true keeps what decodes"}

@@ -11,7 +11,7 @@ import av
 import numpy as np
 from av.video.stream import VideoStream
 
-from momentloc.extractors.video import colour
+from momentloc.extractors.video import colour, sparse
 from momentloc.extractors.video.container import (
     SEEK_MARGIN_SECONDS,
     Header,
@@ -25,9 +25,8 @@ from momentloc.extractors.video.container import (
 from momentloc.extractors.video.packets import Decoded, FrameReader
 
 MAX_REORDER_FRAMES = 16
+SPARSE_THREADS = 2
 MAX_BROADCAST_GAP_SECONDS = 10
-# Containers that count milliseconds round a frame's time by up to half of one.
-ROUNDING_SECONDS = Fraction(1, 2000)
 
 OnLoss = Callable[[tuple[float, float]], object]
 
@@ -53,11 +52,17 @@ class Shown:
     header: Header = field(default_factory=Header)
 
 
-def decode(path: Path, threads: int = 0, on_loss: OnLoss | None = None, from_seconds: float = 0) -> Iterator[Shown]:
+def decode(
+    path: Path,
+    threads: int = 0,
+    on_loss: OnLoss | None = None,
+    from_seconds: float = 0,
+    step_seconds: Fraction = Fraction(0),
+) -> Iterator[Shown]:
     """Raises VideoError at the first damage, or at the end if the file is shorter than it declares.
 
     With `on_loss`, it is told of each damaged span instead, and the nearest good frame stays on show through it.
-    Frames before `from_seconds` may be left out.
+    Frames before `from_seconds` may be left out. With `step_seconds`, so may those that no step shows.
     """
     with open_video(path) as (container, stream):
         # Frame threads report damage some packets late, when good and bad frames can no longer be told apart.
@@ -68,6 +73,9 @@ def decode(path: Path, threads: int = 0, on_loss: OnLoss | None = None, from_sec
             if seek_before(path, container, stream, origin + Fraction(from_seconds)):
                 timing.origin = origin
         reader = FrameReader(path, container, stream, salvage=on_loss is not None)
+        if sparse.suits(container, stream, step_seconds):
+            stream.codec_context.thread_count, stream.codec_context.thread_type = SPARSE_THREADS, "AUTO"
+            reader = sparse.SparseReader(path, container, stream, step_seconds)
         header = Header.of(container)
         held: Shown | None = None
         for decoded in _in_order(reader) if container.format.name == "avi" else reader:
@@ -85,6 +93,10 @@ def decode(path: Path, threads: int = 0, on_loss: OnLoss | None = None, from_sec
             raise VideoError(path, "it has no frames")
         if on_loss and (tail_seconds := reader.missed * timing.usual + reader.missing_seconds):
             on_loss((float(held.end_seconds), float(held.end_seconds + tail_seconds)))
+        if reader.end_stamp:
+            held = replace(
+                held, end_seconds=max(held.end_seconds, reader.end_stamp * timing.tick - held.origin_seconds)
+            )
         yield held
 
 

@@ -12,6 +12,7 @@ from av.video.reformatter import VideoReformatter
 
 from momentloc.errors import require
 from momentloc.extractors.video import colour, decoding
+from momentloc.extractors.video.container import ROUNDING_SECONDS
 from momentloc.extractors.video.decoding import Shown
 from momentloc.recipes import Resize
 
@@ -41,7 +42,7 @@ class Sampler:
         for shown in self.shown:
             end = Fraction(self.limit_seconds if shown.end_seconds > self.limit_seconds else shown.end_seconds)
             self.duration_seconds = float(end)
-            due = max(math.ceil((end - self.start_seconds - decoding.ROUNDING_SECONDS) * self.fps), 1 if end else 0)
+            due = max(math.ceil((end - self.start_seconds - ROUNDING_SECONDS) * self.fps), 1 if end else 0)
             if due > taken:
                 yield from [self.render(shown)] * (due - taken)
                 taken = due

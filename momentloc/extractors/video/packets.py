@@ -28,6 +28,7 @@ class FrameReader:
         self.path, self.container, self.stream, self.salvage = path, container, stream, salvage
         self.missed = 0  # since the last good frame
         self.missing_seconds = 0.0  # that the file declares beyond its last packet
+        self.end_stamp = 0  # of the last frame, where a reader leaves frames out
         self._reached_seconds = 0.0
         self._started = self._awaiting_key_packet = self._awaiting_key_frame = False
 

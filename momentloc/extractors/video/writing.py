@@ -13,7 +13,7 @@ from av.video.reformatter import VideoReformatter
 from momentloc import outputs
 from momentloc.errors import require
 from momentloc.extractors.video import colour, decoding, sound
-from momentloc.extractors.video.container import frame_rate, is_broadcast, open_video, sound_track
+from momentloc.extractors.video.container import ROUNDING_SECONDS, frame_rate, is_broadcast, open_video, sound_track
 from momentloc.extractors.video.decoding import Shown
 from momentloc.extractors.video.frames import Sampler
 
@@ -47,7 +47,7 @@ def transcode(source: Path, target: Path, start_seconds: float = 0, end_seconds:
         fps = min(frame_rate(stream), MAX_FPS)
         has_sound, may_be_joined = sound_track(container) is not None, is_broadcast(container)
     shown = dropwhile(
-        lambda frame: frame.end_seconds - decoding.ROUNDING_SECONDS <= start_seconds, _salvaged(source, start_seconds)
+        lambda frame: frame.end_seconds - ROUNDING_SECONDS <= start_seconds, _salvaged(source, start_seconds)
     )
     first = next(shown, None)
     require(
@@ -59,7 +59,7 @@ def transcode(source: Path, target: Path, start_seconds: float = 0, end_seconds:
     if has_sound:
         origins = _origins(source, end_seconds) if may_be_joined else [first.origin_seconds]
         # The cut falls inside a frame, which the clip shows from its beginning. The sound must go back as far.
-        into_frame = max(start_seconds - float(first.start_seconds - decoding.ROUNDING_SECONDS), 0) % float(1 / fps)
+        into_frame = max(start_seconds - float(first.start_seconds - ROUNDING_SECONDS), 0) % float(1 / fps)
         blocks = sound.blocks(source, origins, start_seconds - into_frame)
     write(target, frames, fps, blocks, colour.Tags.after_rendering(first.frame))
 

@@ -1,0 +1,110 @@
+"""The nearest-neighbour index, with its thresholds lowered so that a small library gets one."""
+
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support import cli, write_video
+
+import momentloc
+from momentloc.library import retrieval
+from momentloc.models.scorer import Video
+from momentloc.models.zero_shot import Curve, ZeroShot, peak_vectors
+from momentloc.moments import TimedRows
+from momentloc.pipeline import neighbours
+from momentloc.store.reader import Store
+from momentloc.store.records import Indexed, Name
+from momentloc.store.shards import Features, write_shard
+from momentloc.store.writer import writing
+
+SENTENCES = ["red", "a green light", "the light is blue"]
+
+
+@given(st.integers(1, 150), st.sampled_from([0.5, 1, 4]), st.integers(0, 99))
+def test_a_peak_is_the_product_with_its_vector(count, step, seed):
+    rng = np.random.default_rng(seed)
+    rows = TimedRows.regular(rng.normal(size=(count, 5)).repeat(rng.integers(1, 4, count), 0), step).merged()
+    curve = Curve(ZeroShot(None).encode([Video.of("v", 1, lambda: rows)])[0], query := rng.normal(size=5))
+    assert peak_vectors(rows, np.arange(rows.step_count)) @ query == pytest.approx(curve.peaks, abs=1e-5)
+
+
+def grow(path, numbers):
+    """Videos of ten scenes each, in two folders. Every third has still stretches."""
+    pictures = Store(path).pictures
+    with writing(path, "custom", pictures) as writer:
+        videos = {}
+        for number in numbers:
+            rng, video = np.random.default_rng(number), f"{'ab'[number % 2]}/{number}"
+            rows = rng.normal(size=(10, 16)).repeat(12, 0) + rng.normal(0, 0.2 * bool(number % 3), (120, 16))
+            name = Name(video, video, video, 0, f"{video}.mp4", "1:1")
+            videos[name] = Features(video, TimedRows.regular(rows.astype(np.float32), 1).merged(), 120)
+        writer.add_shard(write_shard(path, list(videos.values())), videos)
+        neighbours.update(writer)
+
+
+@pytest.fixture
+def store(index, tmp_path, monkeypatch):
+    for module, name, value in [
+        (neighbours, "SMALL_ROWS", 2000), (neighbours, "WAITING_ROWS", 500), (neighbours, "PART_ROWS", 8000),
+        (retrieval, "EXACT_ROWS", 2000),
+    ]:  # fmt: skip
+        monkeypatch.setattr(module, name, value)
+    write_video(tmp_path / "in" / "real.mp4")
+    (tmp_path / "labels.csv").write_text("video,start,end,sentence,split\nreal,0,2,red,train")
+    index("in", "--out", "store", "--annotations", "labels.csv")
+    assert not Store(tmp_path / "store").catalogue.select(Indexed)
+    grow(tmp_path / "store", range(200))
+    return tmp_path / "store"
+
+
+def assert_as_exact(library, **options):
+    for sentence in SENTENCES:
+        assert library.search(sentence, 8, **options) == library.search(sentence, 8, exact=True, **options)
+
+
+def parts(store):
+    return {indexed.shard for indexed in Store(store).catalogue.select(Indexed)}
+
+
+def test_the_index_finds_what_a_scan_does_and_reads_little(store, monkeypatch):
+    assert len(parts(store)) == 3
+    library, whole_reads, read = momentloc.open_library(store), [], Store.timed_rows
+    monkeypatch.setattr(Store, "timed_rows", lambda *given: whole_reads.append(len(given) == 2) or read(*given))
+    library.search("red", 3)
+    assert sum(whole_reads) == 3
+    assert_as_exact(library)
+    assert_as_exact(library, per_video=1)
+    assert_as_exact(library, where=momentloc.Filter(folder="a"))
+    assert len({hit.video for hit in library.search("red", 150, per_video=1)}) == 150
+
+
+def test_the_index_follows_new_and_deleted_videos(store):
+    library = momentloc.open_library(store)
+    best = {library.search(sentence, 1)[0].video for sentence in SENTENCES}
+    with writing(store, "custom", Store(store).pictures) as writer:
+        writer.catalogue.put(replace(writer.names()[video], present=False) for video in best)
+    assert not best & {hit.video for sentence in SENTENCES for hit in library.search(sentence, 20)}
+    before = parts(store)
+    grow(store, range(200, 203))  # too few for a part: they are scanned
+    assert parts(store) == before and len(library.search("red", 1000, per_video=1)) == 204 - len(best)
+    grow(store, range(203, 260))
+    assert len(parts(store) & before) == 2  # the small last part was built again
+    assert_as_exact(library)
+
+
+def test_a_damaged_part_is_scanned_and_then_rebuilt(store, caplog):
+    for shard in parts(store):
+        shutil.copy(__file__, store / shard)
+    assert_as_exact(momentloc.open_library(store))
+    assert "Searching slowly" in caplog.text
+    grow(store, [200])
+    assert len(parts(store)) == 3 and not momentloc.inspect_store(store, verify=True)["damaged"]
+
+
+def test_a_run_scores_only_a_shortlist(store):
+    cli("train", "--store", store, "--model", "span", "--epochs", 1, "--out", "run")
+    shortlist = {hit.video for hit in momentloc.open_library(store).search("red", 55, per_video=1)}
+    assert {hit.video for hit in momentloc.open_library(store, "run").search("red", 20)} <= shortlist
