@@ -11,6 +11,7 @@ from momentloc.errors import MomentlocError
 if TYPE_CHECKING:
     from momentloc.api import (
         baselines,
+        check_model,
         compare,
         cut,
         evaluate,
@@ -19,31 +20,43 @@ if TYPE_CHECKING:
         extract,
         index,
         inspect_run,
+        inspect_runs,
         inspect_store,
         load_run,
         load_zero_shot,
+        model_class,
         open_library,
+        predict,
         prune,
+        sweep,
+        table,
         train,
     )
     from momentloc.extractors.video.frames import read_frames
     from momentloc.library.filters import Filter
+    from momentloc.library.labelling import Label
     from momentloc.library.library import Library
     from momentloc.library.locator import EncodedVideo, Locator
+    from momentloc.models.base import Model
+    from momentloc.models.scorer import Encoded
     from momentloc.moments import Moment
 
 __all__ = [
-    "EncodedVideo", "Filter", "Library", "Locator", "Moment", "MomentlocError",
-    "baselines", "compare", "cut", "evaluate", "evaluate_predictions", "export", "extract", "index", "inspect_run",
-    "inspect_store", "load_run", "load_zero_shot", "open_library", "prune", "read_frames", "train",
+    "Encoded", "EncodedVideo", "Filter", "Label", "Library", "Locator", "Model", "Moment", "MomentlocError",
+    "baselines", "check_model", "compare", "cut", "evaluate", "evaluate_predictions", "export", "extract", "index",
+    "inspect_run", "inspect_runs", "inspect_store", "load_run", "load_zero_shot", "model_class", "open_library",
+    "predict", "prune", "read_frames", "sweep", "table", "train",
 ]  # fmt: skip
 
 # Imported on first use, so that a decoder process or `--help` pays for none of it. The rest are in `api`.
 _HOMES = {
     "EncodedVideo": "library.locator",
     "Filter": "library.filters",
+    "Label": "library.labelling",
     "Library": "library.library",
     "Locator": "library.locator",
+    "Encoded": "models.scorer",
+    "Model": "models.base",
     "Moment": "moments",
     "read_frames": "extractors.video.frames",
 }

@@ -3,18 +3,31 @@
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
-from momentloc import datasets
+from momentloc import datasets, models
 from momentloc.errors import explained, require
 from momentloc.moments import Moment
-from momentloc.results import Baselines, Comparison, RunSummary, ScorerScores, Scores, StoreSummary
+from momentloc.results import (
+    Baselines,
+    Comparison,
+    ListedRun,
+    RunSummary,
+    ScorerScores,
+    Scores,
+    StoreSummary,
+    SweepSummary,
+    Table,
+)
 
 if TYPE_CHECKING:
     from momentloc.library.library import Library
     from momentloc.library.locator import Locator
+    from momentloc.models.base import Model
 
 AnyPath = str | os.PathLike[str]
+Paths = AnyPath | Sequence[AnyPath]
+AnyModel: TypeAlias = "str | type[Model]"
 RATES = 1 / 600, 10_000  # rows a second
 
 
@@ -25,6 +38,7 @@ def index(
     out: AnyPath | None = None,
     backbone: str | None = None,
     annotations: AnyPath | None = None,
+    speech: bool = False,
     workers: int | None = None,
     scheduler: str | None = None,
     device: str = "auto",
@@ -41,7 +55,7 @@ def index(
     from momentloc.store.reader import Store
 
     compute = Compute(workers, scheduler, device, precision)
-    store = index.run(Path(folder), _path(out), backbone, _path(annotations), settings or {}, compute)
+    store = index.run(Path(folder), _path(out), backbone, _path(annotations), settings or {}, compute, speech)
     confidence.background(Store(store).embedder())  # now, so that the first search is as quick as any
     return store
 
@@ -51,7 +65,7 @@ def extract(
     dataset: str,
     *,
     videos: AnyPath | None = None,
-    features: AnyPath | None = None,
+    features: Paths | None = None,
     annotations: AnyPath | None = None,
     out: AnyPath | None = None,
     backbone: str | None = None,
@@ -75,7 +89,8 @@ def extract(
     from momentloc.pipeline.extract import Compute, Extraction
     from momentloc.runs.run import Run
 
-    source, compute = _path(videos or features), Compute(workers, scheduler, device, precision)
+    sources, compute = _paths(features or ()), Compute(workers, scheduler, device, precision)
+    source = sources[0] if sources else _path(videos)
     require(source and not (videos and features), "Give either --videos or --features.")
     require(
         not (like and (backbone or weights or words or decoder)),
@@ -93,7 +108,7 @@ def extract(
         require(
             rate is None or RATES[0] <= rate <= RATES[1], f"--rate must be from 1/600 to {RATES[1]:,} rows a second."
         )
-        return extraction.import_features(rate)
+        return extraction.import_features(sources, rate)
     require(rate is None, "--rate is for --features. For videos, use --set fps=...")
     if embedder:
         return extraction.extract_like(embedder, settings or {}, compute)
@@ -135,7 +150,7 @@ def inspect_run(run: AnyPath) -> RunSummary:
 def train(
     store: AnyPath | None = None,
     *,
-    model: str | None = None,
+    model: "AnyModel | None" = None,
     out: AnyPath | None = None,
     epochs: int | None = None,
     seed: int | None = None,
@@ -152,8 +167,9 @@ def train(
     overrides = dict(settings or {})
     overrides.update({key: value for key, value in {"epochs": epochs, "seed": seed}.items() if value is not None})
     named = overrides.pop("model", None)  # a config file may choose the model
+    name = models.admit(model or named) if model or named else None
     hardware = Hardware.choose(device, precision)
-    return fit.train(_path(store), model or named, _path(out), overrides, resume, _path(from_authors), hardware).path
+    return fit.train(_path(store), name, _path(out), overrides, resume, _path(from_authors), hardware).path
 
 
 @explained()
@@ -172,8 +188,7 @@ def evaluate(
     """Score a run or zero-shot, chosen as the command does, and return what `evaluate --json` prints."""
     from momentloc.library import choosing, evaluating
 
-    zero_shot = choosing.means_zero_shot(_path(run), _path(store), zero_shot)
-    asker, opened = choosing.open_both(_path(run), _path(store), zero_shot, device, precision)
+    asker, opened = choosing.open_meant(_path(run), _path(store), zero_shot, device, precision)
     return evaluating.evaluate(asker, opened, split, iou, _path(write_predictions), _path(report))
 
 
@@ -203,13 +218,12 @@ def baselines(
     settings: Mapping[str, Any] | None = None,
 ) -> Baselines:
     """Scores from annotations alone: what `baselines --json` prints."""
-    from momentloc import models
     from momentloc.evaluation import tables
     from momentloc.training.config import resolve
 
     chosen, overrides = datasets.get(dataset), dict(settings or {})
     named = overrides.pop("model", models.DEFAULT)
-    kind = models.get(name := model or named)
+    kind = models.get(name := models.admit(model or named))
     require(kind.has_fixed_candidates, f"{name} takes its candidates from a store. Choose another --model.")
     candidates = kind(resolve(name, chosen, overrides | {"hidden": 1})[0], 1, 1).candidates
     return tables.score_baselines(chosen, _path(annotations), split, iou, candidates)
@@ -217,20 +231,122 @@ def baselines(
 
 @explained()
 def compare(
-    first: AnyPath,
-    second: AnyPath,
+    first: Paths,
+    second: Paths,
     *,
     store: AnyPath | None = None,
+    dataset: str | None = None,
+    annotations: AnyPath | None = None,
     split: str | None = None,
     iou: Sequence[float] = (),
     device: str = "auto",
     precision: str = "auto",
 ) -> Comparison:
-    """A paired test of two runs: what `compare --json` prints."""
-    from momentloc.library import choosing, evaluating
+    """A paired test: what `compare --json` prints. A side is a run, several seeds' runs, or files of predictions."""
+    from momentloc.library import comparing
 
-    pairs = [choosing.open_both(Path(run), _path(store), False, device, precision) for run in (first, second)]
-    return evaluating.compare([asker for asker, _ in pairs], [opened for _, opened in pairs], split, iou)
+    chosen = datasets.get(dataset) if dataset else None
+    setting = comparing.Setting(_path(store), chosen, _path(annotations), split, device, precision)
+    return comparing.compare(_paths(first), _paths(second), setting, iou)
+
+
+@explained()
+def sweep(
+    store: AnyPath | None = None,
+    *,
+    out: AnyPath,
+    model: "AnyModel | Sequence[AnyModel]" = (),
+    seeds: Sequence[int] = (0,),
+    epochs: int | None = None,
+    vary: Mapping[str, Sequence[Any]] | None = None,
+    config: Paths = (),
+    settings: Mapping[str, Any] | None = None,
+    split: Sequence[str] = (),
+    iou: Sequence[float] = (),
+    workers: int | None = None,
+    scheduler: str | None = None,
+    device: str = "auto",
+    precision: str = "auto",
+) -> SweepSummary:
+    """Train and score models x config files x varied settings x seeds. Run it again to finish.
+
+    This starts worker processes, so a script must call it under `if __name__ == "__main__":`.
+    """
+    from momentloc.pipeline.extract import Compute
+    from momentloc.store.reader import Store
+    from momentloc.sweeps import planning, running, scores
+
+    opened, compute = Store.open(_path(store)), Compute(workers, scheduler, device, precision)
+    names = [models.admit(each) for each in ([model] if isinstance(model, str | type) else model)]
+    overrides = dict(settings or {}) | ({} if epochs is None else {"epochs": epochs})
+    trials = planning.plan(names, _paths(config), overrides, vary or {}, seeds, opened.dataset, Path(out))
+    scoring = scores.Scoring(opened.path.absolute(), _names(split), iou, device, precision)
+    scores.check(opened, scoring)
+    return running.run(trials, Path(out), scoring, compute)
+
+
+@explained()
+def table(
+    runs: Paths,
+    *,
+    export: AnyPath | None = None,
+    published: bool = False,
+    metric: Sequence[str] = (),
+    store: AnyPath | None = None,
+    split: Sequence[str] = (),
+    iou: Sequence[float] = (),
+    device: str = "auto",
+    precision: str = "auto",
+) -> Table:
+    """The mean and spread over seeds of runs or folders of runs: what `table --json` prints."""
+    from momentloc.runs import listing
+    from momentloc.sweeps import rendering, scores, tabulating
+
+    write = rendering.writer(Path(export)) if export else None
+    scoring = scores.Scoring(_path(store), _names(split), iou, device, precision)
+    result = tabulating.build(listing.find(_paths(runs)), scoring, _names(metric), published)
+    if write:
+        write(result)
+    return result
+
+
+@explained()
+def inspect_runs(folder: AnyPath) -> list[ListedRun]:
+    """The runs under a folder, named by what differs: what `inspect FOLDER --json` prints as `runs`."""
+    from momentloc.runs import listing
+
+    return listing.describe(Path(folder))
+
+
+@explained()
+def predict(
+    queries: AnyPath,
+    out: AnyPath,
+    *,
+    run: AnyPath | None = None,
+    store: AnyPath | None = None,
+    zero_shot: bool = False,
+    device: str = "auto",
+    precision: str = "auto",
+) -> Path:
+    """Answer a file of videos and sentences, and write the answers as JSON Lines."""
+    from momentloc.library import choosing, predicting
+
+    asker, opened = choosing.open_meant(_path(run), _path(store), zero_shot, device, precision)
+    predicting.predict(asker, opened, Path(queries), Path(out))
+    return Path(out)
+
+
+def model_class(name: str) -> type["Model"]:
+    """A built-in model, such as "span", to subclass."""
+    return models.get(models.admit(name))
+
+
+def check_model(model: AnyModel, settings: Mapping[str, Any] | None = None) -> None:
+    """Run the built-in models' checks on small made-up data. Raises MomentlocError at the first that fails."""
+    from momentloc.training import checks
+
+    checks.check(models.admit(model), settings or {})
 
 
 @explained()
@@ -263,20 +379,38 @@ def open_library(
 
 
 @explained()
-def cut(moments: Sequence[Moment], folder: AnyPath, *, sentence: str = "", pad_seconds: float = 0) -> list[Path]:
+def cut(
+    moments: Sequence[Moment], folder: AnyPath, *, sentence: str | Sequence[str] = "", pad_seconds: float = 0
+) -> list[Path]:
     """Save each moment as an MP4 file in `folder`, named after its video, times and `sentence`. Replaces no file."""
     from momentloc.library import export
 
-    return export.cut([export.padded(moment, pad_seconds) for moment in moments], Path(folder), sentence)
+    return export.cut(
+        [export.padded(moment, pad_seconds) for moment in moments], Path(folder), _each(sentence, moments)
+    )
 
 
 @explained()
-def export(moments: Sequence[Moment], file: AnyPath, *, sentence: str = "") -> list[Path]:
+def export(moments: Sequence[Moment], file: AnyPath, *, sentence: str | Sequence[str] = "") -> list[Path]:
     """Write moments as .csv, .json, .srt, .edl, .xml or .otio, and return the files: an EDL needs one for each rate."""
     from momentloc.library import export
 
-    return export.write(moments, Path(file), sentence)
+    return export.write(moments, Path(file), _each(sentence, moments))
 
 
 def _path(path: AnyPath | None) -> Path | None:
     return None if path is None else Path(path)
+
+
+def _paths(paths: Paths) -> list[Path]:
+    return [Path(paths)] if isinstance(paths, str | os.PathLike) else [Path(path) for path in paths]
+
+
+def _names(names: Sequence[str]) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)
+
+
+def _each(sentence: str | Sequence[str], moments: Sequence[Moment]) -> list[str]:
+    sentences = [sentence] * len(moments) if isinstance(sentence, str) else list(sentence)
+    require(len(sentences) == len(moments), "Give one sentence, or one for each moment.")
+    return sentences

@@ -39,6 +39,14 @@ MODELS: dict[str, dict[str, Any]] = {
         "hidden": 32, "attention_size": 32, "mlp_size": 256, "window_seconds": (2, 3, 4), "context_seconds": 2,
         "own_negatives": 4, "lr": 1e-2, "batch": 16, "epochs": 14,
     },
+    "mcn": {
+        "hidden": 64, "mlp_size": 128, "embedding_size": 32, "window_seconds": (2, 3, 4), "lr": 3e-3, "batch": 16,
+        "epochs": 14,
+    },
+    "ctrl": {
+        "hidden": 64, "mlp_size": 128, "window_seconds": (2, 3, 4), "context_seconds": 2, "own_negatives": 4,
+        "lr": 1e-2, "batch": 16, "epochs": 10,
+    },
     "span": {"hidden": 48, "members": 1, "batch": 16, "lr": 4e-3, "epochs": 8},
 }  # fmt: skip
 

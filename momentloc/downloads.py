@@ -2,10 +2,11 @@
 
 import logging
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 from momentloc import files
-from momentloc.errors import MomentlocError, first_line
+from momentloc.errors import MomentlocError, first_line, require
 
 log = logging.getLogger(__name__)
 TIMEOUT_SECONDS = (5, 30)  # to connect, and between two blocks
@@ -49,3 +50,17 @@ def from_hub(repository: str, name: str, cure: str, revision: str | None = None)
         return Path(hub.hf_hub_download(repository, name, revision=revision))
     except Exception as error:  # the hub's errors share no base class with those of its HTTP library
         raise MomentlocError(f"Cannot download {repository} from Hugging Face: {first_line(error)}\n{cure}") from error
+
+
+def hub_folder(model: str, names: Sequence[str], cure: str) -> Path:
+    """A folder that holds these files: the user's own, or the hub's copy of `NAME` or `NAME@REVISION`."""
+    if (folder := Path(model)).is_dir():
+        missing = [name for name in names if not (folder / name).is_file()]
+        require(not missing, f"The model folder {folder} lacks {', '.join(missing)}.\n{cure}")
+        return folder.resolve()
+    repository, _, revision = model.partition("@")
+    folder = from_hub(repository, names[0], cure, revision or None).parent  # named after its commit
+    for name in names:
+        if not (folder / name).exists():
+            from_hub(repository, name, cure, folder.name)
+    return folder

@@ -17,6 +17,8 @@ class Moment:
     path: str | None = field(default=None, compare=False)  # of the video's file, where one is known
     # From 0 to 1: the chance that the footage holds what was asked for. None where nothing measures that.
     confidence: float | None = field(default=None, compare=False)
+    track: str = field(default="pictures", compare=False)  # that found it: "pictures" or "speech"
+    line: str | None = field(default=None, compare=False)  # what is said
 
 
 @dataclass(frozen=True, eq=False)

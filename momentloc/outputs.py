@@ -1,6 +1,7 @@
 """Files that the user names as outputs: never an input, and written through links and pipes."""
 
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -9,6 +10,8 @@ from pathlib import Path
 
 from momentloc import files
 from momentloc.errors import MomentlocError, first_line, require
+
+NOT_TEXT = re.compile(r"\s*[=+\-@]|[\t\r]|[\d\s.,:/%eE+-]*\d[\d\s.,:/%+-]*$")
 
 
 def check(path: Path, inputs: Iterable[Path]) -> None:
@@ -56,3 +59,13 @@ def _is_descriptor(path: Path) -> bool:
 def _must_be_written_in_place(path: Path) -> bool:
     """A rename would replace a pipe or a device, and part a file from its other names."""
     return os.path.exists(path) and (_is_descriptor(path) or not path.is_file() or path.stat().st_nlink > 1)
+
+
+def as_text(cell: str) -> str:
+    """A spreadsheet would run a formula, and turn a name such as 007 or 1-2 into a number or a date."""
+    return f"'{cell}" if NOT_TEXT.match(cell) else cell
+
+
+def from_text(cell: str) -> str:
+    """Undo `as_text`."""
+    return cell[1:] if cell.startswith("'") and NOT_TEXT.match(cell[1:]) else cell

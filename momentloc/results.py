@@ -29,6 +29,10 @@ class ScorerScores(Scores):
     epoch: int
     precision: str
     annotated_queries: int
+    whole_video: Metrics
+    query_set: str  # a fingerprint
+    seen_in_training: int | None  # queries on videos that trained the run or chose its epoch; None if unknown
+    unseen: NotRequired[Metrics]  # without those
 
 
 Baselines = TypedDict(
@@ -47,6 +51,7 @@ class Comparison(TypedDict):
     difference: Metrics
     interval: Intervals
     p: dict[str, float]
+    runs: list[int]  # on each side
 
 
 class VideoSummary(TypedDict):
@@ -66,6 +71,7 @@ class StoreSummary(TypedDict):
     failed: dict[str, str]
     salvaged: dict[str, list[list[float]]]  # the seconds that were lost
     hdr: list[str]
+    speech: dict[str, str]  # where each video's lines came from: subtitles, stream or whisper
     folders: list[str]
     damaged: NotRequired[dict[str, str]]
 
@@ -105,6 +111,42 @@ class RunSummary(TypedDict):
     prior_val: Metrics | None
     imported_from: ImportedCheckpoint | None
     diverged: bool
+    command: str | None
+    version: str | None
+
+
+class ListedRun(TypedDict):
+    path: str
+    name: str  # its model, and what differs from the others
+    seed: int
+    epochs: int
+    best_epoch: int
+    finished: bool
+    val: Metrics
+
+
+class SweepSummary(TypedDict):
+    path: str
+    runs: list[str]  # finished and scored
+    failed: dict[str, str]
+
+
+class Cell(TypedDict):
+    mean: float
+    spread: float | None  # the standard deviation over seeds
+
+
+class TableRow(TypedDict):
+    name: str
+    seeds: int  # 0 for a baseline or a published row
+    marks: list[str]  # each begins one of the table's notes
+    cells: dict[str, dict[str, Cell]]  # by query set, then by metric
+
+
+class Table(TypedDict):
+    columns: dict[str, list[str]]  # the metrics of each query set
+    rows: list[TableRow]
+    notes: list[str]
 
 
 class Word(TypedDict):
@@ -118,6 +160,8 @@ class Explanation(TypedDict):
     map: list[list[float]]
     map_seconds: list[float]
     cell_seconds: float
+    best: list[float]
+    curve: list[float]
 
 
 class QueryResult(TypedDict):
@@ -126,3 +170,18 @@ class QueryResult(TypedDict):
     truth: list[list[float]]
     prediction: list[float]
     iou: float
+    split: str
+
+
+class Adaptation(TypedDict):
+    """What `adapt` found. The scores are mIoU, each label answered by a scorer that had not seen its video."""
+
+    adapted: bool  # false if zero-shot was kept
+    run: str
+    labels: int
+    rejected: int
+    videos: int
+    before: float | None
+    after: float | None
+    interval: list[float] | None  # of the gain
+    summary: str

@@ -36,17 +36,23 @@ TINY_MODELS = {
     "2d-tan": {"hidden": 8, "layers": 2, "kernel": 3},
     "role": {"hidden": 8, "attention_size": 8, "mlp_size": 16},
     "span": {"hidden": 16, "members": 2},
+    "mcn": {"hidden": 8, "mlp_size": 16, "embedding_size": 8},
+    "ctrl": {"hidden": 8, "mlp_size": 16},
 }
 # Enough to solve `write_learnable_features` in seconds.
 LEARNERS = {
     "2d-tan": {"hidden": 24, "kernel": 1, "layers": 1, "lstm_layers": 1, "min_iou": 0.3, "batch": 4, "epochs": 25},
     "role": TINY_MODELS["role"] | {"mlp_size": 64, "batch": 8, "epochs": 15},
     "span": {"hidden": 32, "members": 1, "feature_dropout": 0.1, "batch": 8, "epochs": 12},
+    "mcn": {"hidden": 16, "mlp_size": 32, "embedding_size": 8, "batch": 8, "epochs": 15},
+    "ctrl": {"hidden": 16, "mlp_size": 32, "batch": 8, "epochs": 12},
 }
 
 
 def learn(store, model, out=None):
-    return momentloc.train(store, model=model, out=out, precision="fp32", settings=LEARNERS[model] | {"lr": 1e-2})
+    return momentloc.train(
+        store, model=model, out=out, precision="fp32", settings=LEARNERS[model] | {"lr": 1e-2, "patience": 0}
+    )
 
 
 def cli(*arguments, status=0):

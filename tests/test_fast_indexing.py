@@ -10,11 +10,15 @@ from hypothesis import strategies as st
 from support import cli, cli_json, features_of, refusal, write_video
 
 import momentloc
-from momentloc.extractors import int8
+from momentloc import checkpoints
+from momentloc.extractors import pictures
+from momentloc.extractors.embedder import BACKBONE, Embedder
 from momentloc.extractors.video import decoding, sparse, writing
 from momentloc.extractors.video.alike import Anchor
 from momentloc.extractors.video.frames import Sampler
+from momentloc.hardware import Hardware
 from momentloc.moments import TimedRows
+from momentloc.recipes import Recipe
 from momentloc.store.reader import Store
 
 SCENE = np.random.default_rng(0).integers(60, 190, (14, 14, 3)).repeat(16, 0).repeat(16, 1)
@@ -149,14 +153,12 @@ def test_int8_is_refused_where_it_does_not_apply(extract, footage, learnable_sto
     assert "SigLIP and vgg16" in refusal(*extract, "--dataset", "custom", "--videos", footage, "--precision", "int8")
 
 
-def test_the_published_vgg16_holds_in_int8(data):
-    from momentloc.extractors import pictures
-    from momentloc.extractors.backbones import get, load
-    from momentloc.extractors.network import Network
-    from momentloc.hardware import Hardware
-
-    recipe = pictures.plan(pictures.Choice("vgg16"), {"image": {"fps": 1, "clip_frames": 1}}, {}).recipe
-    video = decoding.decode(data / "charades-sample" / "0A8CF.mp4")
-    frames = np.array(list(Sampler(video, Fraction(1, 12), recipe.preprocessing.resize)))[:, None]
-    exact = Network(*load(get("vgg16"), None), Hardware.choose("cpu", "fp32"))(frames)
-    assert cosines(exact, int8.Int8Network(recipe, lambda: load(get("vgg16"), None)[0], 1)(frames)).min() > 0.985
+def test_the_published_vgg16_holds_in_int8(data, tmp_path):
+    plan = pictures.plan(pictures.Choice("vgg16"), {"image": {"fps": 1, "clip_frames": 1}}, {})
+    checkpoints.write(tmp_path / BACKBONE, plan.state)
+    embedder, video = Embedder(Recipe(plan.recipe), tmp_path), decoding.decode(data / "charades-sample" / "0A8CF.mp4")
+    frames = np.array(list(Sampler(video, Fraction(1, 12), plan.recipe.preprocessing.resize)))[:, None]
+    exact, rough = (
+        pictures.load_network(embedder, Hardware.choose("cpu", "fp32"), x)(frames) for x in ("fp32", "int8")
+    )
+    assert cosines(exact, rough).mean() > 0.99

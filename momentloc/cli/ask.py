@@ -12,6 +12,8 @@ import click
 import momentloc
 from momentloc.cli import options, output
 from momentloc.cli.options import PATH
+from momentloc.datasets.base import without_video_suffix
+from momentloc.errors import require
 
 if TYPE_CHECKING:
     from momentloc import Library, Moment
@@ -109,6 +111,7 @@ def locate(
 @click.option("--until", type=DAY, metavar="YYYY-MM-DD", help="Only videos recorded on or before this day.")
 @click.option("--min-seconds", type=SECONDS, metavar="N", help="Only videos at least this long.")
 @click.option("--max-seconds", type=SECONDS, metavar="N", help="Only videos at most this long.")
+@click.option("--in", "track", type=click.Choice(["pictures", "speech"]), help="Only this track. Default: both.")
 @click.option("--exact", is_flag=True, help="Scan a large library whole, without its index.")
 @delivery_options
 @options.hardware
@@ -122,6 +125,7 @@ def search(
     until: datetime.datetime | None,
     min_seconds: float | None,
     max_seconds: float | None,
+    track: str | None,
     exact: bool,
     cut: Path | None,
     pad: float,
@@ -142,7 +146,7 @@ def search(
             library.search_image(image, top, per_video=per_video, where=where), f"like {image.name}", model
         )
     else:
-        found = library.search(str(sentence), top, per_video=per_video, where=where, exact=exact)
+        found = library.search(str(sentence), top, per_video=per_video, where=where, track=track, exact=exact)
         delivery.deliver(found, str(sentence), model)
 
 
@@ -161,6 +165,21 @@ def serve(port: int, **scorer: Any) -> None:
     server.serve_forever()
 
 
+@click.command(cls=options.Command)
+@click.argument("video", metavar="VIDEO_ID")
+@options.store
+@click.option("--export", type=PATH, metavar="FILE", help="An .srt, .csv or .json file.")
+def transcript(video: str, store: Path | None, export: Path | None) -> None:
+    """Print or export what is said in one video of a store."""
+    library = momentloc.open_library(store)
+    lines = library.transcript(video if video in library.durations else without_video_suffix(video))
+    require(lines, f"The store has no speech for {video}. Run `index --speech`, if you have not.")
+    if export:
+        momentloc.export(lines, export)
+    else:
+        output.transcript(lines)
+
+
 def _open_library(run: Path | None, zero_shot: bool, store: Path | None, device: str, precision: str) -> "Library":
     from momentloc.library import choosing
 
@@ -171,4 +190,4 @@ def _open_library(run: Path | None, zero_shot: bool, store: Path | None, device:
     return momentloc.load_run(run, device=device, precision=precision).open_store(store)
 
 
-COMMANDS = (locate, search, serve)
+COMMANDS = (locate, search, serve, transcript)

@@ -8,11 +8,13 @@ from typing import Any
 import click
 
 import momentloc
-from momentloc import models, settings
+from momentloc import files, models, settings
 from momentloc.cli import options, output
 from momentloc.cli.options import PATH
 from momentloc.errors import require
 from momentloc.progress import abridged, counted
+
+MODEL_HELP = f"{', '.join(models.MODELS)}, a plug-in or MODULE:CLASS. Default: {models.DEFAULT}."
 
 
 @click.command(cls=options.Command)
@@ -38,12 +40,17 @@ def demo(out: Path, device: str, precision: str) -> None:
 @click.command(cls=options.Command)
 @options.dataset()
 @click.option("--videos", type=PATH, metavar="DIR", help="Raw videos, in any subfolders.")
-@click.option("--features", type=PATH, help="Instead: an HDF5 file, or a folder of .npz or .npy files.")
+@click.option(
+    "--features",
+    type=PATH,
+    multiple=True,
+    help="Instead: an HDF5 file, or a folder of .npz or .npy files. Several are joined.",
+)
 @options.annotations
 @click.option("--out", type=PATH, metavar="STORE", help="Default: under ./work/stores.")
 @click.option("--backbone", help="vgg16, c3d, timm:NAME, hf:NAME, i3d, slowfast or x3d. Default: the dataset's.")
 @click.option("--weights", metavar="FILE|random", help="Default: the published weights, downloaded once.")
-@click.option("--words", metavar="glove|FILE|hf:NAME", help="Default: glove (6B, 300-d), downloaded once.")
+@click.option("--words", metavar="glove|FILE|DIR|hf:NAME", help="Default: glove (6B, 300-d), downloaded once.")
 @click.option("--decoder", type=click.Choice(["pyav", "decord"]), help="Default: pyav.")
 @click.option("--like", type=PATH, metavar="RUN", help="Use this run's backbone, clips and words.")
 @click.option("--rate", type=float, help="Rows a second of --features. Default: from annotated durations.")
@@ -66,6 +73,7 @@ def extract(strict: bool, config: Path | None, assignments: tuple[str, ...], **a
 @click.option("--out", type=PATH, metavar="STORE", help="Default: under ./work/stores. One may hold several folders.")
 @click.option("--backbone", metavar="hf:NAME", help="A SigLIP or CLIP model. Default: SigLIP 2 base, or the store's.")
 @click.option("--annotations", type=PATH, metavar="FILE", help="Labels. Default: the folder's annotations.csv, if any.")
+@click.option("--speech", is_flag=True, help="Also index what is said: from subtitles, else by Whisper.")
 @options.cluster
 @options.strict
 @options.hardware
@@ -87,7 +95,7 @@ def _summarise(store: Path, strict: bool) -> None:
 
 @click.command(cls=options.Command)
 @options.store
-@click.option("--model", metavar="|".join(models.MODELS), help=f"Default: {models.DEFAULT}.")
+@click.option("--model", callback=options.find_local_modules, metavar="NAME", help=MODEL_HELP)
 @click.option("--out", type=PATH, metavar="RUN", help="Default: under ./work/runs.")
 @click.option("--epochs", type=click.IntRange(0))
 @click.option("--seed", type=click.IntRange(0))
@@ -112,15 +120,18 @@ def train(config: Path | None, assignments: tuple[str, ...], **arguments: Any) -
 
 
 @click.command(cls=options.Command)
-@click.argument("path", type=PATH, metavar="STORE|RUN")
+@click.argument("path", type=PATH, metavar="STORE|RUN|DIR")
 @click.option("--verify", is_flag=True, help="Checksum every file of a store; exit 1 on damage.")
 @options.as_json
 def inspect(path: Path, verify: bool, as_json: bool) -> None:
-    """Describe a store or a run."""
+    """Describe a store or a run, or list a folder of runs."""
     if (path / "run.json").exists():
         require(not verify, f"{path} is a run; --verify checks stores.")
         output.emit(momentloc.inspect_run(path), as_json, output.run)
         return
+    if not (path / "manifest.json").exists() and files.folders_with("run.json", path):
+        runs = momentloc.inspect_runs(path)
+        return output.as_json({"runs": runs}) if as_json else output.runs(runs)
     output.emit(result := momentloc.inspect_store(path, verify=verify), as_json, output.store)
     damaged = result.get("damaged", {})
     require(

@@ -1,6 +1,8 @@
 """Options that several commands share."""
 
 import logging
+import os
+import sys
 from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
@@ -8,7 +10,7 @@ from typing import Any
 
 import click
 
-from momentloc import process
+from momentloc import models, process
 
 log = logging.getLogger(__name__)
 PATH = click.Path(path_type=Path)
@@ -38,11 +40,31 @@ def settings(command: Any) -> Any:
     return click.option("--config", type=PATH, metavar="FILE.toml", help="Settings; --set overrides them.")(command)
 
 
+def find_local_modules(_: click.Context, __: click.Parameter, names: Any) -> Any:
+    """So that `--model mine:Model` finds ./mine.py. An installed package of that name comes first."""
+    if ":" in str(names) and os.getcwd() not in sys.path:
+        sys.path.append(os.getcwd())
+    return names
+
+
+def _admit(context: click.Context, parameter: click.Parameter, names: tuple[str, ...]) -> None:
+    for name in find_local_modules(context, parameter, names):
+        models.admit(name)
+
+
+trusted = click.option(
+    "--model",
+    multiple=True,
+    expose_value=False,
+    callback=_admit,
+    metavar="MODULE:CLASS",
+    help="Allow a run of your own model to import it.",
+)
+
+
 def scorer(command: Any) -> Any:
-    command = click.option("--zero-shot", is_flag=True, help="Use no run: the default on a store made by `index`.")(
-        command
-    )
-    return click.option("--run", type=PATH, metavar="RUN", help="Default: the latest under ./work.")(command)
+    command = click.option("--zero-shot", is_flag=True, help="Use no run, but the image-text model itself.")(command)
+    return click.option("--run", type=PATH, metavar="RUN", help="Default: the latest under ./work.")(trusted(command))
 
 
 def cluster(command: Any) -> Any:

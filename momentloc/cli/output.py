@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -9,12 +10,24 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from momentloc.progress import counted
-from momentloc.results import Baselines, Comparison, Heading, Intervals, RunSummary, ScorerScores, Scores, StoreSummary
+from momentloc.results import (
+    Baselines,
+    Comparison,
+    Heading,
+    Intervals,
+    ListedRun,
+    RunSummary,
+    ScorerScores,
+    Scores,
+    StoreSummary,
+    Table,
+)
 
 if TYPE_CHECKING:
     from momentloc.moments import Moment
 
 Result = TypeVar("Result")
+METRICS_IN_A_BLOCK = 9
 
 
 def printable(text: str) -> str:
@@ -45,12 +58,13 @@ def columns(rows: Sequence[Sequence[str]]) -> None:
 def scorer_scores(result: ScorerScores) -> None:
     _heading(result, f"{result['queries']:,} of {counted(result['annotated_queries'], 'query')}")
     name = f"{result['model']}, epoch {result['epoch']}" if result["epoch"] else result["model"]
-    columns([*_score_rows(name, result), _row("clips shuffled", result["shuffled"]), *_prior_row(result)])
+    unseen = [_row("unseen videos only", result["unseen"])] if "unseen" in result else []
+    _scores([*_score_rows(name, result), *unseen, _row("clips shuffled", result["shuffled"]), *_prior_row(result)])
 
 
 def file_scores(result: Scores) -> None:
     _heading(result, counted(result["queries"], "query"))
-    columns([*_score_rows("predictions", result), *_prior_row(result)])
+    _scores([*_score_rows("predictions", result), *_prior_row(result)])
 
 
 def baselines(result: Baselines) -> None:
@@ -60,7 +74,10 @@ def baselines(result: Baselines) -> None:
 
 
 def comparison(result: Comparison) -> None:
-    say(f"{counted(result['queries'], 'query')}; p is from a paired permutation test over videos")
+    method = "a paired permutation test over videos"
+    if max(result["runs"]) > 1:
+        method = "resampling the videos, and the {} and {} runs".format(*result["runs"])
+    say(f"{counted(result['queries'], 'query')}; p is from {method}")
     rows = [_row("first", result["first"]), _row("second", result["second"]), _row("difference", result["difference"])]
     columns(
         [
@@ -70,6 +87,24 @@ def comparison(result: Comparison) -> None:
             ["p", *(f"{p:.4f}" for p in result["p"].values())],
         ]
     )
+
+
+def table(result: Table) -> None:
+    from momentloc.sweeps import rendering
+
+    for title, metrics in result["columns"].items():  # one under another, since a terminal is narrow
+        rows = [row for row in result["rows"] if title in row["cells"]]
+        columns(rendering.grid({"columns": {title: metrics}, "rows": rows, "notes": []}))
+    for note in result["notes"]:
+        say(note)
+
+
+def runs(listed: Sequence[ListedRun]) -> None:
+    rows = [["", "seed", "epochs", "best", "val mIoU", "path"]]
+    for each in listed:
+        epochs, val = f"{each['epochs']}{'' if each['finished'] else ' so far'}", each["val"].get("mIoU", "")
+        rows.append([each["name"], str(each["seed"]), epochs, str(each["best_epoch"]), str(val), each["path"]])
+    columns(rows)
 
 
 def store(result: StoreSummary, detail: bool = True) -> None:
@@ -82,6 +117,8 @@ def store(result: StoreSummary, detail: bool = True) -> None:
     absent = f"{len(result['missing']):,} missing, {len(result['failed']):,} failed"
     say(f"  videos   {len(videos):,} ({minutes:,.1f} min, {counted(clips, 'clip')}); {absent}")
     say(f"  queries  {queries}; {result['unknown_word_share']:.2%} unknown words" if queries else "  queries  none")
+    if spoken := Counter(result["speech"].values()):
+        say("  speech   " + ", ".join(f"{count:,} from {source}" for source, count in spoken.items()))
     if detail:
         _fields("Recipe", result["recipe"])
         _fields("Salvaged, and the seconds lost", result["salvaged"])
@@ -94,6 +131,8 @@ def run(result: RunSummary) -> None:
     seconds = sum(epoch["seconds"] for epoch in history)
     epochs = counted(len(history), "epoch")
     say(f"{result['model']} on {result['dataset']}: {epochs} in {seconds:,.0f} s, {result['precision']}")
+    if result["command"]:
+        say(f"momentloc {result['version']}: {result['command']}")
     _fields("Imported from", result["imported_from"] or {})
     if best:
         _fields(f"Validation at the best epoch, {best}", history[best - 1]["val"])
@@ -105,13 +144,29 @@ def moments(found: Sequence["Moment"], clips: Sequence[Path], match: bool | None
     from momentloc.moments import timestamp
 
     if not found:
-        say("No video passes the filters, or none has been indexed yet.")
+        say("No video passes the filters, or none has been indexed yet, or the quoted words were never said.")
     elif match is False:
         say("No match: nothing is likely. The nearest moments:")
     for rank, moment in enumerate(found, 1):
         times = f"{timestamp(moment.start)} - {timestamp(moment.end)}"
         merit = f"score {moment.score:.3f}" if moment.confidence is None else f"confidence {moment.confidence:4.0%}"
         say(f"{rank:2}. {times}  {merit}  {clips[rank - 1] if clips else moment.path or moment.video}")
+        if moment.line:
+            say(f'    said: "{moment.line}"')
+
+
+def transcript(lines: Sequence["Moment"]) -> None:
+    from momentloc.moments import timestamp
+
+    for line in lines:
+        say(f"{timestamp(line.start)}  {line.line}")
+
+
+def _scores(rows: Sequence[Sequence[str]]) -> None:
+    """In blocks that fit a terminal. The baselines lack the last metrics, which need saliency scores."""
+    for first in range(1, len(rows[0]), METRICS_IN_A_BLOCK):
+        width = len(rows[0][first : first + METRICS_IN_A_BLOCK])
+        columns([[row[0], *[*row[first:], *[""] * width][:width]] for row in rows if row[first:]])
 
 
 def _heading(result: Heading, queries: str) -> None:

@@ -1,5 +1,6 @@
 """Commands that print scores."""
 
+import os
 from pathlib import Path
 from typing import Any
 
@@ -52,7 +53,12 @@ def evaluate(
 @options.annotations
 @options.split
 @options.iou
-@click.option("--model", metavar="NAME", help=f"Whose candidates set the ceiling. Default: {models.DEFAULT}.")
+@click.option(
+    "--model",
+    callback=options.find_local_modules,
+    metavar="NAME",
+    help=f"Whose candidates set the ceiling. Default: {models.DEFAULT}.",
+)
 @options.settings
 @options.as_json
 def baselines(config: Path | None, assignments: tuple[str, ...], as_json: bool, **arguments: Any) -> None:
@@ -62,17 +68,36 @@ def baselines(config: Path | None, assignments: tuple[str, ...], as_json: bool, 
 
 
 @click.command(cls=options.Command)
-@click.argument("first", type=PATH)
-@click.argument("second", type=PATH)
+@click.argument("first")
+@click.argument("second")
 @options.store
+@options.dataset(required=False)
+@options.annotations
 @options.split
 @options.iou
+@options.trusted
 @options.hardware
 @options.as_json
-def compare(as_json: bool, **arguments: Any) -> None:
-    """Test whether two runs differ, query by query."""
+def compare(first: str, second: str, as_json: bool, **arguments: Any) -> None:
+    """Test whether two systems differ, query by query.
+
+    Each is a run, a folder of seeds' runs or a file of predictions, or several of these with commas between.
+    """
     options.tune_process()
-    output.emit(momentloc.compare(**arguments), as_json, output.comparison)
+    a, b = ([side] if os.path.exists(side) else side.split(",") for side in (first, second))
+    output.emit(momentloc.compare(a, b, **arguments), as_json, output.comparison)
 
 
-COMMANDS = (evaluate, baselines, compare)
+@click.command(cls=options.Command)
+@click.option("--queries", type=PATH, required=True, metavar="FILE", help="A video and a sentence for each.")
+@click.option("--out", type=PATH, required=True, metavar="FILE", help="JSON Lines, as QVHighlights' evaluator reads.")
+@options.scorer
+@options.store
+@options.hardware
+def predict(**arguments: Any) -> None:
+    """Answer queries that have no answers."""
+    options.tune_process()
+    click.echo(f"Wrote {output.printable(str(momentloc.predict(**arguments)))}", err=True)
+
+
+COMMANDS = (evaluate, baselines, compare, predict)

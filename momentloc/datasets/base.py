@@ -1,6 +1,6 @@
 """What a dataset declares, and what its reader returns."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import PurePosixPath
 from typing import Any
@@ -25,6 +25,7 @@ class Query:
     duration_seconds: float | None = None  # of the video, where the annotations give it
     votes: tuple[Span, ...] = ()  # each annotator's answer, where a dataset keeps them all
     split: str = ""
+    saliency: tuple[tuple[int, ...], ...] = ()  # for each rated clip, its number and each annotator's rating
 
     def within(self, measured_seconds: float) -> "Query":
         """Keep what lies in the video. An annotated duration wins, so scores do not depend on a decoder."""
@@ -40,6 +41,7 @@ class Convention:
     thresholds: tuple[float, ...]
     inclusive: bool = False  # IoU "at least m" rather than "above m"
     average_precision: bool = False
+    discounted: bool = False  # also recall that is discounted by how far each end is off
     # Where annotators voted among fixed spans, every answer counts as the nearest of them, and all are ranked.
     choices: tuple[Span, ...] = ()
 
@@ -73,7 +75,11 @@ class Dataset:
     first_seconds: float = 0  # only this much of each video is annotated; 0 for all of it
     chunk_seconds: float = 0  # lengths are annotated in whole chunks, and published features padded to `first_seconds`
     named_by_path: bool = False  # a video's id is its path in the user's folder, not a name that the dataset gave it
+    default_splits: tuple[str, ...] = ("test", "test_ood", "test_iid", "val")  # to score: the first that is there
     durations_cure: str = "Give annotations that hold them."
+
+    def default_split(self, names: Collection[str]) -> str:
+        return next((name for name in self.default_splits if name in names), "test")
 
 
 def github(repository: str, commit: str, folder: str) -> str:

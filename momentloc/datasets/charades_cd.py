@@ -16,6 +16,7 @@ DATASET = replace(
         "test_iid": ("charades_test_iid.json",),
         "test_ood": ("charades_test_ood.json",),
     },
+    convention=replace(charades.DATASET.convention, discounted=True),
     url=github("yytzsy/grounding_changing_distribution", "83b07d484104e2b5a33da9e17352aeabcc10fe5a", "Charades-CD"),
     checksums={
         "charades_train.json": "e8bd49b87d6e166ba349035136396fa4bb3fbc8f85f9612544215624c7042651",

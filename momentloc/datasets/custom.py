@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from momentloc import files
+from momentloc import files, outputs
 from momentloc.datasets import parsing, tables
 from momentloc.datasets.base import Convention, Dataset, Query, ReadTimecode
 from momentloc.errors import require
@@ -49,9 +49,22 @@ def read(path: Path, read_timecode: ReadTimecode | None = None) -> Iterator[Quer
     yield from _with_video_durations(path, queries)
 
 
-def _records(path: Path) -> Iterator[Record]:
+def read_questions(path: Path) -> Iterator[Query]:
+    """Queries that need no answers."""
+    seen = set()
+    for position, (place, record) in enumerate(_records(path, replace(COLUMNS, required=("video", "sentence")))):
+        with parsing.at(path, place):
+            asked = {key: record[key] for key in ("qid", "video", "sentence") if key in record}
+            yield (query := _query(position, asked | {"relevant_windows": []}, None))
+            if query.qid in seen:
+                raise ValueError(f"qid {query.qid} appears twice")
+            seen.add(query.qid)
+    require(seen, f"{path} holds no queries. Check the file.")
+
+
+def _records(path: Path, wanted: tables.Columns = COLUMNS) -> Iterator[Record]:
     if path.suffix.lower() not in (".jsonl", ".ndjson", ".json"):
-        yield from tables.read(path, COLUMNS)
+        yield from tables.read(path, wanted)
         return
     for place, record in _json_records(path):
         columns = COLUMNS.of(list(record))
@@ -84,6 +97,7 @@ def _by_video(path: Path, document: dict[str, Any]) -> Iterator[Record]:
 
 def _query(position: int, record: dict[str, Any], read_timecode: ReadTimecode | None) -> Query:
     record = {key: value for key, value in record.items() if value not in ("", None)}
+    record |= {key: outputs.from_text(value) for key, value in record.items() if isinstance(value, str)}
     windows = record["relevant_windows"] if "relevant_windows" in record else [[record["start"], record["end"]]]
     split = unicodedata.normalize("NFKC", str(record.get("split", ""))).lower().strip(" .")
     video = video_key(parsing.name(record["video"]))

@@ -1,7 +1,8 @@
-"""QVHighlights (Lei et al., 2021), moment retrieval only."""
+"""QVHighlights (Lei et al., 2021)."""
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from momentloc.datasets import parsing
 from momentloc.datasets.base import Convention, Dataset, Query, github
@@ -16,13 +17,24 @@ def read(path: Path) -> Iterator[Query]:
                 sentence=parsing.sentence(record["query"]),
                 moments=tuple(parsing.span(pair) for pair in record["relevant_windows"]),
                 duration_seconds=parsing.duration(record["duration"]),
+                saliency=_ratings(record),
             )
+
+
+def _ratings(record: dict[str, Any]) -> tuple[tuple[int, ...], ...]:
+    rated = zip(record.get("relevant_clip_ids", []), record.get("saliency_scores", []), strict=False)
+    return tuple((int(clip), *map(int, ratings)) for clip, ratings in rated)
 
 
 DATASET = Dataset(
     name="qvhighlights",
     read=read,
-    split_files={"train": ("highlight_train_release.jsonl",), "val": ("highlight_val_release.jsonl",)},
+    split_files={
+        "train": ("highlight_train_release.jsonl",),
+        "val": ("highlight_val_release.jsonl",),
+        "test": ("highlight_test_with_gt.jsonl",),
+    },
+    default_splits=("val", "test"),
     convention=Convention((0.5, 0.7), inclusive=True, average_precision=True),
     backbone="vgg16",
     clips={"image": {"fps": 30, "clip_frames": 60}, "video": {"fps": 30}},
@@ -30,5 +42,6 @@ DATASET = Dataset(
     checksums={
         "highlight_train_release.jsonl": "fd28404187468f57cf99242be2963127dc9b4aef26c7de3cb9469569801f2625",
         "highlight_val_release.jsonl": "f668a1eaea156ec5315e14718999cea043a8cf948d3cafbd8e8d655318c3cd02",
+        "highlight_test_with_gt.jsonl": "bd50ec6bb5dd3f72571126ba5fdc7418efdd9219a9487984e483a02e2ce5d493",
     },
 )

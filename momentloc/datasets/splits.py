@@ -28,8 +28,3 @@ def complete(queries: Sequence[Query], first_name: Callable[[str], str] = str) -
     keys = {query.video: without_video_suffix(first_name(query.video)).lower() for query in queries if not query.split}
     split_of = by_video(set(keys.values()))
     return [query if query.split else replace(query, split=split_of[keys[query.video]]) for query in queries]
-
-
-def default(names: Collection[str]) -> str:
-    """The test split, or the nearest thing to it that has answers."""
-    return next((name for name in ("test", "test_ood", "test_iid", "val") if name in names), "test")

@@ -11,7 +11,9 @@ RANKS = (1, 5)
 MAP_THRESHOLDS = np.round(np.linspace(0.5, 0.95, 10), 2)
 MAP_DEPTH = 10
 
-PerQuery = dict[str, np.ndarray]
+LENGTHS_SECONDS = {"short": (0, 10), "middle": (10, 30), "long": (30, 150)}
+
+PerQuery = dict[str, np.ndarray]  # NaN for a query that a metric does not cover
 
 
 def per_query(predictions: Sequence[np.ndarray], queries: Sequence[Query], convention: Convention) -> PerQuery:
@@ -31,15 +33,40 @@ def per_query(predictions: Sequence[np.ndarray], queries: Sequence[Query], conve
     if convention.average_precision:
         precision = np.array([average_precision(rows, np.array(query.moments)) for rows, query in pairs])
         values |= {"mAP": precision.mean(1), "mAP@0.5": precision[:, 0], "mAP@0.75": precision[:, 5]}
+        for name, bounds in LENGTHS_SECONDS.items():
+            values[f"mAP-{name}"] = np.array([_precision_of_lengths(rows, query, *bounds) for rows, query in pairs])
+    if convention.discounted:
+        values |= _discounted_recalls(pairs, hit(ious[..., None], convention.thresholds), convention.thresholds)
     if convention.choices:
         choices = np.array(convention.choices)
         ranks, overlaps = np.array([didemo_rule(rows, np.array(query.votes), choices) for rows, query in pairs]).T
         values |= {"mIoU": overlaps} | {f"Rank@{rank}": (ranks <= rank).astype(float) for rank in RANKS}
-    return values
+    return {name: column for name, column in values.items() if not (len(column) and np.isnan(column).all())}
+
+
+def _precision_of_lengths(predicted: np.ndarray, query: Query, above: float, up_to: float) -> float:
+    truths = [(start, end) for start, end in query.moments if above < end - start <= up_to]
+    return float(average_precision(predicted, np.array(truths)).mean()) if truths else np.nan
+
+
+def _discounted_recalls(
+    pairs: Sequence[tuple[np.ndarray, Query]], hits: np.ndarray, thresholds: Sequence[float]
+) -> PerQuery:
+    """`hits` is `[queries, ranks, thresholds]`. One counts (1 - start error) x (1 - end error), as shares."""
+    worth = np.zeros(hits.shape[:2])
+    for row, (predicted, query) in zip(worth, pairs, strict=True):
+        spans, truths = predicted[: len(row), :2], np.array(query.moments)
+        errors = np.abs(spans - truths[moments.iou(spans[:, None], truths).argmax(1)])
+        row[: len(spans)] = (1 - errors / (query.duration_seconds or np.nan)).clip(0).prod(1)
+    return {
+        f"dR{rank}@{threshold:g}": (worth * hits[..., n])[:, :rank].max(1)
+        for rank in RANKS
+        for n, threshold in enumerate(thresholds)
+    }
 
 
 def percentages(values: PerQuery) -> dict[str, float]:
-    return {name: round(100 * float(column.mean()), 2) for name, column in values.items()}
+    return {name: round(100 * float(np.nanmean(column)), 2) for name, column in values.items()}
 
 
 def score(predictions: Sequence[np.ndarray], queries: Sequence[Query], convention: Convention) -> dict[str, float]:

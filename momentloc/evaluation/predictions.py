@@ -14,6 +14,7 @@ from momentloc import outputs
 from momentloc.datasets import Dataset, Query, parsing
 from momentloc.datasets.base import without_video_suffix
 from momentloc.errors import require
+from momentloc.evaluation import highlights
 from momentloc.progress import counted
 
 log = logging.getLogger(__name__)
@@ -26,18 +27,25 @@ class Line:
     video: str | None
     sentence: str | None
     rows: np.ndarray  # [n, 3]: start, end, score
+    saliency: np.ndarray
 
 
-def write(path: Path, queries: Sequence[Query], predictions: Sequence[np.ndarray]) -> None:
+def write(path: Path, queries: Sequence[Query], predictions: Sequence[np.ndarray], durations: Sequence[float]) -> None:
     records = (
-        {"qid": query.qid, "vid": query.video, "query": query.sentence, "pred_relevant_windows": rows.tolist()}
-        for query, rows in zip(queries, predictions, strict=True)
+        {
+            "qid": query.qid,
+            "vid": query.video,
+            "query": query.sentence,
+            "pred_relevant_windows": rows.tolist(),
+            "pred_saliency_scores": highlights.saliency(rows, query.duration_seconds or duration).tolist(),
+        }
+        for query, rows, duration in zip(queries, predictions, durations, strict=True)
     )
     outputs.write_text(path, "".join(json.dumps(record) + "\n" for record in records))
 
 
-def read(path: Path, queries: Sequence[Query], dataset: Dataset) -> list[np.ndarray]:
-    """The rows for each query, in the file's order. A query that the file lacks gets none."""
+def read(path: Path, queries: Sequence[Query], dataset: Dataset) -> tuple[list[np.ndarray], list[np.ndarray] | None]:
+    """The rows for each query, in the file's order, and any saliency scores. A query that the file lacks gets none."""
     lines = list(_lines(path))
     found = _Matching(queries, dataset).match(path, lines)
     require(found, f"No qid in {path} is among this split's, such as {queries[0].qid}. Check --split.")
@@ -53,7 +61,9 @@ def read(path: Path, queries: Sequence[Query], dataset: Dataset) -> list[np.ndar
         log.warning("Cannot check that the qid is right for %s without `vid` or `query`", counted(unchecked, "line"))
     if any((np.diff(line.rows[:, 2]) > 0).any() for line in found.values()):
         log.warning("Some windows are not listed by falling score; recall takes them in the order listed")
-    return [found[query.qid].rows if query.qid in found else np.zeros((0, 3)) for query in queries]
+    rows = [found[query.qid].rows if query.qid in found else np.zeros((0, 3)) for query in queries]
+    saliency = [found[query.qid].saliency if query.qid in found else np.zeros(0) for query in queries]
+    return rows, saliency if any(map(len, saliency)) else None
 
 
 def _lines(path: Path) -> Iterator[Line]:
@@ -68,7 +78,11 @@ def _lines(path: Path) -> Iterator[Line]:
             if rows.shape[1:] != (3,) or not np.isfinite(rows).all():
                 raise ValueError("pred_relevant_windows must be a list of [start, end, score]")
             video = parsing.name(record["vid"]) if "vid" in record else None
-            yield Line(place, qid, video, parsing.sentence(record["query"]) if record.get("query") else None, rows)
+            sentence = parsing.sentence(record["query"]) if record.get("query") else None
+            saliency = np.array(record.get("pred_saliency_scores") or [], float)
+            if saliency.ndim != 1 or not np.isfinite(saliency).all():
+                raise ValueError("pred_saliency_scores must be a list of numbers")
+            yield Line(place, qid, video, sentence, rows, saliency)
 
 
 class _Matching:

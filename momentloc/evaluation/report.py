@@ -8,8 +8,9 @@ from pathlib import Path
 import jinja2
 import numpy as np
 
-from momentloc import outputs
-from momentloc.evaluation import metrics
+from momentloc import moments, outputs
+from momentloc.datasets import Query
+from momentloc.evaluation import metrics, statistics
 from momentloc.results import Epoch, ScorerScores
 from momentloc.runs.run import selects
 from momentloc.scoring.examples import Examples
@@ -46,9 +47,10 @@ def write(
     values = {name: metrics.per_query(answers, examples.queries, convention) for name, answers in systems.items()}
     recall = {name: [100 * found[f"R1@{t:g}"].mean() for t in thresholds] for name, found in values.items()}
     ious = {name: found["mIoU"] for name, found in values.items()}
-    truths = np.array([query.moments[0] for query in examples.queries])
+    answers = next(iter(systems.values()))
+    truths = np.array([_scored_moment(query, rows) for query, rows in zip(examples.queries, answers, strict=True)])
     lengths, centres = np.diff(truths)[:, 0], np.minimum(100 * truths.mean(1) / examples.durations, 100)
-    length_edges = np.quantile(lengths, np.linspace(0, 1, GROUPS + 1)).round(1)
+    length_edges = length_groups(lengths)
     charts = [
         Chart("Recall against IoU", "R@1 (%) at each threshold", [f"{t:g}" for t in thresholds], recall),
         _grouped("By moment length", "mIoU (%) by length in seconds", ious, lengths, length_edges),
@@ -72,12 +74,32 @@ def write(
         loader=jinja2.PackageLoader("momentloc", "evaluation"), autoescape=True, trim_blocks=True
     )
     recipe = examples.labelled.embedder.recipe.to_json()
-    page = pages.get_template("report.html").render(result=result, charts=charts, recipe=recipe)
+    page = pages.get_template("report.html").render(
+        result=result, charts=charts, recipe=recipe, warnings=_warnings(result, examples)
+    )
     outputs.write_text(path, page)
 
 
+def _scored_moment(query: Query, rows: np.ndarray) -> tuple[float, float]:
+    return query.moments[int(moments.iou(rows[0, :2], np.array(query.moments)).argmax())]
+
+
+def length_groups(lengths: np.ndarray) -> np.ndarray:
+    """Rising edges in tenths of a second. A group holds its lower edge, and the last edge is above every length."""
+    tenths = np.floor(np.round(10 * lengths, 6))
+    lower = np.quantile(tenths, np.linspace(0, 1, GROUPS + 1)[:-1], method="lower")
+    return np.unique([*lower, tenths.max() + 1]) / 10
+
+
+def _warnings(result: ScorerScores, examples: Examples) -> list[str]:
+    found = [statistics.FEW_VIDEOS_WARNING] if len(examples.videos) < statistics.FEW_VIDEOS else []
+    if seen := result["seen_in_training"]:
+        found.append(f"{seen:,} of these queries are on videos that trained the run or chose its epoch")
+    return found
+
+
 def _grouped(title: str, note: str, values: Mapping[str, np.ndarray], key: np.ndarray, edges: np.ndarray) -> Chart:
-    group = np.digitize(key, edges[1:-1])
+    group = np.digitize(key.round(6), edges[1:-1])
     present = np.unique(group).tolist()
     labels = [f"{edges[g]:g}\N{EN DASH}{edges[g + 1]:g}\nn = {(group == g).sum()}" for g in present]
     series = {name: [100 * column[group == g].mean() for g in present] for name, column in values.items()}

@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from momentloc import settings
-from momentloc.datasets import Convention, Dataset, Query, annotations, splits
+from momentloc.datasets import Convention, Dataset, Query, annotations
 from momentloc.errors import require
-from momentloc.evaluation import baselines, metrics, predictions, statistics
+from momentloc.evaluation import baselines, highlights, metrics, predictions, statistics
 from momentloc.results import Baselines, Comparison, Heading, Scores
 
 log = logging.getLogger(__name__)
@@ -28,8 +28,10 @@ def table(
     queries: Sequence[Query],
     answers: Sequence[np.ndarray],
     prior: Sequence[np.ndarray] | None,
+    saliency: Sequence[np.ndarray] | None,
 ) -> Scores:
     values = metrics.per_query(answers, queries, convention)
+    values |= highlights.per_query(saliency, queries) if saliency else {}
     scores: Scores = {
         **_heading(dataset, split, convention, queries),
         "metrics": metrics.percentages(values),
@@ -43,28 +45,33 @@ def table(
 def compare(
     queries: Sequence[Query],
     convention: Convention,
-    first: Sequence[np.ndarray],
-    second: Sequence[np.ndarray],
+    first: Sequence[Sequence[np.ndarray]],
+    second: Sequence[Sequence[np.ndarray]],
 ) -> Comparison:
-    a, b = (metrics.per_query(answers, queries, convention) for answers in (first, second))
+    """Each side is the answers of one run, or of several seeds."""
+    groups = [[metrics.per_query(answers, queries, convention) for answers in side] for side in (first, second)]
+    a, b = ({name: np.mean([run[name] for run in group], 0) for name in group[0]} for group in groups)
     difference, videos = {name: a[name] - b[name] for name in a}, [query.video for query in queries]
+    draws_a, draws_b = statistics.resample(groups, videos)
+    draws, has_seeds = {name: draws_a[name] - draws_b[name] for name in a}, len(first) + len(second) > 2
     return {
         "queries": len(queries),
         "first": metrics.percentages(a),
         "second": metrics.percentages(b),
         "difference": metrics.percentages(difference),
-        "interval": statistics.intervals(difference, videos),
-        "p": statistics.paired_p_values(difference, videos),
+        "interval": statistics.bounds(draws),
+        "p": statistics.bootstrap_p_values(draws) if has_seeds else statistics.paired_p_values(difference, videos),
+        "runs": [len(first), len(second)],
     }
 
 
 def score_file(
     path: Path, dataset: Dataset, source: Path | None, split: str | None, thresholds: Sequence[float]
 ) -> Scores:
-    split, queries, train = _read_split(dataset, source, split)
-    answers = predictions.read(path, queries, dataset)
+    split, queries, train = read_split(dataset, source, split)
+    answers, saliency = predictions.read(path, queries, dataset)
     prior = _prior_answers(dataset, queries, train)
-    return table(dataset, split, convention_of(dataset, thresholds), queries, answers, prior)
+    return table(dataset, split, convention_of(dataset, thresholds), queries, answers, prior, saliency)
 
 
 def score_baselines(
@@ -74,7 +81,7 @@ def score_baselines(
     thresholds: Sequence[float],
     candidates: Callable[[float], np.ndarray],
 ) -> Baselines:
-    split, queries, train = _read_split(dataset, source, split)
+    split, queries, train = read_split(dataset, source, split)
     durations = _durations(queries)
     require(durations, f"Baselines need each video's duration, and the annotations lack some. {dataset.durations_cure}")
     convention = convention_of(dataset, thresholds)
@@ -97,11 +104,11 @@ def _heading(dataset: Dataset, split: str, convention: Convention, queries: Sequ
     return {"dataset": dataset.name, "split": split, "convention": str(convention), "queries": len(queries)}
 
 
-def _read_split(dataset: Dataset, source: Path | None, split: str | None) -> tuple[str, list[Query], list[Query]]:
+def read_split(dataset: Dataset, source: Path | None, split: str | None) -> tuple[str, list[Query], list[Query]]:
     queries = annotations.load(dataset, source, split=split or "test")
     require(queries, "Give --annotations a file of labels.")
     names = list(dict.fromkeys(query.split for query in queries))
-    split = split or splits.default(names)
+    split = split or dataset.default_split(names)
     if split not in names:
         raise settings.unknown("split", split, names)
     queries = annotations.clip(query for query in queries if query.split in (split, "train"))

@@ -12,15 +12,29 @@ from typing import Protocol
 
 import numpy as np
 
-from momentloc import files
+from momentloc import files, settings
 from momentloc.errors import first_line
 from momentloc.extractors.video.clips import clip_windows
 from momentloc.extractors.video.container import VideoError
 from momentloc.extractors.video.decoder_process import DecoderLost, DecoderProcess, Findings, Request
 from momentloc.moments import TimedRows
-from momentloc.recipes import Preprocessing
+from momentloc.recipes import Extracted, Preprocessing
 
 ATTEMPTS = 2
+
+
+@dataclass(frozen=True)
+class WorkConfig:
+    """Settings that change how the work is done, but not the features of an undamaged video."""
+
+    decoders: int = 0  # for each worker; 0 to choose
+    stall_seconds: float = 60  # a decoder with no frame for this long is stopped
+    shard_seconds: float = 60  # a worker starts no more videos after this, and saves
+    salvage: bool = False  # keep what decodes of a damaged video
+
+    def __post_init__(self) -> None:
+        settings.require_positive(self, "stall_seconds")
+        settings.require_positive(self, "decoders", "shard_seconds", or_zero=True)
 
 
 @dataclass(frozen=True)
@@ -175,3 +189,17 @@ class FeatureExtractor:
             except DecoderLost as error:
                 reason, attempts = f"{error}, in {ATTEMPTS} attempts", attempts + 1
         return _Decoded(Outcome(video, error=reason), [])
+
+
+def build_extractor(network: Embeds, recipe: Extracted, work: WorkConfig, first_seconds: float = 0) -> FeatureExtractor:
+    request = Request(
+        recipe.fps,
+        recipe.preprocessing.resize,
+        recipe.decoder,
+        first_seconds,
+        work.stall_seconds,
+        work.salvage,
+        skip_alike=recipe.skip_alike,
+        sparse=recipe.skip_alike and recipe.decoder == "pyav",
+    )
+    return FeatureExtractor(network, request, recipe.clip_frames, recipe.stride_frames, work.decoders or 1)

@@ -4,7 +4,6 @@ import logging
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -18,11 +17,11 @@ from momentloc.extractors import backbones, int8
 from momentloc.extractors.backbones.base import State
 from momentloc.extractors.backbones.image_text import PictureTower
 from momentloc.extractors.embedder import BACKBONE, Embedder
-from momentloc.extractors.features import Embeds, FeatureExtractor
+from momentloc.extractors.features import Embeds
 from momentloc.extractors.image_text import ModelFiles
 from momentloc.extractors.network import Network
 from momentloc.extractors.text.tower import TextTower
-from momentloc.extractors.video.decoder_process import DECODERS, Request
+from momentloc.extractors.video.decoder_process import DECODERS
 from momentloc.hardware import Hardware
 from momentloc.recipes import Extracted, Preprocessing
 
@@ -47,20 +46,6 @@ class ClipConfig:
     @property
     def stride_frames(self) -> Fraction:
         return self.clip_frames * (1 - self.overlap)
-
-
-@dataclass(frozen=True)
-class WorkConfig:
-    """Settings that change how the work is done, but not the features of an undamaged video."""
-
-    decoders: int = 0  # for each worker; 0 to choose
-    stall_seconds: float = 60  # a decoder with no frame for this long is stopped
-    shard_seconds: float = 60  # a worker starts no more videos after this, and saves
-    salvage: bool = False  # keep what decodes of a damaged video
-
-    def __post_init__(self) -> None:
-        settings.require_positive(self, "stall_seconds")
-        settings.require_positive(self, "decoders", "shard_seconds", or_zero=True)
 
 
 @dataclass(frozen=True)
@@ -165,26 +150,12 @@ def choose_hardware(embedder: Embedder, device: str, precision: str, for_library
 
 def load_network(embedder: Embedder, hardware: Hardware, precision: str) -> Embeds:
     if precision == int8.NAME:
-        return int8.Int8Network(embedder.pictures, partial(_load_module, embedder), torch.get_num_threads())
-    return Network(_load_module(embedder), embedder.pictures.preprocessing, hardware)
+        return int8.Int8Network(embedder, torch.get_num_threads())
+    return Network(load_module(embedder), embedder.pictures.preprocessing, hardware)
 
 
-def _load_module(embedder: Embedder) -> nn.Module:
+def load_module(embedder: Embedder) -> nn.Module:
     recipe, weights = embedder.pictures, embedder.home / BACKBONE
     if recipe.reads_sentences:
         return PictureTower(embedder.model).eval()
     return backbones.with_state(backbones.get(recipe.backbone), checkpoints.read_foreign(weights), weights)
-
-
-def build_extractor(network: Embeds, recipe: Extracted, work: WorkConfig, first_seconds: float = 0) -> FeatureExtractor:
-    request = Request(
-        recipe.fps,
-        recipe.preprocessing.resize,
-        recipe.decoder,
-        first_seconds,
-        work.stall_seconds,
-        work.salvage,
-        skip_alike=recipe.skip_alike,
-        sparse=recipe.skip_alike and recipe.decoder == "pyav",
-    )
-    return FeatureExtractor(network, request, recipe.clip_frames, recipe.stride_frames, work.decoders or 1)

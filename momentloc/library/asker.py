@@ -18,7 +18,6 @@ from momentloc.models.scorer import Video
 from momentloc.models.zero_shot import Curve, ZeroShot
 from momentloc.moments import Moment
 from momentloc.progress import abridged
-from momentloc.results import Explanation
 from momentloc.runs.run import Run
 from momentloc.scoring.answerer import Answerer, Windows
 
@@ -29,7 +28,6 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 ZERO_SHOT = "zero-shot"
 MAX_TOP = 1000
-MAP_SIDE = 128
 
 
 @dataclass(frozen=True)
@@ -39,6 +37,10 @@ class Footage:
     video: Video
     file: Path | None
     windows: Windows
+
+    def moment(self, start: float, end: float, score: float) -> Moment:
+        path = str(self.file) if self.file else None
+        return Moment(self.video.id, start, min(end, self.video.duration_seconds), score, path)
 
     @property
     def size_bytes(self) -> int:
@@ -85,42 +87,24 @@ class Asker:
         """The vector that zero-shot compares with frames."""
         return self._zero_shot.as_query(self._embed_for_pictures(sentence) if self.run else self.embed(sentence))
 
-    def explain(self, footage: Footage, sentence: str) -> Explanation:
-        answerer, vectors, windows = self.answerer, self.embed(sentence), footage.windows
-        bests = answerer.answer([[window] for window in windows], [vectors] * len(windows), 1)
-        offset, encoded = windows[int(np.argmax([rows[0, 2] for rows in bests]))]
-        query = answerer.scorer.as_query(vectors)
-        with answerer.computing():
-            spans = answerer.scorer.weigh_spans(encoded, query)
-            attention = answerer.scorer.word_attention(encoded, query)
-        cell = max(answerer.scorer.finest_seconds(encoded), encoded.duration_seconds / MAP_SIDE)
-        tokens = self.embedder.encoder.tokens(_cleaned(sentence))
-        weights = [None] * len(tokens) if attention is None else attention.tolist()
-        return {
-            "words": [{"token": t, "known": k, "weight": w} for (t, k), w in zip(tokens, weights, strict=False)],
-            "map": (_best_in_each_cell(spans, cell) + np.array([offset, offset, 0])).round(5).tolist(),
-            "map_seconds": [offset, offset + encoded.duration_seconds],
-            "cell_seconds": cell,
-        }
-
     @cached_property
     def _zero_shot(self) -> ZeroShot:
         return ZeroShot(confidence.background(self.embedder))
 
     @cached_property
     def _embed_for_pictures(self) -> Callable[[str], np.ndarray]:
-        return lru_cache(64)(lambda sentence: embed_one(self.embedder.text_tower, _cleaned(sentence)))
+        return lru_cache(64)(lambda sentence: embed_one(self.embedder.text_tower, cleaned(sentence)))
 
     def _embed(self, sentence: str) -> np.ndarray:
-        sentence, words = _cleaned(sentence), self.embedder.recipe.words
+        sentence, words = cleaned(sentence), self.embedder.recipe.words
         tokens = self.embedder.encoder.tokens(sentence)
         require(
-            any(known and _letters(token) for token, known in tokens),
+            any(known and letters(token) for token, known in tokens),
             f"No word of '{sentence[:60]}' is known to {words.name if words else 'the model'}. Use other words.",
         )
         if unknown := [token for token, known in tokens if not known]:
             log.warning("Unknown words carry no meaning: %s", abridged(unknown))
-        if sum(_letters(token) for token, _ in tokens) < _letters(sentence):
+        if sum(letters(token) for token, _ in tokens) < letters(sentence):
             log.warning("The sentence is too long for the text encoder: only its first %d tokens count", len(tokens))
         return embed_one(self.embedder.encoder, sentence)
 
@@ -128,30 +112,19 @@ class Asker:
 def best_moments(answerer: Answerer, videos: Sequence[Footage], query: np.ndarray, top: int) -> list[Moment]:
     """Up to `top` of each video."""
     answers = answerer.answer([footage.windows for footage in videos], [query] * len(videos), top)
-    return [
-        Moment(
-            each.video.id, start, min(end, each.video.duration_seconds), score, str(each.file) if each.file else None
-        )
-        for each, rows in zip(videos, answers, strict=True)
-        for start, end, score in rows.tolist()
-    ]
+    return [footage.moment(*row) for footage, rows in zip(videos, answers, strict=True) for row in rows.tolist()]
 
 
 def check_top(top: int, name: str = "top") -> None:
     require(1 <= top <= MAX_TOP, f"{name} must be from 1 to {MAX_TOP}, not {top}.")
 
 
-def _cleaned(sentence: str) -> str:
+def cleaned(sentence: str) -> str:
     try:
         return parsing.sentence(sentence.encode(errors="replace").decode())
     except ValueError as error:
         raise MomentlocError(f"Cannot search: {error}. Describe the moment in a few words.") from error
 
 
-def _letters(text: str) -> int:
+def letters(text: str) -> int:
     return sum(map(str.isalnum, text))
-
-
-def _best_in_each_cell(spans: np.ndarray, cell_seconds: float) -> np.ndarray:
-    ranked = spans[np.argsort(-spans[:, 2])]
-    return ranked[np.unique((ranked[:, :2] / cell_seconds).round(), axis=0, return_index=True)[1]]

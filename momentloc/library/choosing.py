@@ -44,6 +44,13 @@ def _is_newer(first: Path, second: Path) -> bool:
     return first.stat().st_mtime_ns > second.stat().st_mtime_ns
 
 
+def open_meant(
+    run: Path | None, store: Path | None, zero_shot: bool, device: str, precision: str
+) -> tuple[Asker, Store]:
+    """As the commands choose."""
+    return open_both(run, store, means_zero_shot(run, store, zero_shot), device, precision)
+
+
 def open_both(
     run: Path | None, store: Path | None, zero_shot: bool, device: str, precision: str
 ) -> tuple[Asker, Store]:

@@ -1,19 +1,24 @@
 """Put a store's labels to scorers, and score what they answer."""
 
+import logging
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
-from momentloc import datasets
-from momentloc.datasets import splits
-from momentloc.errors import require
-from momentloc.evaluation import baselines, metrics, predictions, report, tables
+from momentloc import datasets, files
+from momentloc.datasets import Query
+from momentloc.evaluation import baselines, highlights, metrics, predictions, report, tables
 from momentloc.library import inputs
 from momentloc.library.asker import Asker
-from momentloc.results import Comparison, ScorerScores
+from momentloc.progress import counted
+from momentloc.results import ScorerScores
+from momentloc.runs import leaks
+from momentloc.runs.run import Run
 from momentloc.scoring.examples import Examples, Labelled
 from momentloc.store.reader import Store
+
+log = logging.getLogger(__name__)
 
 
 def evaluate(
@@ -25,25 +30,49 @@ def evaluate(
     report_file: Path | None,
 ) -> ScorerScores:
     inputs.check_outputs([path for path in (predictions_file, report_file) if path], store, asker.run)
-    split, run, answerer = split or splits.default(store.annotated), asker.run, asker.answerer
+    split, run, answerer = split or store.dataset.default_split(store.annotated), asker.run, asker.answerer
     examples, convention = Labelled.for_scorer(store, run).split(split), tables.convention_of(store.dataset, thresholds)
-    answers = answerer.answer_examples(examples, convention.depth)
+    queries, answers = examples.queries, answerer.answer_examples(examples, convention.depth)
     shuffled = answerer.answer_examples(examples, convention.depth, shuffle_clips=True)
-    prior = _prior_answers(asker, examples)
+    saliency = [highlights.saliency(rows, q.duration_seconds or 0) for rows, q in zip(answers, queries, strict=True)]
+    prior, seen = _prior_answers(asker, examples), _seen(run, examples)
     result: ScorerScores = {
-        **tables.table(store.dataset, split, convention, examples.queries, answers, prior),
-        "shuffled": metrics.score(shuffled, examples.queries, convention),
+        **tables.table(store.dataset, split, convention, queries, answers, prior, saliency),
+        "shuffled": metrics.score(shuffled, queries, convention),
+        "whole_video": metrics.score(baselines.whole_video(examples.durations), queries, convention),
         "model": asker.name,
         "epoch": run.best_epoch if run else 0,
         "precision": answerer.precision,
         "annotated_queries": store.annotated.get(split, len(examples)),
+        "query_set": query_set(queries),
+        "seen_in_training": None if seen is None else sum(seen),
     }
+    if seen and any(seen) and not all(seen):
+        unseen = np.flatnonzero(np.logical_not(seen))
+        result["unseen"] = metrics.score([answers[n] for n in unseen], [queries[n] for n in unseen], convention)
     if predictions_file:
-        predictions.write(predictions_file, examples.queries, answers)
+        predictions.write(predictions_file, queries, answers, examples.durations)
     if report_file:
         systems = {asker.name: answers, "clips shuffled": shuffled} | ({"best fixed answers": prior} if prior else {})
         report.write(report_file, result, examples, systems, run.history if run else [])
     return result
+
+
+def query_set(queries: Sequence[Query]) -> str:
+    return files.fingerprint(sorted((query.video, query.sentence, query.moments) for query in queries))
+
+
+def _seen(run: Run | None, examples: Examples) -> list[bool] | None:
+    """For each query, whether the run knows its video."""
+    videos = leaks.seen_videos(run, examples.store, examples.videos) if run else set()
+    if videos is None:
+        log.warning("The run does not record its training videos, so it is unknown whether it has seen these")
+        return None
+    seen = [query.video in videos for query in examples.queries]
+    if any(seen):
+        counts = f"{sum(seen):,} of {counted(len(seen), 'query')}"
+        log.warning("%s are on videos that trained the run or chose its epoch, which flatters its score", counts)
+    return seen
 
 
 def _prior_answers(asker: Asker, examples: Examples) -> list[np.ndarray] | None:
@@ -56,16 +85,3 @@ def _prior_answers(asker: Asker, examples: Examples) -> list[np.ndarray] | None:
         durations = [store.videos[query.video].rows.duration for query in train]
         prior = baselines.learn_prior(train, durations, dataset) if train else []
     return baselines.fixed_answers(prior, examples.durations, dataset.convention) if prior else None
-
-
-def compare(
-    askers: Sequence[Asker], stores: Sequence[Store], split: str | None, thresholds: Sequence[float]
-) -> Comparison:
-    examples = [Labelled.for_scorer(store, asker.run).split(split) for asker, store in zip(askers, stores, strict=True)]
-    first, second = ([(query.qid, query.video, query.sentence) for query in each.queries] for each in examples)
-    require(first == second, f"{stores[0].path} and {stores[1].path} cover different queries. Extract the same videos.")
-    convention = tables.convention_of(stores[0].dataset, thresholds)
-    answers = [
-        asker.answerer.answer_examples(each, convention.depth) for asker, each in zip(askers, examples, strict=True)
-    ]
-    return tables.compare(examples[0].queries, convention, *answers)

@@ -18,7 +18,7 @@ from momentloc.library import inputs
 from momentloc.moments import Moment
 
 log = logging.getLogger(__name__)
-COLUMNS = ("video", "start", "end", "sentence", "score", "confidence", "path")
+COLUMNS = ("video", "start", "end", "sentence", "score", "confidence", "path", "track", "line")
 TIMELINES = (".edl", ".xml", ".otio")
 MAX_NAME_BYTES = 80  # of each of a clip's name's two parts; file systems take 255 in all
 
@@ -33,15 +33,15 @@ def check(path: Path, moments: Sequence[Moment] = ()) -> None:
     )
 
 
-def write(moments: Sequence[Moment], path: Path, sentence: str) -> list[Path]:
+def write(moments: Sequence[Moment], path: Path, sentences: Sequence[str]) -> list[Path]:
     check(path, moments)
     if (suffix := path.suffix.lower()) in TEXTS:
-        texts = {path: TEXTS[suffix](moments, sentence)}
+        texts = {path: TEXTS[suffix](moments, sentences)}
     else:
         from momentloc.library import timelines
 
         require(moments, "There are no moments to put on a timeline.")
-        texts = timelines.render(moments, [_source(moment) for moment in moments], sentence, path)
+        texts = timelines.render(moments, [_source(moment) for moment in moments], sentences, path)
     for target, text in texts.items():
         if os.path.isfile(target):
             log.warning("Replacing %s", target)
@@ -55,12 +55,12 @@ def padded(moment: Moment, seconds: float) -> Moment:
     return replace(moment, start=max(moment.start - seconds, 0), end=moment.end + seconds)
 
 
-def cut(moments: Sequence[Moment], folder: Path, sentence: str) -> list[Path]:
+def cut(moments: Sequence[Moment], folder: Path, sentences: Sequence[str]) -> list[Path]:
     """A name that is taken gets a number."""
     from momentloc.extractors.video import writing
 
     clips = []
-    for moment, source in zip(moments, [_source(moment) for moment in moments], strict=True):
+    for moment, sentence, source in zip(moments, sentences, [_source(each) for each in moments], strict=True):
         parts = _fitted(source.stem), f"{moment.start:.2f}-{moment.end:.2f}", _fitted(re.sub(r"\W+", "-", sentence))
         stem = "_".join(filter(None, parts))
         names = (folder / (f"{stem}-{n}.mp4" if n > 1 else f"{stem}.mp4") for n in count(1))
@@ -79,36 +79,36 @@ def _source(moment: Moment) -> Path:
     return Path(moment.path or "")
 
 
-def _csv(moments: Sequence[Moment], sentence: str) -> str:
+def _csv(moments: Sequence[Moment], sentences: Sequence[str]) -> str:
     table = io.StringIO()
     rows = csv.writer(table)
     rows.writerow(COLUMNS)
-    for moment in moments:
+    for moment, sentence in zip(moments, sentences, strict=True):
         times = round(moment.start, 3), round(moment.end, 3)
         scores = round(moment.score, 5), moment.confidence
-        rows.writerow([_as_text(moment.video), *times, _as_text(sentence), *scores, _as_text(moment.path or "")])
+        video, words, *rest = map(
+            outputs.as_text, [moment.video, sentence, moment.path or "", moment.track, moment.line or ""]
+        )
+        rows.writerow([video, *times, words, *scores, *rest])
     return "\ufeff" + table.getvalue()  # without the mark, Excel takes UTF-8 for a local code page
 
 
-def _as_text(cell: str) -> str:
-    """A spreadsheet would run a formula, and turn a name such as 007 or 1-2 into a number or a date."""
-    return f"'{cell}" if re.match(r"\s*[=+\-@]|[\t\r]|[\d\s.,:/%eE+-]*\d[\d\s.,:/%+-]*$", cell) else cell
+def _json(moments: Sequence[Moment], sentences: Sequence[str]) -> str:
+    records = [asdict(moment) | {"sentence": text} for moment, text in zip(moments, sentences, strict=True)]
+    shared = sentences[0] if len(set(sentences)) == 1 else ""
+    return json.dumps({"sentence": shared, "moments": records}, indent=1) + "\n"
 
 
-def _json(moments: Sequence[Moment], sentence: str) -> str:
-    return json.dumps({"sentence": sentence, "moments": [asdict(moment) for moment in moments]}, indent=1) + "\n"
-
-
-def _srt(moments: Sequence[Moment], sentence: str) -> str:
-    """At each moment's own times. With several videos, a second line says which."""
+def _srt(moments: Sequence[Moment], sentences: Sequence[str]) -> str:
+    """What was said, else the sentence, at each moment's own times. With several videos, a second line says which."""
     several = len({moment.video for moment in moments}) > 1
-    cues = []
-    for number, moment in enumerate(sorted(moments, key=lambda moment: moment.start), 1):
-        lines = [
-            _subtitle(text)
-            for text in ([sentence, moment.video] if several and sentence else [sentence or moment.video])
-        ]
-        cues.append("\n".join([str(number), f"{_srt_time(moment.start)} --> {_srt_time(moment.end)}", *lines, ""]))
+    cues: list[str] = []
+    for moment, sentence in sorted(zip(moments, sentences, strict=True), key=lambda pair: pair[0].start):
+        text = moment.line or sentence
+        lines = map(_subtitle, [text, moment.video] if several and text else [text or moment.video])
+        cues.append(
+            "\n".join([str(len(cues) + 1), f"{_srt_time(moment.start)} --> {_srt_time(moment.end)}", *lines, ""])
+        )
     return "\n".join(cues)
 
 
@@ -122,4 +122,4 @@ def _srt_time(seconds: float) -> str:
     return f"{minutes // 60:02d}:{minutes % 60:02d}:{milliseconds // 1000:02d},{milliseconds % 1000:03d}"
 
 
-TEXTS: dict[str, Callable[[Sequence[Moment], str], str]] = {".csv": _csv, ".json": _json, ".srt": _srt}
+TEXTS: dict[str, Callable[[Sequence[Moment], Sequence[str]], str]] = {".csv": _csv, ".json": _json, ".srt": _srt}

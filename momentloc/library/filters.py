@@ -18,9 +18,13 @@ class Filter:
     until: datetime.date | None = None
     min_seconds: float | None = None  # the video's length
     max_seconds: float | None = None
+    video: str | None = None  # one id
 
 
 def apply(where: Filter, store: Store, entries: list[Entry]) -> list[Entry]:
+    if where.video is not None:
+        require(where.video in store.videos, f"The store has no video '{where.video[:80]}'.")
+        entries = [store.videos[where.video]]
     if where.folder is not None:
         entries = _in_folder(Path(where.folder), store, entries)
     if where.since or where.until:

@@ -1,28 +1,41 @@
 """Sentences about a whole store."""
 
-from collections.abc import Callable, Sequence
+import uuid
+from functools import lru_cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from momentloc import files, moments
-from momentloc.batching import batches
+from momentloc import moments
 from momentloc.errors import explained, require
-from momentloc.library.asker import Asker, Footage, best_moments, check_top
+from momentloc.library import speech
+from momentloc.library.asker import Asker, check_top, cleaned
 from momentloc.library.filters import Filter
+from momentloc.library.labelling import Labels
 from momentloc.library.locator import AnyPath, EncodedVideo, Locator
 from momentloc.library.retrieval import Retriever
-from momentloc.models.zero_shot import Curve, ZeroShot
+from momentloc.library.scanning import Scanner
+from momentloc.models.zero_shot import ZeroShot, unit
 from momentloc.moments import Moment
 from momentloc.results import QueryResult
 from momentloc.scoring.answerer import Answerer
 from momentloc.scoring.examples import Labelled, stored_video
 from momentloc.store.reader import Entry, Store
+from momentloc.store.records import PICTURES, SPEECH
 
-BLOCK_ROWS = 100_000
-RUN_SHORTLIST = 50  # videos of a large library that a run scores, at least
-CACHE_BYTES = 2 << 30
-PLAYABLE_VERSION = 2  # raise it when converted copies come to differ
+if TYPE_CHECKING:
+    from momentloc.library.media import Media
+
+
+class _State:
+    """All that is worked out from one state of the store."""
+
+    def __init__(self, asker: Asker, store: Store) -> None:
+        self.store, self.retriever, self.speech = store, Retriever(store), speech.SpeechSearch(store)
+        self.by_sentence = Scanner(self.retriever, asker.answerer)
+        self.by_picture = Scanner(self.retriever, Answerer(ZeroShot(None)))
+        self.version = uuid.uuid4().hex
 
 
 class Library:
@@ -32,9 +45,9 @@ class Library:
     """
 
     def __init__(self, asker: Asker, store: Store) -> None:
-        self._asker, self._retriever = asker, Retriever(store)
-        self._encoded: dict[str, Footage] = {}
-        self._encoded_bytes = 0
+        self._asker, self._latest = asker, _State(asker, store)
+        self.path = store.path
+        self.labels = Labels(lambda: self._state.store, self._note_change)
 
     @property
     def locator(self) -> Locator:
@@ -42,14 +55,26 @@ class Library:
         return Locator(self._asker)
 
     @property
+    def version(self) -> str:
+        """Differs once the videos or the labels have changed."""
+        return self._state.version
+
+    @property
     def durations(self) -> dict[str, float]:
         """Seconds, by video id."""
-        return {video: entry.rows.duration for video, entry in self._store().videos.items()}
+        return {video: entry.rows.duration for video, entry in self._state.store.videos.items()}
+
+    @property
+    def tracks(self) -> list[str]:
+        return [PICTURES, SPEECH] if self._state.store.speech else [PICTURES]
+
+    @property
+    def can_adapt(self) -> bool:
+        return self._state.store.pictures.reads_sentences
 
     def video(self, video: str) -> EncodedVideo:
-        store = self._store()
-        require(video in store.videos, f"The store has no video '{video[:80]}'.")
-        return EncodedVideo(self._asker, self._encode(store, [store.videos[video]])[0], store.files)
+        state = self._state
+        return EncodedVideo(self._asker, state.by_sentence.encode([_entry(state.store, video)])[0], state.store.files)
 
     def search(
         self,
@@ -58,47 +83,76 @@ class Library:
         *,
         per_video: int | None = None,
         where: Filter | None = None,
+        track: str | None = None,
         exact: bool = False,
     ) -> list[Moment]:
         """The best moments of all the videos, best first. See `Locator.scores_compare_across_videos`.
 
-        With `exact`, a large library is scanned whole, without its index.
+        `track` picks "pictures" or "speech". With `exact`, a large library is scanned whole, without its index.
         """
-        asker, store = self._asker, self._store()
-        probe = None if exact else lambda: asker.picture_query(sentence)
-        found = self._search(asker.answerer, asker.embed(sentence), probe, top, per_video, where or Filter())
-        return [
-            self._asker.with_confidence(hit, stored_video(store, store.videos[hit.video]), sentence) for hit in found
-        ]
+        asker, state, where, per_video = self._asker, self._state, where or Filter(), _per_video(top, per_video)
+        require(track in (None, PICTURES, SPEECH), f"The tracks are {PICTURES} and {SPEECH}, not {track}.")
+        require(track != SPEECH or state.store.speech, f"{self.path} has no speech. Run `index --speech`.")
+        seen, said = [], []
+        if track != PICTURES:
+            said = state.speech.search(cleaned(sentence), state.retriever.entries(where), top, per_video)
+        if track != SPEECH:
+            probe = None if exact else lambda: asker.picture_query(sentence)
+            for hit in state.by_sentence.search(asker.embed(sentence), probe, top, per_video, where):
+                seen.append(
+                    asker.with_confidence(hit, stored_video(state.store, state.store.videos[hit.video]), sentence)
+                )
+        return speech.merge(seen, said, top, per_video)
 
     @explained()
     def search_image(
-        self, image: AnyPath, top: int = 5, *, per_video: int | None = None, where: Filter | None = None
+        self, image: AnyPath | Moment, top: int = 5, *, per_video: int | None = None, where: Filter | None = None
     ) -> list[Moment]:
-        """The moments that look most like a picture file. They have no confidence."""
-        require(not self._asker.run, "A run reads only sentences. Search by picture with --zero-shot.")
-        query, scorer = self._asker.files.picture(Path(image)), ZeroShot(None)
-        self._store()
-        return self._search(Answerer(scorer), query, lambda: scorer.as_query(query), top, per_video, where or Filter())
+        """The moments that look most like a picture file, or like a moment of the store. They have no confidence."""
+        state = self._state
+        if isinstance(image, Moment):
+            rows = state.store.timed_rows(_entry(state.store, image.video).rows)
+            inside = moments.iou(rows.seconds, np.array([image.start, image.end])) > 0
+            require(inside.any(), f"{image.video} has no frames from {image.start:g} to {image.end:g} s.")
+            query = unit(rows.vectors[inside]).mean(0, keepdims=True)
+        else:
+            require(state.store.pictures.reads_sentences, "Searching by picture needs a store that `index` made.")
+            query = self._asker.files.picture(Path(image))
+        return state.by_picture.search(
+            query, lambda: unit(query[0]), top, _per_video(top, per_video), where or Filter()
+        )
+
+    def transcript(self, video: str) -> list[Moment]:
+        """Each line that is said, in order."""
+        state = self._state
+        return state.speech.transcript(_entry(state.store, video))
+
+    def path_of(self, video: str) -> str | None:
+        """Where its file was last seen, as in `Moment.path`."""
+        store = self._state.store
+        return str(file) if (file := store.file(_entry(store, video).name)) else None
+
+    @explained()
+    def media(self, video: str) -> "Media":
+        """The video's file, for a player."""
+        store = self._state.store
+        file = store.file((entry := _entry(store, video)).name)
+        require(file, f"There is no video file for {video}: its features were imported.")
+        assert file
+        require(file.is_file(), f"{file} is not there. Plug in its disk, or run `index` again.")
+        return _media(file, file.stat().st_mtime_ns, entry.rows.duration)
 
     def playable_file(self, video: str) -> Path | None:
         """A file of this video that browsers play, converted once if need be; None if there is no file."""
-        from momentloc.extractors.video import writing
-
-        store = self._store()
-        source = store.file(store.videos[video].name) if video in store.videos else None
-        if source is None or not source.is_file():
-            return None
-        if writing.plays_in_browsers(source):
-            return source
-        key = files.fingerprint([PLAYABLE_VERSION, str(source), files.stamp(source)])
-        if not (copy := files.cache_folder() / "playable" / f"{key}.mp4").exists():
-            writing.transcode(source, copy)
-        return copy.absolute()
+        store = self._state.store
+        file = store.file(store.videos[video].name) if video in store.videos else None
+        return self.media(video).whole() if file and file.is_file() else None
 
     def results(self, split: str | None = None) -> list[QueryResult]:
         """Each query of a split (test unless named), worst first: `video`, `sentence`, `truth`, `prediction`, `iou`."""
-        examples = Labelled.for_scorer(self._store(), self._asker.run).split(split)
+        store = self._state.store
+        split = split or store.dataset.default_split(store.annotated)
+        examples = Labelled.for_scorer(store, self._asker.run).split(split)
         results: list[QueryResult] = [
             {
                 "video": query.video,
@@ -106,49 +160,36 @@ class Library:
                 "truth": [list(span) for span in query.moments],
                 "prediction": rows[0, :2].tolist(),
                 "iou": float(moments.best_iou(rows[0, :2], np.array(query.moments))),
+                "split": split,
             }
             for query, rows in zip(examples.queries, self._asker.answerer.answer_examples(examples, 1), strict=True)
         ]
         return sorted(results, key=lambda result: result["iou"])
 
-    def _store(self) -> Store:
-        if (store := self._retriever.store).has_changed():
-            self._retriever, self._encoded, self._encoded_bytes = Retriever(Store(store.path)), {}, 0
-        return self._retriever.store
+    @property
+    def _state(self) -> _State:
+        if self._latest.store.has_changed():
+            self._latest = _State(self._asker, Store(self.path))
+        return self._latest
 
-    def _search(
-        self,
-        answerer: Answerer,
-        query: np.ndarray,
-        probe: Callable[[], np.ndarray] | None,
-        top: int,
-        per_video: int | None,
-        where: Filter,
-    ) -> list[Moment]:
-        """`probe` gives the vector to look up in the index."""
-        check_top(top)
-        check_top(per_video := top if per_video is None else per_video, "per_video")
-        retriever, scorer = self._retriever, answerer.scorer
-        entries, keep = retriever.entries(where), CACHE_BYTES
-        if probe and retriever.uses_index(where):
-            count = top if isinstance(scorer, ZeroShot) else max(top, RUN_SHORTLIST)
-            entries, keep = retriever.unindexed(where) + retriever.shortlist(where, probe(), count), CACHE_BYTES // 8
-        found: list[Moment] = []
-        for block in batches(entries, lambda entry: entry.rows.row_count, BLOCK_ROWS):
-            videos = self._encode(retriever.store, block, keep)
-            if isinstance(scorer, ZeroShot):  # only these can hold one of the best moments
-                vector = scorer.as_query(query)
-                videos = sorted(videos, key=lambda each: -Curve(each.windows[0].encoded, vector).peaks.max())[:top]
-            found += best_moments(answerer, videos, query, min(top, per_video))
-            found = sorted(found, key=lambda moment: -moment.score)[:top]
-        return found
+    def _note_change(self) -> None:
+        self._latest.version = uuid.uuid4().hex
 
-    def _encode(self, store: Store, entries: Sequence[Entry], keep_bytes: int = CACHE_BYTES) -> list[Footage]:
-        new = [entry for entry in entries if entry.name.id not in self._encoded]
-        videos, paths = [stored_video(store, entry) for entry in new], [store.file(entry.name) for entry in new]
-        fresh = {footage.video.id: footage for footage in self._asker.encode(videos, paths)}
-        for video, footage in fresh.items():
-            if self._encoded_bytes < keep_bytes:
-                self._encoded[video] = footage
-                self._encoded_bytes += footage.size_bytes
-        return [fresh.get(entry.name.id) or self._encoded[entry.name.id] for entry in entries]
+
+def _entry(store: Store, video: str) -> Entry:
+    require(video in store.videos, f"The store has no video '{video[:80]}'.")
+    return store.videos[video]
+
+
+def _per_video(top: int, per_video: int | None) -> int:
+    check_top(top)
+    check_top(per_video := top if per_video is None else per_video, "per_video")
+    return per_video
+
+
+@lru_cache(64)
+def _media(file: Path, modified_ns: int, duration_seconds: float) -> "Media":
+    """Opening a long file takes a while, and a player asks many times."""
+    from momentloc.library.media import Media
+
+    return Media(file, duration_seconds)

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 
 from momentloc import outputs, recipes
 from momentloc.errors import explained, require
-from momentloc.library.asker import Asker, Footage, best_moments, check_top
+from momentloc.library import explaining
+from momentloc.library.asker import Asker, Footage, best_moments, check_top, cleaned
 from momentloc.models.scorer import Video
 from momentloc.moments import Moment
 from momentloc.results import Explanation
@@ -30,6 +31,16 @@ class Locator:
     def model(self) -> str:
         """A run's model, or "zero-shot"."""
         return self._asker.name
+
+    @property
+    def run(self) -> Path | None:
+        return self._asker.run.path if self._asker.run else None
+
+    def unknown_words(self, sentence: str) -> list[str]:
+        """Those that the text encoder lacks, can only spell out, or does not reach."""
+        tokens = self._asker.embedder.encoder.tokens(cleaned(sentence))
+        words = explaining.whole_words(sentence, [{"token": t, "known": known, "weight": None} for t, known in tokens])
+        return [word["token"] for word in words if not word["known"]]
 
     @property
     def scores_compare_across_videos(self) -> bool:
@@ -94,10 +105,12 @@ class EncodedVideo:
         outputs.check(Path(target), self._other_files())
         writing.transcode(file, Path(target), moment.start, moment.end)
 
-    def explain(self, sentence: str) -> Explanation:
+    def explain(self, sentence: str, *, zoom: bool = False) -> Explanation:
         """Why the best moment won.
 
         `words`: each token, whether it is `known`, and its `weight` (None unless the model attends).
         `map`: rows of (start, end, score) for the candidates, the best in each cell of `cell_seconds`.
+        `best`: its start and end. `curve`: the score along the whole video, from 0 to 1.
+        With `zoom`, the map holds only the best moment's surroundings, and `words` are whole words.
         """
-        return self._asker.explain(self._footage, sentence)
+        return explaining.explain(self._asker, self._footage, sentence, zoom)

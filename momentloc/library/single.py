@@ -15,7 +15,7 @@ from momentloc import files
 from momentloc.errors import MomentlocError, first_line, require
 from momentloc.extractors import pictures
 from momentloc.extractors.embedder import Embedder
-from momentloc.extractors.features import Embeds
+from momentloc.extractors.features import Embeds, WorkConfig, build_extractor
 from momentloc.extractors.video.container import VideoError
 from momentloc.moments import TimedRows
 from momentloc.progress import Progress, abridged
@@ -58,9 +58,9 @@ class FileEmbedder:
 
     def _extract(self, path: Path, cached: Path) -> dict[str, np.ndarray]:
         log.info("Extracting %s with %s; the features are kept for the next sentence", path, self.recipe.backbone)
-        work = pictures.WorkConfig(salvage=True)
+        work = WorkConfig(salvage=True)
         with (
-            closing(pictures.build_extractor(self._network, self.recipe, work)) as extractor,
+            closing(build_extractor(self._network, self.recipe, work)) as extractor,
             Progress("Video", 1) as progress,
         ):
 

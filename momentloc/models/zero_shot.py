@@ -5,10 +5,12 @@ fits inside it, whether the picture and the score change at its ends, and its le
 highest expected IoU under those chances. docs/measurements.md says which videos chose the numbers below.
 """
 
-from collections.abc import Iterator, Sequence
+import heapq
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice
+from itertools import islice, repeat
+from typing import TypeVar
 
 import numpy as np
 
@@ -26,6 +28,8 @@ MOST_CHANGE = 4  # standard deviations
 USUAL_SECONDS, LOG_LENGTH_SPREAD = 16, 1.25
 EVERY_STEP_UP_TO, GROWTH = 24, 1.08  # ends further from the peak are tried more sparsely
 LIKELIEST, CONSIDERED = 150, 800  # spans that may be the answer, and that it is measured against
+
+Owner = TypeVar("Owner")
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:
@@ -73,6 +77,16 @@ class ZeroShot(Scorer):
     def predict(self, videos: Sequence[Encoded], words: Sequence[np.ndarray], top: int) -> list[np.ndarray]:
         curves = (Curve(video, query) for video, query in zip(videos, words, strict=True))
         return [np.array(list(islice(curve.moments(), top))) for curve in curves]
+
+    def best_of(
+        self, videos: Iterable[tuple[Owner, Encoded]], vectors: np.ndarray, top: int, per_video: int
+    ) -> list[tuple[Owner, tuple[float, float, float]]]:
+        """The best moments of many videos. Boundaries are worked out only for the peaks that can be among them."""
+        query = self.as_query(vectors)
+        curves = ((owner, Curve(video, query)) for owner, video in videos)
+        highest = heapq.nlargest(top, curves, key=lambda pair: pair[1].peaks.max())
+        each = [zip(repeat(owner), islice(curve.moments(), per_video)) for owner, curve in highest]
+        return list(islice(heapq.merge(*each, key=lambda pair: -pair[1][2]), top))
 
     def weigh_spans(self, video: Encoded, words: np.ndarray) -> np.ndarray:
         curve = Curve(video, words)

@@ -3,9 +3,12 @@
 import json
 import logging
 import os
-from collections.abc import Iterator
+import time
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from typing import Any
+from dataclasses import replace
+from typing import Any, TypeVar
 
 import dask
 import torch
@@ -13,7 +16,8 @@ from dask.system import CPU_COUNT
 from distributed import Client, LocalCluster
 
 from momentloc.errors import MomentlocError, require
-from momentloc.extractors import pictures
+from momentloc.extractors import int8, pictures
+from momentloc.hardware import Hardware
 from momentloc.pipeline.dispatch import Dispatcher
 from momentloc.pipeline.worker import Job, blind_worker
 from momentloc.progress import Progress, counted
@@ -27,9 +31,16 @@ CONNECT_SECONDS = 10
 # By default Dask wakes every 10 and 20 ms, and each time the network's threads wait for the one it displaced.
 QUIET = {"distributed.worker.profile.enabled": False, "distributed.admin.tick.interval": "500ms"}
 
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
 
 def run(job: Job, todos: list[Name], writer: Writer, workers: int | None, scheduler: str | None) -> None:
-    with _connect(job, len(todos), workers, scheduler) as client:
+    if not scheduler:
+        hardware, precision = pictures.choose_hardware(job.embedder, job.device, job.precision, job.for_library)
+        log.info("The backbone runs on %s in %s", hardware.device, precision)
+        job = replace(job, precision=precision) if precision == int8.NAME else job
+    with _connect(job.device, len(todos), workers, scheduler) as client:
         log.info("Extracting %s; dashboard: %s", counted(len(todos), "video"), client.dashboard_link)
         for path in (job.videos / todos[0].file).parent, job.store / MANIFEST:
             for address, seen in client.run(os.path.exists, str(path), on_error="ignore").items():
@@ -66,8 +77,27 @@ class _Tally:
         return f"{self.seconds / self.progress.elapsed_seconds:.1f}x real time"
 
 
+def run_each(
+    task: Callable[[Item], Result], items: Sequence[Item], device: str, workers: int | None, scheduler: str | None
+) -> Iterator[tuple[Item, Result | Exception]]:
+    """Long tasks, one on each worker at a time, in the order they finish."""
+    with _connect(device, len(items), workers, scheduler) as client:
+        waiting, running = deque(items), dict[Any, tuple[str, Item]]()
+        while waiting or running:
+            require(client.status == "running", "Lost the scheduler. Run the same command again to finish.")
+            present = client.nthreads()
+            free = sorted(present.keys() - {address for address, _ in running.values()})
+            for address in free[: max(min(len(present) - len(running), len(waiting)), 0)]:
+                item = waiting.popleft()
+                future = client.submit(task, item, pure=False, workers=[address], allow_other_workers=True)
+                running[future] = address, item
+            time.sleep(0.2)
+            for future in [future for future in running if future.done()]:
+                yield running.pop(future)[1], future.exception() or future.result()
+
+
 @contextmanager
-def _connect(job: Job, videos: int, workers: int | None, scheduler: str | None) -> Iterator[Client]:
+def _connect(device: str, tasks: int, workers: int | None, scheduler: str | None) -> Iterator[Client]:
     with ExitStack() as stack:
         if scheduler:
             try:
@@ -77,10 +107,9 @@ def _connect(job: Job, videos: int, workers: int | None, scheduler: str | None) 
                     f"Cannot reach a scheduler at {scheduler}. Start `dask scheduler`, or leave out --scheduler."
                 ) from error
         else:
-            hardware, precision = pictures.choose_hardware(job.embedder, job.device, job.precision, job.for_library)
-            log.info("The backbone runs on %s in %s", hardware.device, precision)
-            gpus = 0 if hardware.device.type != "cuda" else 1 if ":" in job.device else torch.cuda.device_count()
-            workers = min(workers or gpus or max(CPU_COUNT // CORES_PER_CPU_WORKER, 1), videos)
+            on_gpu = Hardware.choose(device).device.type == "cuda"
+            gpus = 0 if not on_gpu else 1 if ":" in device else torch.cuda.device_count()
+            workers = min(workers or gpus or max(CPU_COUNT // CORES_PER_CPU_WORKER, 1), tasks)
             stack.enter_context(_worker_environment())
             cluster = LocalCluster(
                 n_workers=workers,

@@ -2,7 +2,7 @@
 
 import logging
 import uuid
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,8 @@ from momentloc.datasets import Dataset, Query, annotations
 from momentloc.errors import MomentlocError, require
 from momentloc.extractors import pictures
 from momentloc.extractors.embedder import BACKBONE, Embedder
-from momentloc.extractors.pictures import Choice, ClipConfig, Plan, WorkConfig
+from momentloc.extractors.features import WorkConfig
+from momentloc.extractors.pictures import Choice, ClipConfig, Plan
 from momentloc.hardware import Hardware
 from momentloc.pipeline import finding, following, importing, labels, neighbours, placing, text
 from momentloc.pipeline.labels import Labels
@@ -20,7 +21,7 @@ from momentloc.progress import abridged, counted
 from momentloc.recipes import Extracted, Recipe
 from momentloc.store import foreign, upkeep
 from momentloc.store.reader import Store
-from momentloc.store.records import Folder, Name
+from momentloc.store.records import BY_HAND, COLLECTED, Folder, Label, Name
 from momentloc.store.writer import Writer, writing
 
 log = logging.getLogger(__name__)
@@ -48,18 +49,21 @@ class Extraction:
     out: Path | None
     words: text.Source | None = None  # None for an image-text backbone's own, else GloVe
     follows: bool = False  # a library: it follows its folders, and takes videos with or without labels
+    # A further stage, once the pictures are done.
+    then: Callable[[Writer, Folder], None] = lambda *_: None
 
-    def import_features(self, rate: float | None) -> Path:
-        with foreign.open_features(self.source) as available:
+    def import_features(self, sources: Sequence[Path], rate: float | None) -> Path:
+        """The first of `sources` is `self.source`."""
+        with foreign.open_features(sources, self.dataset.video_key) as available:
             require(available, f"{self.source} holds no features. Give an HDF5 file or a folder of .npz or .npy files.")
-            path = self.out or placing.store_of(self.source, self.dataset, self.source.resolve().name, False)
+            path = self.out or placing.store_of(self.source, self.dataset, foreign.name_of(sources), False)
             read = self._read_labels(list(available), path)
             durations = {query.video: query.duration_seconds for query in read.queries if query.duration_seconds}
             annotated = {query.video for query in read.queries}
             arrays = {
                 video: available[name] for video, name in read.found.items() if video in annotated or not annotated
             }
-            recipe = importing.plan(self.source, arrays, durations, rate)
+            recipe = importing.plan(foreign.name_of(sources), arrays, durations, rate)
             path = path or self._new_store(recipe.backbone, read)
             with writing(path, self.dataset.name, recipe) as writer:
                 folder = placing.folder_in(writer, self.source, False)
@@ -114,6 +118,7 @@ class Extraction:
             survey.record_failures(wanted, follows)
             if follows:
                 neighbours.update(writer)
+            self.then(writer, folder)
         return _report(path)
 
     def _record_kind(self, writer: Writer, plan: Plan, read: Labels) -> bool:
@@ -185,10 +190,13 @@ class Extraction:
         self, read: Labels, writer: Writer, folder: Folder, origin: int, words: text.Source, found: Collection[str]
     ) -> set[str]:
         """Returns the videos that have labels."""
+        known = set(found) | writer.names().keys()
+        by_hand = writer.catalogue.select(Label, "WHERE origin = ? AND kind != ? AND NOT deleted", BY_HAND, COLLECTED)
+        sentences = [query.sentence for query in read.queries if folder.prefix + query.video in known]
+        if sentences := sentences + [label.sentence for label in by_hand]:
+            words = words.given(read.queries) if isinstance(words, text.Named) else words
+            text.run(sentences, words, writer)  # first, so that a failed download leaves the old labels
         if read.queries:
-            known = set(found) | writer.names().keys()
-            if sentences := [query.sentence for query in read.queries if folder.prefix + query.video in known]:
-                text.run(sentences, words, writer)  # first, so that a failed download leaves the old labels
             read.save(writer, folder, origin)
         following.reunite_labels(writer)
         return {video for (video,) in writer.catalogue.run("SELECT DISTINCT video FROM labels")}

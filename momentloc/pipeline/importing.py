@@ -4,7 +4,6 @@ import hashlib
 from collections import Counter
 from collections.abc import Mapping
 from itertools import islice
-from pathlib import Path
 
 import numpy as np
 
@@ -23,7 +22,7 @@ SAMPLED_ARRAYS = 15
 MAX_ROW_SECONDS = 600
 
 
-def plan(source: Path, arrays: Mapping[str, Foreign], durations: Mapping[str, float], rate: float | None) -> Imported:
+def plan(source: str, arrays: Mapping[str, Foreign], durations: Mapping[str, float], rate: float | None) -> Imported:
     unknown = [video for video in arrays if video not in durations]
     require(
         rate or not unknown,
@@ -34,7 +33,7 @@ def plan(source: Path, arrays: Mapping[str, Foreign], durations: Mapping[str, fl
     require(shapes, f"No features in {source} can be read: {reasons and reasons[0]}. Check --features.")
     # One odd array must not decide the width. A transposed one still has it as its other side.
     widths, sides = Counter(width for _, width in shapes), Counter(side for shape in shapes for side in set(shape))
-    return Imported(source.resolve().name, max(widths, key=lambda width: (widths[width], sides[width])), rate)
+    return Imported(source, max(widths, key=lambda width: (widths[width], sides[width])), rate)
 
 
 def _shape(array: Foreign, reasons: list[str]) -> tuple[int, ...] | None:

@@ -39,7 +39,7 @@ def _deleted(writer: Writer) -> list[Name]:
 def _compact(writer: Writer) -> None:
     """Rewrite each shard that holds unused rows."""
     store, by_shard = Store(writer.path), defaultdict(list)
-    for rows in writer.catalogue.select(Rows):
+    for rows in writer.catalogue.select(Rows, "WHERE row_count"):
         by_shard[rows.shard].append(rows)
     for name, used in by_shard.items():
         if sum(rows.row_count for rows in used) < store.shard_rows(name):

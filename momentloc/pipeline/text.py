@@ -1,17 +1,21 @@
 """The text stage: embed the sentences that the store lacks. A store keeps the vectors of every encoder it is given."""
 
 import logging
+import os
 import shutil
 import uuid
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Protocol
 
 from momentloc import files, recipes
+from momentloc.datasets import Query
 from momentloc.extractors.embedder import ENCODER, Embedder
 from momentloc.extractors.text import sources, tower
 from momentloc.extractors.text.base import Encoder
+from momentloc.extractors.text.precomputed import Precomputed
 from momentloc.progress import abridged, counted
 from momentloc.recipes import Words
 from momentloc.store.records import Sentence
@@ -39,6 +43,26 @@ class Named:
 
     def open(self, sentences: Sequence[str]) -> tuple[Encoder, Words]:
         return sources.open_source(self.words, sentences)
+
+    def given(self, queries: Sequence[Query]) -> Source:
+        """A folder holds vectors for these very queries."""
+        folder = Path(self.words)
+        if self.words == "glove" or not os.path.isdir(folder):
+            return self
+        return Folder(folder.resolve().name, {query.sentence: folder / f"qid{query.qid}.npz" for query in queries})
+
+
+@dataclass(frozen=True)
+class Folder:
+    name: str
+    paths: dict[str, Path]
+
+    def recognise(self, known: Sequence[Words]) -> None:
+        return None
+
+    def open(self, sentences: Sequence[str]) -> tuple[Encoder, Words]:
+        encoder = Precomputed({sentence: self.paths[sentence] for sentence in sentences})
+        return encoder, encoder.recipe(self.name)
 
 
 @dataclass(frozen=True)

@@ -4,18 +4,17 @@ import json
 import threading
 import time
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-import torch
 from distributed import get_worker
 
 from momentloc import process
 from momentloc.errors import MomentlocError, require
-from momentloc.extractors import pictures
+from momentloc.extractors import int8
 from momentloc.extractors.embedder import Embedder
-from momentloc.extractors.features import FeatureExtractor, Outcome
-from momentloc.extractors.pictures import WorkConfig
+from momentloc.extractors.features import Embeds, FeatureExtractor, Outcome, WorkConfig, build_extractor
 from momentloc.store.formats import MANIFEST
 from momentloc.store.records import Failure, Name
 from momentloc.store.shards import Features, Shard, write_shard
@@ -53,17 +52,17 @@ class Delivery:
 
 
 def extract_shard(job: Job, todos: list[Name]) -> Delivery:
-    with _turn:
+    with whole_worker() as threads:
         try:
-            return _extract(job, todos)
+            return _extract(job, todos, threads)
         except MomentlocError as error:
             return Delivery(fatal=str(error))
 
 
-def _extract(job: Job, todos: list[Name]) -> Delivery:
+def _extract(job: Job, todos: list[Name], threads: int) -> Delivery:
     for path in job.videos, job.store / MANIFEST:
         require(path.exists(), blind_worker(get_worker().address, path))
-    extractor = _extractor(job)
+    extractor = _extractor(job, threads)
     delivery, by_id = Delivery(not_started=todos[::-1]), {todo.id: todo for todo in todos}
     done: list[Features] = []
     reported = started = time.monotonic()
@@ -125,22 +124,46 @@ def own_device(device: str, worker_name: object, gpus: int) -> str:
     )
 
 
-def _extractor(job: Job) -> FeatureExtractor:
+@contextmanager
+def whole_worker() -> Iterator[int]:
+    """Give one task all of this worker's threads, and yield their number."""
+    with _turn:
+        process.reuse_freed_memory()
+        yield get_worker().state.nthreads
+
+
+def start_torch(device: str, threads: int) -> str:
+    """Returns this worker's own device."""
+    import torch
+
+    torch.set_num_threads(threads)
+    return own_device(device, get_worker().name, torch.cuda.device_count())
+
+
+def _extractor(job: Job, threads: int) -> FeatureExtractor:
     """The network is loaded once for each job."""
     if job.id not in _loaded:
         while _loaded:
             _loaded.popitem()[1].close()
-        worker = get_worker()
-        threads = worker.state.nthreads
-        torch.set_num_threads(threads)
-        process.reuse_freed_memory()
         embedder = job.embedder
         if job.model_copy and job.model_copy.is_dir():
             embedder = replace(embedder, model_folder=job.model_copy)
-        # The GPU first: which precision is fastest depends on it.
-        device = own_device(job.device, worker.name, torch.cuda.device_count())
-        hardware, precision = pictures.choose_hardware(embedder, device, job.precision, job.for_library)
-        decoders = job.work.decoders or min(max(threads - 1 if hardware.device.type == "cuda" else threads // 4, 2), 16)
-        network, work = pictures.load_network(embedder, hardware, precision), replace(job.work, decoders=decoders)
-        _loaded[job.id] = pictures.build_extractor(network, embedder.pictures, work, job.first_seconds)
+        network, on_gpu = _network(job, embedder, threads)
+        decoders = job.work.decoders or min(max(threads - 1 if on_gpu else threads // 4, 2), 16)
+        work = replace(job.work, decoders=decoders)
+        _loaded[job.id] = build_extractor(network, embedder.pictures, work, job.first_seconds)
     return _loaded[job.id]
+
+
+def _network(job: Job, embedder: Embedder, threads: int) -> tuple[Embeds, bool]:
+    """Also whether it runs on a GPU."""
+    if job.precision == int8.NAME:  # which spares the seconds that torch takes to import
+        int8.require_support(embedder)
+        return int8.Int8Network(embedder, threads), False
+    from momentloc.extractors import pictures
+
+    # The GPU first: which precision is fastest depends on it.
+    hardware, precision = pictures.choose_hardware(
+        embedder, start_torch(job.device, threads), job.precision, job.for_library
+    )
+    return pictures.load_network(embedder, hardware, precision), hardware.device.type == "cuda"

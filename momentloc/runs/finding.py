@@ -70,8 +70,8 @@ def store_for(run: Run, path: Path | None) -> Store:
 
 def text_for(run: Run, store: Store) -> Text:
     """The store's text that has the run's word vectors. Its tokenizer may be another."""
-    require(store.texts, f"{store.path} has no queries. Run `extract` again with --annotations.")
-    for text in sorted(store.texts, key=lambda text: text.recipe != run.words):
+    require(store.readable_texts, f"{store.path} has no queries. Run `extract` again with --annotations.")
+    for text in sorted(store.readable_texts, key=lambda text: text.recipe != run.words):
         if not _differences(run.words, text.recipe):
             return text
     # A trimmed vocabulary is the same as the one that it was copied from.
@@ -79,7 +79,7 @@ def text_for(run: Run, store: Store) -> Text:
     for text in store.texts:
         if not _differences(kept, sources.as_kept(text.recipe, store.path / text.folder / ENCODER)):
             return text
-    text = store.text or store.texts[0]
+    text = store.text or store.readable_texts[0]
     _require_no(_differences(run.words, text.recipe), run, store)
     return text
 

@@ -43,6 +43,8 @@ class Run:
     prior_val: Metrics | None = None  # what the fixed answers score on its validation queries
     imported_from: ImportedCheckpoint | None = None
     diverged: bool = False
+    command: str | None = None
+    version: str | None = None  # of momentloc
 
     @classmethod
     def load(cls, path: Path) -> "Run":
@@ -75,6 +77,8 @@ class Run:
             "prior_val": self.prior_val,
             "imported_from": self.imported_from,
             "diverged": self.diverged,
+            "command": self.command,
+            "version": self.version,
         }
 
     def save(self) -> None:

@@ -26,27 +26,18 @@ def stored_video(store: Store, entry: Entry) -> Video:
     return Video.of(entry.name.id, entry.rows.duration, partial(store.timed_rows, entry.rows))
 
 
-class Labelled:
-    """A store's labels, with their sentences as one text encoder reads them."""
+class Vocabulary:
+    """Sentences as one text encoder reads them: from the store where it has them."""
 
-    def __init__(self, store: Store, text: Text | None, tokenizer: str | None = None) -> None:
-        """With no `text`, the store's image-text model reads them."""
-        require(store.labels, f"{store.path} has no queries. Run `extract` or `index` again with --annotations.")
-        store.warn_of_edited_labels()
-        self.store = store
-        as_stored = text is not None and tokenizer in (None, text.recipe.tokenizer)
-        self._stored = store.sentences(text) if text and as_stored else {}
-        if text and tokenizer:
-            text = replace(text, recipe=replace(text.recipe, tokenizer=tokenizer))
-        self.embedder: Embedder = store.embedder(text)
+    def __init__(self, store: Store, embedder: Embedder, text: Text | None) -> None:
+        self.store, self.embedder = store, embedder
+        self._stored = store.sentences(text) if text else {}
         self._fresh: dict[str, np.ndarray] = {}
 
-    @classmethod
-    def for_scorer(cls, store: Store, run: Run | None) -> "Labelled":
-        """As a run reads them or, with none, as zero-shot does."""
-        if run:
-            return cls(store, finding.text_for(run, store), run.words.tokenizer)
-        return cls(store, next((text for text in store.texts if text.recipe.tokenizer == tower.TOKENIZER), None))
+    @staticmethod
+    def of(embedder: Embedder, store: Store) -> "Vocabulary":
+        same = (text for text in store.texts if text.recipe == embedder.recipe.words)
+        return Vocabulary(store, embedder, next(same, None))
 
     def prepare(self, sentences: Iterable[str]) -> None:
         """Embed those that the store lacks: newer than this text, or split by another tokenizer."""
@@ -58,10 +49,28 @@ class Labelled:
     def words(self, sentence: str) -> np.ndarray:
         return self.store.words(self._stored[sentence]) if sentence in self._stored else self._fresh[sentence]
 
+
+class Labelled(Vocabulary):
+    """A store's labels, with their sentences as one text encoder reads them."""
+
+    def __init__(self, store: Store, text: Text | None, tokenizer: str | None = None) -> None:
+        """With no `text`, the store's image-text model reads them."""
+        require(store.labels, f"{store.path} has no queries. Run `extract` or `index` again with --annotations.")
+        store.warn_of_edited_labels()
+        wanted = replace(text, recipe=replace(text.recipe, tokenizer=tokenizer)) if text and tokenizer else text
+        super().__init__(store, store.embedder(wanted), text if wanted == text else None)
+
+    @classmethod
+    def for_scorer(cls, store: Store, run: Run | None) -> "Labelled":
+        """As a run reads them or, with none, as zero-shot does."""
+        if run:
+            return cls(store, finding.text_for(run, store), run.words.tokenizer)
+        return cls(store, next((text for text in store.texts if text.recipe.tokenizer == tower.TOKENIZER), None))
+
     def split(self, name: str | None = None) -> "Examples":
         """The test split unless named."""
         names = set(self.store.annotated)
-        name = name or splits.default(names)
+        name = name or self.store.dataset.default_split(names)
         if name == "val" and "val" not in names and "train" in names:
             keys = self.for_training()[1].keys
         elif name in names:

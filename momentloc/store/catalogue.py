@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from momentloc.errors import MomentlocError
-from momentloc.store.records import Checksum, Failure, Folder, Indexed, Label, LabelFile, Name, Rows, Sentence
+from momentloc.store.records import Checksum, Failure, Folder, Indexed, Label, LabelFile, Name, Rows, Said, Sentence
 
 CATALOGUE = "catalogue.sqlite"
 WAIT_SECONDS = 120  # for another process's transaction
@@ -27,10 +27,16 @@ CREATE TABLE rows (
     lost TEXT NOT NULL, recorded REAL, skip_alike INTEGER NOT NULL, PRIMARY KEY (content, track));
 CREATE INDEX rows_by_shard ON rows (shard);
 CREATE TABLE nearest (content TEXT PRIMARY KEY, shard TEXT NOT NULL, first INTEGER NOT NULL, count INTEGER NOT NULL);
+CREATE TABLE lines (
+    id INTEGER PRIMARY KEY, content TEXT NOT NULL, position INTEGER NOT NULL, start REAL NOT NULL, end REAL NOT NULL,
+    text TEXT NOT NULL, last INTEGER NOT NULL, UNIQUE (content, position));
+CREATE VIRTUAL TABLE words USING fts5 (onward, tokenize = ascii);
+CREATE TRIGGER forget_words AFTER DELETE ON lines BEGIN DELETE FROM words WHERE rowid = old.id; END;
 CREATE TABLE labels (
     id INTEGER PRIMARY KEY AUTOINCREMENT, origin INTEGER NOT NULL, position INTEGER NOT NULL, named TEXT NOT NULL,
     video TEXT NOT NULL, qid TEXT NOT NULL, sentence TEXT NOT NULL, moments TEXT NOT NULL, duration_seconds REAL,
-    votes TEXT NOT NULL, split TEXT NOT NULL);
+    votes TEXT NOT NULL, split TEXT NOT NULL, saliency TEXT NOT NULL, kind TEXT NOT NULL,
+    deleted INTEGER NOT NULL);
 CREATE INDEX labels_by_video ON labels (video);
 CREATE TABLE label_files (origin INTEGER, path TEXT, sha256 TEXT NOT NULL, PRIMARY KEY (origin, path));
 CREATE TABLE sentences (
@@ -40,9 +46,9 @@ CREATE TABLE failures (video TEXT PRIMARY KEY, folder INTEGER NOT NULL, reason T
 """
 TABLES: dict[type, str] = {
     Folder: "folders", Name: "names", Rows: "rows", Label: "labels", LabelFile: "label_files",
-    Sentence: "sentences", Checksum: "checksums", Failure: "failures", Indexed: "nearest",
+    Sentence: "sentences", Checksum: "checksums", Failure: "failures", Indexed: "nearest", Said: "lines",
 }  # fmt: skip
-JSON_COLUMNS = ("qid", "moments", "votes", "lost")
+JSON_COLUMNS = ("qid", "moments", "votes", "lost", "saliency")
 
 Record = TypeVar("Record")
 

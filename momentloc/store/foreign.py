@@ -1,8 +1,8 @@
 """Read features that other programs wrote: one HDF5 file, or a folder of .npz or .npy files."""
 
 import zipfile
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -13,8 +13,10 @@ import numpy as np
 
 from momentloc import files
 from momentloc.errors import MomentlocError, first_line, require
+from momentloc.models.zero_shot import unit
 
 ARRAY_NAMES = ("features", "c3d_features")
+MOST_EXTRA_ROWS = 2  # two extractors at one rate may end a video differently
 
 
 @dataclass(frozen=True)
@@ -35,9 +37,41 @@ class Foreign:
         return rows.reshape(len(rows), -1)
 
 
+def name_of(paths: Sequence[Path]) -> str:
+    return "+".join(path.resolve().name for path in paths)
+
+
 @contextmanager
-def open_features(path: Path) -> Iterator[dict[str, Foreign]]:
-    """Each video's name, and its rows to be read when they are wanted."""
+def open_features(paths: Sequence[Path], key: Callable[[str], str]) -> Iterator[dict[str, Foreign]]:
+    """Each video's name, and its rows to be read when they are wanted. Several sources are joined, by `key`."""
+    with ExitStack() as stack:
+        first, *others = [stack.enter_context(_open_one(path)) for path in paths]
+        keyed = [{key(name): array for name, array in source.items()} for source in others]
+        parts = {name: [array, *(source.get(key(name)) for source in keyed)] for name, array in first.items()}
+        yield {name: _joined(arrays, paths) for name, arrays in parts.items()} if others else first
+
+
+def _joined(arrays: Sequence[Foreign | None], paths: Sequence[Path]) -> Foreign:
+    def load() -> np.ndarray:
+        if None in arrays:
+            raise ValueError(f"{paths[arrays.index(None)].name} has no features for it")
+        return _side_by_side([array.rows() for array in arrays if array])
+
+    return Foreign(":".join(array.stamp for array in arrays if array), load)
+
+
+def _side_by_side(sources: Sequence[np.ndarray]) -> np.ndarray:
+    """Each at unit length, so that none drowns another. Sources of other rates are brought to the fastest."""
+    shortest, longest = min(map(len, sources)), max(map(len, sources))
+    if longest - shortest <= MOST_EXTRA_ROWS:
+        aligned = [rows[:shortest] for rows in sources]
+    else:
+        aligned = [rows[(2 * np.arange(longest) + 1) * len(rows) // (2 * longest)] for rows in sources]
+    return np.hstack([unit(rows) for rows in aligned])
+
+
+@contextmanager
+def _open_one(path: Path) -> Iterator[dict[str, Foreign]]:
     require(path.exists(), f"No such file or folder: {path}. Check --features.")
     if path.is_dir():
         yield {

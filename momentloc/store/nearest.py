@@ -3,6 +3,7 @@
 import io
 import uuid
 from pathlib import Path
+from typing import Any
 
 import faiss
 import h5py
@@ -22,7 +23,8 @@ def write(store: Path, vectors: np.ndarray, steps: np.ndarray) -> str:
     """`steps` says where in its video each of `[N, D]` vectors is. Returns the shard's name."""
     vectors = _padded(vectors)
     width, lists = vectors.shape[1], max(len(vectors) // VECTORS_PER_LIST, 1)
-    index = faiss.index_factory(width, f"IVF{lists},PQ{width // CHANNELS_PER_CODE}x4fsr", faiss.METRIC_INNER_PRODUCT)
+    layout = f"IVF{lists},PQ{width // CHANNELS_PER_CODE}x4fsr"
+    index: Any = faiss.index_factory(width, layout, faiss.METRIC_INNER_PRODUCT)
     index.pq.cp.niter, index.pq.cp.max_points_per_centroid = 8, 128
     index.pq.cp.min_points_per_centroid = index.cp.min_points_per_centroid = 1  # or it prints warnings
     index.train(vectors[np.random.default_rng(0).integers(len(vectors), size=TRAINING_VECTORS)])
@@ -38,7 +40,7 @@ class OpenPart:
         with h5py.File(path, locking=False) as file:
             self.steps: np.ndarray = file["steps"][()]
             try:
-                self._index = faiss.deserialize_index(file["faiss"][()])
+                self._index: Any = faiss.deserialize_index(file["faiss"][()])
             except RuntimeError as error:
                 raise ValueError("it is not a faiss index") from error
 
@@ -49,7 +51,7 @@ class OpenPart:
         # The fewer vectors are allowed, the further away the best of them may be.
         share = max(PROBED_SHARE, PROBED_PER_NEIGHBOUR * count / len(allowed)) / allowed.mean()
         lists = int(np.ceil(self._index.nlist * min(share, 1)))
-        options = faiss.SearchParametersIVF(nprobe=lists, sel=selector)
+        options = faiss.SearchParametersIVF(nprobe=lists, sel=selector)  # type: ignore[call-arg]
         [products], [positions] = self._index.search(_padded(query[None]), count, params=options)
         return products[positions >= 0], positions[positions >= 0]
 

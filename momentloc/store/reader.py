@@ -5,7 +5,7 @@ import os
 import resource
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
 
@@ -15,11 +15,24 @@ from momentloc import datasets, files
 from momentloc.datasets import Query, splits
 from momentloc.errors import require
 from momentloc.extractors.embedder import ENCODER, Embedder
+from momentloc.extractors.text import tower
 from momentloc.moments import TimedRows
 from momentloc.recipes import Extracted, Pictures, Recipe, Words
 from momentloc.results import StoreSummary
 from momentloc.store import formats, shards, upkeep
-from momentloc.store.records import PICTURES, Failure, Folder, Label, LabelFile, Name, Rows, Sentence
+from momentloc.store.records import (
+    ACCEPTED,
+    BY_HAND,
+    PICTURES,
+    SPEECH,
+    Failure,
+    Folder,
+    Label,
+    LabelFile,
+    Name,
+    Rows,
+    Sentence,
+)
 
 log = logging.getLogger(__name__)
 MAX_OPEN_SHARDS = 4096
@@ -49,6 +62,7 @@ class Store:
         manifest = formats.read_manifest(path)
         upkeep.hold_files(self, path)
         self.id: str = manifest["id"]
+        self._format: int = manifest["format"]
         self.catalogue = formats.open_catalogue(path, manifest)
         with self.catalogue.transaction(write=False):
             fact, self._version = self.catalogue.fact, self.catalogue.version()
@@ -77,6 +91,8 @@ class Store:
         return cls(path) if path else cls.latest()
 
     def has_changed(self) -> bool:
+        if self._format < formats.FORMAT:  # its catalogue is a copy in memory
+            return formats.read_manifest(self.path)["format"] != self._format
         return self.catalogue.version() != self._version
 
     def embedder(self, text: Text | None = None) -> Embedder:
@@ -96,6 +112,11 @@ class Store:
             names = self.catalogue.select(Name, "WHERE present ORDER BY id")
             vars(self).pop("folders", None)  # a folder may have come with its videos
         return {name.id: Entry(name, rows[name.content]) for name in names if name.content in rows}
+
+    @cached_property
+    def speech(self) -> dict[str, Rows]:
+        """By content, for those with any lines."""
+        return {rows.content: rows for rows in self.catalogue.select(Rows, "WHERE track = ? AND row_count", SPEECH)}
 
     def file(self, name: Name) -> Path | None:
         """Where the video was last seen; None for imported features."""
@@ -128,8 +149,29 @@ class Store:
     @cached_property
     def labels(self) -> list[Query]:
         """All of them, with or without a video. Those that came with no split take their video's."""
-        queries = [label.query() for label in self.catalogue.select(Label, "ORDER BY origin, position")]
+        labels = self.marked(ACCEPTED)
+        split_of = {label.video: label.split for label in labels if label.split}
+        queries = [replace(label.query(), split=label.split or split_of.get(label.video, "")) for label in labels]
         return splits.complete(queries, self.first_name)
+
+    def marked(self, kind: str) -> list[Label]:
+        """Those of files, then those made by hand, unless a file has come to hold them."""
+        order = "WHERE kind = ? AND NOT deleted ORDER BY origin < 0, origin, position, id"
+        labels = self.catalogue.select(Label, order, kind)
+        filed = {label.key for label in labels if label.origin != BY_HAND}
+        return [label for label in labels if label.origin != BY_HAND or label.key not in filed]
+
+    def forget_labels(self) -> None:
+        """After this store's own connection has changed them."""
+        for name in "labels", "queries", "annotated":
+            vars(self).pop(name, None)
+
+    @cached_property
+    def readable_texts(self) -> list[Text]:
+        """An image-text model reads sentences even if it has stored none."""
+        if not self.pictures.reads_sentences or any(text.recipe.tokenizer == tower.TOKENIZER for text in self.texts):
+            return self.texts
+        return [*self.texts, Text("", self.embedder().text_tower.recipe())]
 
     def first_name(self, video: str) -> str:
         return self._first_names.get(video, video)
@@ -166,6 +208,7 @@ class Store:
         videos = self.videos
         failed = {failure.video: failure.reason for failure in self.catalogue.select(Failure, "ORDER BY video")}
         absent = {query.video for query in self.labels} - videos.keys() - failed.keys()
+        spoken = {rows.content: rows.mark.partition(" ")[0] for rows in self.speech.values()}
         counts = Counter(query.split for query in self.queries.values())
         return {
             "path": str(self.path),
@@ -179,5 +222,6 @@ class Store:
             "failed": failed,
             "salvaged": {video: [list(span) for span in e.rows.lost] for video, e in videos.items() if e.rows.lost},
             "hdr": [video for video, entry in videos.items() if entry.rows.hdr],
+            "speech": {video: spoken[e.name.content] for video, e in videos.items() if e.name.content in spoken},
             "folders": [folder.path for folder in self.folders.values()],
         }

@@ -1,10 +1,12 @@
 """The rows of the catalogue's tables, field for column."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 from momentloc.datasets.base import Query, Span
 
-PICTURES = "pictures"  # a track
+PICTURES, SPEECH = "pictures", "speech"  # the tracks
+ACCEPTED, REJECTED, COLLECTED = "accepted", "rejected", "collected"  # the kinds of label
+BY_HAND = -1  # the origin of labels that no file holds
 UNKNOWN_CONTENT = "unknown:"  # begins the id of a video that format 1 knew only by name
 
 
@@ -50,12 +52,25 @@ class Rows:
     row_count: int
     clips: int  # steps of the video; more than its rows where some were lost or alike
     duration: float
-    mark: str  # changes only if the rows come to describe something else
+    mark: str  # changes only if the rows come to describe something else; for speech, where the lines came from
     precision: str | None = None
     hdr: bool | None = None  # whether colours were converted
     lost: tuple[Span, ...] = ()
     recorded: float | None = None  # seconds since 1970, where the file says
     skip_alike: bool = False
+
+
+@dataclass(frozen=True)
+class Said:
+    """A line of a transcript. Its passage's vector is the speech track's row at `position`."""
+
+    id: int | None  # None until it is saved; also its row in the word index
+    content: str
+    position: int
+    start: float
+    end: float
+    text: str
+    last: int  # the position at which its passage ends
 
 
 @dataclass(frozen=True)
@@ -81,14 +96,20 @@ class Label:
     duration_seconds: float | None
     votes: tuple[Span, ...]
     split: str  # empty if the file has none
+    saliency: tuple[tuple[int, ...], ...] = ()
+    kind: str = ACCEPTED
+    deleted: bool = False  # the row stays, for undoing, and so that its file does not bring it back
 
     @classmethod
     def of(cls, query: Query, origin: int, position: int) -> "Label":
-        timing = query.moments, query.duration_seconds, query.votes
-        return cls(None, origin, position, query.video, query.video, query.qid, query.sentence, *timing, query.split)
+        return cls(None, origin, position, named=query.video, **vars(query))
+
+    @property
+    def key(self) -> tuple[str, str, tuple[Span, ...]]:
+        return self.video, self.sentence, self.moments
 
     def query(self) -> Query:
-        return Query(self.qid, self.video, self.sentence, self.moments, self.duration_seconds, self.votes, self.split)
+        return Query(**{field.name: getattr(self, field.name) for field in fields(Query)})
 
 
 @dataclass(frozen=True)

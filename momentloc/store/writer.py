@@ -12,7 +12,20 @@ from momentloc.errors import require
 from momentloc.recipes import Pictures, Recipe, Words
 from momentloc.store import formats, upkeep
 from momentloc.store.catalogue import CATALOGUE, Catalogue
-from momentloc.store.records import PICTURES, Checksum, Failure, Folder, Indexed, Label, LabelFile, Name, Rows, Sentence
+from momentloc.store.records import (
+    PICTURES,
+    SPEECH,
+    Checksum,
+    Failure,
+    Folder,
+    Indexed,
+    Label,
+    LabelFile,
+    Name,
+    Rows,
+    Said,
+    Sentence,
+)
 from momentloc.store.shards import SHARDS, Shard
 
 CURE = "Give another --out, or repeat the options that made it."
@@ -112,16 +125,15 @@ class Writer:
 
     def replace_labels(self, origin: int, labels: Sequence[Label], sources: Iterable[LabelFile]) -> None:
         """A label that the file still holds keeps its id, and the video that it has followed."""
-        before = defaultdict(list)
-        for label in self.catalogue.select(Label, "WHERE origin = ? ORDER BY position", origin):
-            before[label.named, label.sentence, label.moments].append(label)
-        changed = []
-        for label in labels:
-            same = before[label.named, label.sentence, label.moments]
-            old = same.pop(0) if same else None
-            if (new := replace(label, id=old.id, video=old.video) if old else label) != old:
-                changed.append(new)
-        with self.catalogue.transaction():
+        with self.catalogue.transaction():  # the viewer may be deleting one
+            before, changed = defaultdict(list), []
+            for label in self.catalogue.select(Label, "WHERE origin = ? ORDER BY position", origin):
+                before[label.named, label.sentence, label.moments].append(label)
+            for label in labels:
+                same = before[label.named, label.sentence, label.moments]
+                old = same.pop(0) if same else None
+                if (new := replace(label, id=old.id, video=old.video, deleted=old.deleted) if old else label) != old:
+                    changed.append(new)
             for label in [label for left in before.values() for label in left]:
                 self.catalogue.delete(Label, "WHERE id = ?", label.id)
             self.catalogue.put(changed)
@@ -155,5 +167,6 @@ class Writer:
         with self.catalogue.transaction():
             self.catalogue.delete(Rows, "WHERE content NOT IN (SELECT content FROM names)")
             self.catalogue.delete(Indexed, "WHERE content NOT IN (SELECT content FROM rows)")
+            self.catalogue.delete(Said, "WHERE content NOT IN (SELECT content FROM rows WHERE track = ?)", SPEECH)
             used = "SELECT shard FROM rows UNION SELECT shard FROM nearest"
             self.catalogue.delete(Checksum, f"WHERE name LIKE ? AND name NOT IN ({used})", f"{SHARDS}/%")

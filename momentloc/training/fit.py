@@ -36,7 +36,7 @@ def train(
     checkpoint: Path | None,
     hardware: Hardware,
 ) -> Run:
-    processes, model = Processes.join(hardware), model and model.lower()
+    processes = Processes.join(hardware)
     require(
         not checkpoint or model in (None, importing.MODEL),
         f"--from-authors loads 2D-TAN, not {model}. Leave out --model.",

@@ -1,8 +1,10 @@
 """Begin a run."""
 
+import shlex
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -49,20 +51,29 @@ def begin(labelled: Labelled, model: str, out: Path | None, overrides: Mapping[s
         longest_seconds=max(seen.durations),
         prior=_learn_prior(labelled) if train else [],
         precision=processes.hardware.precision,
+        command=_command(model, overrides),
+        version=version("momentloc"),
     )
     record_data(run, train, val)
     if not out:
-        stem = files.WORK / "runs" / f"{model}-{time.strftime('%Y%m%d-%H%M%S')}"
+        stem = files.WORK / "runs" / f"{model.rpartition(':')[2].rpartition('.')[2]}-{time.strftime('%Y%m%d-%H%M%S')}"
         [run.path] = processes.gather([files.new_folder(stem)] if processes.leads else [])
     return Job(run, train, val)
 
 
+def _command(model: str, overrides: Mapping[str, Any]) -> str:
+    """One that repeats the run, however it was started. A run holds no path."""
+    written = {key: ",".join(map(str, x)) if isinstance(x, list | tuple) else x for key, x in overrides.items()}
+    return shlex.join(["momentloc", "train", "--model", model, *(f"--set={key}={x}" for key, x in written.items())])
+
+
 def labels_of(store: Store, tokenizer: str | None = None) -> Labelled:
+    text = store.text or next(iter(store.readable_texts), None)
     require(
-        store.text or not store.labels,
+        text or not store.labels,
         f"{store.path} has labels, but no vectors for them. Run the command that made it again.",
     )
-    return Labelled(store, store.text, tokenizer)
+    return Labelled(store, text, tokenizer)
 
 
 def require_room(out: Path) -> None:

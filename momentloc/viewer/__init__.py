@@ -2,64 +2,52 @@
 
 import logging
 import socket
-import threading
-from dataclasses import asdict
-from functools import cache
-from typing import Any
 
-from flask import Flask, Response, abort, request, send_file
+from flask import Flask, Response, abort, request
+from werkzeug.exceptions import HTTPException
 from werkzeug.serving import BaseWSGIServer, make_server
 
 from momentloc import Library, Locator, MomentlocError
+from momentloc.viewer import adapting, editing, finding, playing
+from momentloc.viewer.session import Session
 
 HOST = "127.0.0.1"
-MOMENTS_IN_VIDEO, MOMENTS_IN_STORE = 5, 10
+MAX_UPLOAD_BYTES = 20_000_000
+POLICY = "default-src 'self'; img-src 'self' data:; media-src 'self' blob:; frame-ancestors 'none'"
 
 
 def create_app(locator: Locator, library: Library) -> Flask:
     app = Flask(__name__)
     app.config["TRUSTED_HOSTS"] = [HOST, "localhost"]  # another site must not reach us by pointing its name here
-    answering, converting = threading.Lock(), threading.Lock()
-    results = cache(library.results)
+    app.config["MAX_CONTENT_LENGTH"] = MAX_UPLOAD_BYTES
+    app.extensions["session"] = Session(library)
+    for part in finding, playing, editing, adapting:
+        app.register_blueprint(part.routes)
 
     @app.get("/")
     def page() -> Response:
         return app.send_static_file("index.html")
 
-    @app.get("/api/library")
-    def describe() -> dict[str, Any]:
-        videos = [{"id": video, "duration": seconds} for video, seconds in library.durations.items()]
-        return {"model": locator.model, "comparable": locator.scores_compare_across_videos, "videos": videos}
-
-    @app.get("/api/moments")
-    def moments() -> dict[str, Any]:
-        sentence, video = request.args["sentence"], request.args.get("video")
-        with answering:
-            if not video:
-                return {"moments": [asdict(moment) for moment in library.search(sentence, MOMENTS_IN_STORE)]}
-            encoded = library.video(video)
-            found = [asdict(moment) for moment in encoded.locate(sentence, MOMENTS_IN_VIDEO)]
-            return {"moments": found, "why": encoded.explain(sentence)}
-
-    @app.get("/api/results")
-    def test_results() -> dict[str, Any]:
-        with answering:
-            return {"results": results()}
-
-    @app.get("/video")
-    def video() -> Response:
-        # The id is only ever a key of the store's index, never part of a path.
-        with converting:
-            file = library.playable_file(request.args["id"])
-        return send_file(file, download_name=f"video{file.suffix}", conditional=True) if file else abort(404)
+    @app.before_request
+    def refuse_other_origins() -> None:
+        """Browsers say where a request comes from. A link from elsewhere may open the page, and nothing more."""
+        foreign = request.origin not in (None, request.host_url.rstrip("/"))
+        foreign |= request.headers.get("Sec-Fetch-Site", "none") not in ("none", "same-origin")
+        if foreign and not (request.method == "GET" and request.path == "/"):
+            abort(403, "Requests from other sites are refused.")
 
     @app.errorhandler(MomentlocError)
     def explain_mistake(error: MomentlocError) -> tuple[dict[str, str], int]:
         return {"error": str(error)}, 400
 
+    @app.errorhandler(HTTPException)
+    def explain_refusal(error: HTTPException) -> tuple[dict[str, str], int]:
+        too_large = f"The file is over {MAX_UPLOAD_BYTES // 10**6} MB, the limit."
+        return {"error": too_large if error.code == 413 else str(error.description)}, error.code or 500
+
     @app.after_request
     def confine(response: Response) -> Response:
-        response.headers["Content-Security-Policy"] = "default-src 'self'; img-src 'self' data:; frame-ancestors 'none'"
+        response.headers["Content-Security-Policy"] = POLICY
         response.headers["Cross-Origin-Resource-Policy"] = "same-origin"
         response.headers["X-Content-Type-Options"] = "nosniff"
         return response

@@ -2,10 +2,8 @@
 
 import logging
 import platform
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 from filelock import FileLock
@@ -16,14 +14,11 @@ from momentloc.extractors.embedder import Embedder
 from momentloc.extractors.image_text import DEFAULT_SHA256
 from momentloc.recipes import Extracted
 
-if TYPE_CHECKING:
-    from torch import nn
-
 log = logging.getLogger(__name__)
 
 NAME = "int8"
 VERSION = 1  # raise it when a conversion comes to give other numbers
-FRAMES_PER_THREAD = 4  # in a batch
+FRAMES_PER_THREAD = 12  # in a batch
 
 
 def is_proven(recipe: Extracted) -> bool:
@@ -44,14 +39,18 @@ class Int8Network:
 
     precision = NAME
 
-    def __init__(self, recipe: Extracted, load_module: Callable[[], "nn.Module"], threads: int) -> None:
+    def __init__(self, embedder: Embedder, threads: int) -> None:
         import onnxruntime
 
         onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
-        self.session = onnxruntime.InferenceSession(_converted(recipe, load_module), options, ["CPUExecutionProvider"])
-        self.preprocessing, self.threads, self.batch = recipe.preprocessing, threads, FRAMES_PER_THREAD * threads
+        self.session = onnxruntime.InferenceSession(_converted(embedder), options, ["CPUExecutionProvider"])
+        self.preprocessing, self.threads, self.batch = (
+            embedder.pictures.preprocessing,
+            threads,
+            FRAMES_PER_THREAD * threads,
+        )
 
     def __call__(self, clips: np.ndarray) -> np.ndarray:
         """`[B, 1, side, side, 3]` RGB bytes to `[B, feature_dim]`."""
@@ -62,7 +61,9 @@ class Int8Network:
         return self.session.run(None, {"pixels": self.preprocessing.normalise(frame)})[0]
 
 
-def _converted(recipe: Extracted, load_module: Callable[[], "nn.Module"]) -> Path:
+def _converted(embedder: Embedder) -> Path:
+    """Only converting needs torch."""
+    recipe = embedder.pictures
     key = files.fingerprint([VERSION, recipe.weights_sha256, recipe.to_json()["preprocessing"]])
     path = files.cache_folder() / "int8" / f"{key}.onnx"
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -70,9 +71,10 @@ def _converted(recipe: Extracted, load_module: Callable[[], "nn.Module"]) -> Pat
         checksum = path.with_suffix(".sha256")
         if not (path.exists() and checksum.exists() and checksum.read_text() == files.remembered_sha256(path)):
             from momentloc.extractors.int8 import siglip, vgg
+            from momentloc.extractors.pictures import load_module
 
             log.info("Converting %s to int8, once", recipe.backbone)
             convert = siglip.convert if recipe.reads_sentences else vgg.convert
-            files.write_bytes(path, convert(load_module(), recipe.preprocessing))
+            files.write_bytes(path, convert(load_module(embedder), recipe.preprocessing))
             files.write_bytes(checksum, files.remembered_sha256(path).encode())
     return path

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from momentloc import downloads, files
 from momentloc.errors import require
+from momentloc.extractors.text import precomputed
 from momentloc.extractors.text.base import Encoder
 from momentloc.extractors.text.tokenizers import SPACY, TOKENIZERS
 from momentloc.recipes import Words
@@ -58,7 +59,7 @@ def recognise(words: str, known: Sequence[Words]) -> Words | None:
 def _file_sha256(words: str) -> str:
     if words == "glove":
         return GLOVE_SHA256
-    require(os.path.isfile(words), f"No such file: {words}. --words takes glove, a file, or hf:NAME.")
+    require(os.path.isfile(words), f"No such file: {words}. --words takes glove, a file, a folder or hf:NAME.")
     return files.sha256(Path(words))
 
 
@@ -77,6 +78,8 @@ def as_kept(recipe: Words, folder: Path) -> Words:
 def open_saved(folder: Path, tokenizer: str) -> Encoder:
     cure = "Copy the whole run folder."
     require(folder.is_dir(), f"{folder} is missing. {cure}")
+    if tokenizer == precomputed.TOKENIZER:
+        return precomputed.Precomputed({})
     if tokenizer in TOKENIZERS:
         from momentloc.extractors.text.word_vectors import WordVectors
 

@@ -37,7 +37,7 @@ class Anchor:
         mask = self.restless > RESTLESS_SHARE
         if 0 < mask.mean() <= CLOCK_AREA:
             padded = np.pad(mask, [(reach, reach) for reach in CLOCK_REACH])
-            mask = sliding_window_view(padded, [2 * reach + 1 for reach in CLOCK_REACH]).any((2, 3))
+            mask = np.asarray(sliding_window_view(padded, [2 * reach + 1 for reach in CLOCK_REACH]).any((2, 3)))
         return mask & (mask.mean() <= CLOCK_AREA)
 
 

@@ -20,6 +20,7 @@ MAX_SECONDS = 24 * 3600
 # Containers that count milliseconds round a frame's time by up to half of one.
 ROUNDING_SECONDS = Fraction(1, 2000)
 SEEK_MARGIN_SECONDS = 3  # sound may be stored ahead of its picture, and an open group drops its first frames
+BROADCAST_SEEKS_SECONDS = 2, 12, 60  # further back, until a key frame is found
 
 
 class VideoError(MomentlocError):
@@ -95,21 +96,34 @@ def holds_moving_pictures(path: Path) -> bool:
     return False
 
 
-def seek_before(path: Path, container: InputContainer, stream: VideoStream, stamp_seconds: Fraction) -> bool:
-    """Move to a key frame shortly before a stamp. False, and no move, if the file cannot be trusted to."""
-    if is_broadcast(container) or container.format.name == "avi" or not stream.time_base:
+def seek_before(
+    path: Path, container: InputContainer, stream: VideoStream, stamp_seconds: Fraction, steady: bool = False
+) -> bool:
+    """Move to shortly before a stamp, with a key frame between. False, and no move, if the file cannot be trusted to.
+
+    `steady` vouches that the file's clock never jumps.
+    """
+    if (not steady and (is_broadcast(container) or container.format.name == "avi")) or not stream.time_base:
         return False
     target = int((stamp_seconds - SEEK_MARGIN_SECONDS) / stream.time_base)
-    with open_video(path) as (trial, its_stream):  # a failed seek cannot always be undone
-        try:
-            trial.seek(target, stream=its_stream)
-            landed = next(trial.demux(its_stream))
-        except av.FFmpegError:
-            return False
-        if landed.pts is None or landed.pts > target or not landed.is_keyframe:
-            return False
-    container.seek(target, stream=stream)
-    return True
+    for earlier_seconds in BROADCAST_SEEKS_SECONDS if is_broadcast(container) else [0]:
+        if _lands_before(path, position := target - int(earlier_seconds / stream.time_base), target):
+            container.seek(position, stream=stream)
+            return True
+    return False
+
+
+def _lands_before(path: Path, position: int, target: int) -> bool:
+    """On a second handle, since a failed seek cannot always be undone."""
+    with open_video(path) as (trial, stream), suppress(av.FFmpegError):
+        trial.seek(position, stream=stream)
+        for packet in trial.demux(stream):
+            stamp = packet.dts if packet.pts is None else packet.pts
+            if stamp is not None and stamp <= target and packet.is_keyframe:
+                return True
+            if not is_broadcast(trial) or (stamp or 0) > target:  # which has no index, and lands anywhere
+                break
+    return False
 
 
 def check_size(path: Path, width: int, height: int) -> None:

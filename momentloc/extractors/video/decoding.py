@@ -58,6 +58,7 @@ def decode(
     on_loss: OnLoss | None = None,
     from_seconds: float = 0,
     step_seconds: Fraction = Fraction(0),
+    steady: bool = False,
 ) -> Iterator[Shown]:
     """Raises VideoError at the first damage, or at the end if the file is shorter than it declares.
 
@@ -70,7 +71,7 @@ def decode(
         timing = _Timing(stream, is_broadcast(container), on_loss or (lambda _: None))
         if from_seconds > 2 * SEEK_MARGIN_SECONDS:
             origin = next(decode(path, 1, on_loss)).origin_seconds
-            if seek_before(path, container, stream, origin + Fraction(from_seconds)):
+            if seek_before(path, container, stream, origin + Fraction(from_seconds), steady):
                 timing.origin = origin
         reader = FrameReader(path, container, stream, salvage=on_loss is not None)
         if sparse.suits(container, stream, step_seconds):

@@ -29,8 +29,9 @@ class Sampler:
         resize: Resize | None = None,
         first_seconds: float = 0,
         start_seconds: float = 0,
+        longest_side: float = math.inf,
     ) -> None:
-        self.shown, self.fps, self.resize = shown, fps, resize
+        self.shown, self.fps, self.resize, self.longest_side = shown, fps, resize, longest_side
         self.start_seconds = Fraction(start_seconds)
         self.limit_seconds = first_seconds or math.inf
         self.duration_seconds = 0.0  # known once the frames have run out
@@ -52,7 +53,8 @@ class Sampler:
     def render(self, shown: Shown) -> np.ndarray:
         geometry, resize = shown.geometry, self.resize
         self.saw_hdr |= colour.is_hdr(shown.frame)
-        height, width = geometry.height, geometry.width
+        shrink = max(max(geometry.height, geometry.width) / self.longest_side, 1)
+        height, width = (max(round(side / shrink), 1) for side in (geometry.height, geometry.width))
         if resize:
             # Past 8:1 the picture is squeezed, so that a sliver cannot blow up to a huge frame.
             scaled = [min(side * resize.height // min(height, width), 8 * resize.height) for side in (height, width)]

@@ -1,20 +1,23 @@
 """A video's sound on the picture's clock: silence where it starts late or has a gap."""
 
 import logging
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from fractions import Fraction
+from itertools import groupby, islice, takewhile
 from pathlib import Path
 
 import av
 import numpy as np
 
-from momentloc.extractors.video.container import SEEK_MARGIN_SECONDS, open_video, seek_before, sound_track
+from momentloc.extractors.video import decoding
+from momentloc.extractors.video.container import SEEK_MARGIN_SECONDS, is_broadcast, open_video, seek_before, sound_track
 
 log = logging.getLogger(__name__)
 RATE = 48_000
 NOTICEABLE_PACKETS = 5  # a join or a late start spoils one or two
-DRIFT_SAMPLES = RATE // 100  # stamps are rounded; mending less than this would only add clicks
+DRIFT_SECONDS = 0.01  # stamps are rounded; mending less than this would only add clicks
 
 
 class Clock:
@@ -37,15 +40,28 @@ class Clock:
         return min(nearby, key=lambda part: abs(stamp_seconds - self.origins[part] - self.picture_seconds))
 
 
-def blocks(path: Path, origins_seconds: Sequence[Fraction], start_seconds: float) -> Iterator[np.ndarray]:
-    """`[2, samples]` blocks that follow one another from `start_seconds`, until the sound ends."""
+def origins(path: Path, until_seconds: float, steady: bool = False) -> list[Fraction]:
+    """The file's stamp for time 0, and another for each recording that is joined on."""
+    with open_video(path) as (container, _):
+        may_be_joined = is_broadcast(container) and not steady
+    shown, horizon = decoding.decode(path, on_loss=lambda _: None), until_seconds + decoding.MAX_BROADCAST_GAP_SECONDS
+    needed = takewhile(lambda frame: frame.start_seconds < horizon, shown) if may_be_joined else islice(shown, 1)
+    return [origin for origin, _ in groupby(frame.origin_seconds for frame in needed)]
+
+
+def blocks(
+    path: Path, start_seconds: float = 0, end_seconds: float = math.inf, rate: int = RATE, steady: bool = False
+) -> Iterator[np.ndarray]:
+    """`[2, samples]` blocks that follow one another from `start_seconds`, until the sound ends. The caller stops
+    reading at `end_seconds`.
+    """
     given = 0
-    for seconds, block in _timed_blocks(path, origins_seconds, start_seconds):
-        gap = round((seconds - start_seconds) * RATE) - given
-        if given and abs(gap) < DRIFT_SAMPLES:
+    for seconds, block in _timed_blocks(path, origins(path, end_seconds, steady), start_seconds, rate, steady):
+        gap = round((seconds - start_seconds) * rate) - given
+        if given and abs(gap) < DRIFT_SECONDS * rate:
             gap = 0
-        for done in range(0, gap, RATE):
-            yield np.zeros((2, min(RATE, gap - done)), np.float32)
+        for done in range(0, gap, rate):
+            yield np.zeros((2, min(rate, gap - done)), np.float32)
         block = block[:, max(-gap, 0) :]
         given += max(gap, 0) + block.shape[1]
         if block.size:
@@ -53,7 +69,7 @@ def blocks(path: Path, origins_seconds: Sequence[Fraction], start_seconds: float
 
 
 def _timed_blocks(
-    path: Path, origins_seconds: Sequence[Fraction], start_seconds: float
+    path: Path, origins_seconds: Sequence[Fraction], start_seconds: float, rate: int, steady: bool
 ) -> Iterator[tuple[float, np.ndarray]]:
     clock, seconds, layout, undecoded = Clock(origins_seconds), 0.0, None, 0
     # The picture is worth having whatever is wrong with the sound.
@@ -61,7 +77,7 @@ def _timed_blocks(
         track = sound_track(container)
         assert track
         if start_seconds > 2 * SEEK_MARGIN_SECONDS:
-            seek_before(path, container, picture, origins_seconds[0] + Fraction(start_seconds))
+            seek_before(path, container, picture, origins_seconds[0] + Fraction(start_seconds), steady)
         for packet in container.demux(picture, track):
             if packet.stream.index == picture.index:
                 if packet.pts is not None and packet.time_base:
@@ -77,7 +93,7 @@ def _timed_blocks(
             for frame in frames:
                 seconds = seconds if frame.time is None else clock.seconds(frame.time)
                 if layout != (layout := (frame.format.name, frame.layout.name, frame.sample_rate)):
-                    resampler = av.AudioResampler("fltp", "stereo", RATE)
+                    resampler = av.AudioResampler("fltp", "stereo", rate)
                 for resampled in resampler.resample(frame):
                     yield seconds, resampled.to_ndarray()
-                    seconds += resampled.samples / RATE
+                    seconds += resampled.samples / rate

@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from fractions import Fraction
-from itertools import chain, dropwhile, groupby, takewhile
+from itertools import chain, dropwhile
 from pathlib import Path
 
 import av
@@ -13,11 +14,10 @@ from av.video.reformatter import VideoReformatter
 from momentloc import outputs
 from momentloc.errors import require
 from momentloc.extractors.video import colour, decoding, sound
-from momentloc.extractors.video.container import ROUNDING_SECONDS, frame_rate, is_broadcast, open_video, sound_track
+from momentloc.extractors.video.container import ROUNDING_SECONDS, frame_rate, open_video, sound_track
 from momentloc.extractors.video.decoding import Shown
 from momentloc.extractors.video.frames import Sampler
 
-MAX_FPS = Fraction(60)
 BROWSER_CODECS = {".mp4": ("h264",), ".m4v": ("h264",), ".webm": ("vp8", "vp9")}
 BROWSER_SOUND = ("aac", "mp3", "mp3float", "opus", "libopus", "vorbis")
 UNTAGGED = colour.Tags()
@@ -40,38 +40,50 @@ def plays_in_browsers(path: Path) -> bool:
         )
 
 
-def transcode(source: Path, target: Path, start_seconds: float = 0, end_seconds: float = math.inf) -> None:
+@dataclass(frozen=True)
+class Style:
+    longest_side: float = math.inf
+    most_fps: Fraction = Fraction(60)
+    encoder: tuple[tuple[str, str], ...] = (("preset", "veryfast"), ("crf", "20"))
+    layout: str = "faststart"
+
+
+CLIP = Style()
+# A piece of a stream that a browser joins to others. It is wanted at once, and only watched.
+PIECE = Style(1280, Fraction(30), (("preset", "ultrafast"), ("crf", "24")), "empty_moov+default_base_moof")
+
+
+def transcode(
+    source: Path,
+    target: Path,
+    start_seconds: float = 0,
+    end_seconds: float = math.inf,
+    style: Style = CLIP,
+    steady: bool = False,
+) -> None:
     """Re-encode a span as upright H.264 with its sound, so that the cut is exact. Damage is stepped over."""
     outputs.check(target, [source])
     with open_video(source) as (container, stream):
-        fps = min(frame_rate(stream), MAX_FPS)
-        has_sound, may_be_joined = sound_track(container) is not None, is_broadcast(container)
-    shown = dropwhile(
-        lambda frame: frame.end_seconds - ROUNDING_SECONDS <= start_seconds, _salvaged(source, start_seconds)
-    )
+        fps, has_sound = min(frame_rate(stream), style.most_fps), sound_track(container) is not None
+    shown = shown_from(source, start_seconds, steady)
     first = next(shown, None)
     require(
         first and start_seconds < end_seconds, f"{source} has no frames from {start_seconds:g} to {end_seconds:g} s."
     )
     assert first
-    frames = Sampler(chain([first], shown), fps, first_seconds=end_seconds, start_seconds=start_seconds)
+    frames = Sampler(chain([first], shown), fps, None, end_seconds, start_seconds, style.longest_side)
     blocks = None
     if has_sound:
-        origins = _origins(source, end_seconds) if may_be_joined else [first.origin_seconds]
         # The cut falls inside a frame, which the clip shows from its beginning. The sound must go back as far.
         into_frame = max(start_seconds - float(first.start_seconds - ROUNDING_SECONDS), 0) % float(1 / fps)
-        blocks = sound.blocks(source, origins, start_seconds - into_frame)
-    write(target, frames, fps, blocks, colour.Tags.after_rendering(first.frame))
+        blocks = sound.blocks(source, start_seconds - into_frame, end_seconds, steady=steady)
+    write(target, frames, fps, blocks, colour.Tags.after_rendering(first.frame), style)
 
 
-def _salvaged(source: Path, from_seconds: float = 0) -> Iterator[Shown]:
-    return decoding.decode(source, on_loss=lambda _: None, from_seconds=from_seconds)
-
-
-def _origins(source: Path, end_seconds: float) -> list[Fraction]:
-    horizon = end_seconds + decoding.MAX_BROADCAST_GAP_SECONDS
-    needed = takewhile(lambda shown: shown.start_seconds < horizon, _salvaged(source))
-    return [origin for origin, _ in groupby(shown.origin_seconds for shown in needed)]
+def shown_from(source: Path, seconds: float, steady: bool) -> Iterator[Shown]:
+    """The frame on show at a time, and those after it."""
+    frames = decoding.decode(source, on_loss=lambda _: None, from_seconds=seconds, steady=steady)
+    return dropwhile(lambda frame: frame.end_seconds - ROUNDING_SECONDS <= seconds, frames)
 
 
 def write(
@@ -80,14 +92,15 @@ def write(
     fps: Fraction,
     sound_blocks: Iterator[np.ndarray] | None = None,
     tags: colour.Tags = UNTAGGED,
+    style: Style = CLIP,
 ) -> None:
     images, scaler = iter(frames), VideoReformatter()
     first = next(images)
     with (
         outputs.writing(path) as scratch,
-        av.open(str(scratch.absolute()), "w", "mp4", {"movflags": "faststart"}) as output,
+        av.open(str(scratch.absolute()), "w", "mp4", {"movflags": style.layout}) as output,
     ):
-        video = _add_picture(output, first, fps, tags)
+        video = _add_picture(output, first, fps, tags, style)
         track = _SoundTrack(output, sound_blocks) if sound_blocks else None
         for count, image in enumerate(chain([first], images), 1):
             frame = colour.from_rgb(scaler, image, video.width, video.height, tags)
@@ -101,9 +114,9 @@ def write(
 
 
 def _add_picture(
-    output: av.container.OutputContainer, image: np.ndarray, fps: Fraction, tags: colour.Tags
+    output: av.container.OutputContainer, image: np.ndarray, fps: Fraction, tags: colour.Tags, style: Style
 ) -> av.VideoStream:
-    video = output.add_stream("libx264", fps, {"preset": "veryfast", "crf": "20"})
+    video = output.add_stream("libx264", fps, dict(style.encoder))
     assert isinstance(video, av.VideoStream)
     video.height, video.width = (side + side % 2 for side in image.shape[:2])  # 4:2:0 needs even sides
     video.pix_fmt, video.gop_size = "yuv420p", round(2 * fps) or 1

@@ -82,7 +82,9 @@ class Tan(Model):
             states = self.lstm(inputs["words"])[0]  # [B, W, H]
         query = self.query_projection(states[torch.arange(len(states)), inputs["word_counts"] - 1])
         fused = functional.normalize((moment_map * query).to(self.head.weight.dtype), dim=2)
-        return self.head(self.map_network(fused))[..., 0].T.to(self.head.weight.dtype)  # [B, C]
+        cells = self.map_network(fused).to(self.head.weight.dtype)
+        with torch.autocast(self.device.type, enabled=False):  # with bf16's eight bits, the best candidates tie
+            return self.head(cells)[..., 0].T  # [B, C]
 
     def loss(self, inputs: Inputs) -> Tensor:
         logits = self.logits(self.moment_map(inputs), inputs)

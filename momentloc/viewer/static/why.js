@@ -1,33 +1,24 @@
-// Building blocks. Text always goes in as text nodes, never as markup.
+// How the model read the sentence, and how it scored each start and end.
 
-export const $ = (id) => document.getElementById(id);
+import { $, clock, element, range } from "./dom.js";
 
-export function element(tag, className, ...children) {
-  const node = document.createElement(tag);
-  node.className = className;
-  node.append(...children);
-  return node;
-}
-
-export function clock(seconds, digits = 1) {
-  const rounded = Number(seconds.toFixed(digits));
-  const rest = (rounded % 60).toFixed(digits).padStart(digits ? 3 + digits : 2, "0");
-  const [hours, minutes] = [Math.floor(rounded / 3600), Math.floor(rounded / 60) % 60];
-  return hours ? `${hours}:${String(minutes).padStart(2, "0")}:${rest}` : `${minutes}:${rest}`;
-}
-
-export const range = (start, end) => `${clock(start)} – ${clock(end)}`;
-
-export function bar(tag, className, [start, end], duration, label = "") {
-  const node = element(tag, `bar ${className}`, label);
-  node.style.left = `${(100 * start) / duration}%`;
-  node.style.width = `${(100 * (Math.min(end, duration) - start)) / duration}%`;
-  node.title = range(start, end);
-  return node;
+export function showWhy(why, onPick) {
+  $("why").hidden = !why;
+  if (!why) return;
+  const heaviest = Math.max(...why.words.map((word) => word.weight ?? 0));
+  $("words").replaceChildren(...why.words.map((word) => {
+    const node = element("span", word.known ? "" : "unknown", word.token);
+    node.style.setProperty("--weight", heaviest ? word.weight / heaviest : 0);
+    node.title = !word.known ? "unknown word" : heaviest ? `attention ${(word.weight ?? 0).toFixed(2)}` : "";
+    return node;
+  }));
+  $("map-note").textContent = `The outlined cell won in this video: ${range(...why.best)}. Each cell is a candidate near it, `
+    + `stronger for a higher score. ${heaviest ? "Stronger words had more attention there." : ""}`;
+  drawMap($("map"), why, onPick);
 }
 
 // Start runs down and end runs across, as in the 2D-TAN paper.
-export function drawMap(canvas, why, onPick) {
+function drawMap(canvas, why, onPick) {
   const margin = 84, side = canvas.width - margin - 12;
   const [from, to] = why.map_seconds;
   const scale = side / (to - from), cell = why.cell_seconds * scale;
@@ -38,17 +29,17 @@ export function drawMap(canvas, why, onPick) {
   ];
   const pen = canvas.getContext("2d");
   pen.reset();
-  const best = why.map.reduce((a, b) => (b[2] > a[2] ? b : a));
+  const most = Math.max(...why.map.map((row) => row[2]));
   const size = why.map.length < 100 && cell < 14 ? 14 : cell > 10 ? cell - 2 : cell; // a few windows would be specks
   for (const row of why.map) {
-    for (const [fill, alpha] of [["--wash", 1], ["--accent", row[2] / (best[2] || 1)]]) {
+    for (const [fill, alpha] of [["--wash", 1], ["--accent", row[2] / (most || 1)]]) {
       pen.fillStyle = colour(fill);
       pen.globalAlpha = alpha;
       pen.fillRect(...corner(row), size, size);
     }
   }
-  Object.assign(pen, { globalAlpha: 1, lineWidth: 4, strokeStyle: "#f59e0b", fillStyle: colour("--soft") });
-  pen.strokeRect(...corner(best), size, size);
+  Object.assign(pen, { globalAlpha: 1, lineWidth: 4, strokeStyle: "#d97706", fillStyle: colour("--soft") });
+  pen.strokeRect(...corner(why.best), size, size);
   pen.font = `24px ${style.fontFamily}`;
   for (const [share, align, baseline] of [[0, "left", "top"], [0.5, "center", "middle"], [1, "right", "bottom"]]) {
     const label = clock(from + share * (to - from), 0);
@@ -73,5 +64,5 @@ export function drawMap(canvas, why, onPick) {
     const [start, end, score] = nearest(event);
     canvas.title = `${range(start, end)}, score ${score.toFixed(3)}`;
   };
-  canvas.onclick = (event) => onPick(...nearest(event));
+  canvas.onclick = (event) => onPick(nearest(event).slice(0, 2));
 }
