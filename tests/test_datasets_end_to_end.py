@@ -67,7 +67,11 @@ def test_dataset(name, extract):
     assert store["videos"] == {NAMES[name](n + 1)[0]: {"clips": clips, "duration": 10} for n in range(number)}
     assert sum(store["queries"].values()) == number
     expected = {f"R{rank}@{iou}" for rank in (1, 5) for iou in dataset.convention.thresholds} | {"mIoU"}
-    expected |= {"didemo": {"Rank@1", "Rank@5"}, "qvhighlights": {"mAP", "mAP@0.5", "mAP@0.75"}}.get(name, set())
+    expected |= {
+        "didemo": {"Rank@1", "Rank@5"},
+        "qvhighlights": {"mAP", "mAP@0.5", "mAP@0.75", "mAP-short"},
+        "charades-cd": {f"d{metric}" for metric in expected - {"mIoU"}},
+    }.get(name, set())
     for model, values in TINY_MODELS.items():
         cli("train", "--model", model, "--epochs", 1, *sets(values))
         result = cli_json("evaluate")

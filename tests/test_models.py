@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 import torch
-from support import TINY_MODELS, cli_json, learn, random_example
+from support import LEARNERS, TINY_MODELS, cli_json, learn, random_example
 
+import momentloc
 from momentloc import datasets, models
 from momentloc.hardware import Hardware
 from momentloc.training.config import resolve
@@ -26,26 +27,8 @@ def make(name, **values):
 
 
 @every_model
-@torch.no_grad()
-def test_padding_and_neighbours_do_not_change_an_answer(name):
-    model = make(name)[0].eval()
-    together = model.predict(model.encode([e.video for e in BATCH]), [e.words for e in BATCH], 5)
-    for example, rows in zip(BATCH, together, strict=True):
-        np.testing.assert_allclose(rows, model.predict(model.encode([example.video]), [example.words], 5)[0], atol=1e-5)
-        assert (np.diff(rows[:, 2]) <= 0).all()
-        assert ((rows[:, 0] >= 0) & (rows[:, 0] < rows[:, 1]) & (rows[:, 1] <= example.video.duration_seconds)).all()
-
-
-@every_model
-def test_a_split_batch_has_the_whole_batch_gradient(name):
-    model = make(name)[0].eval()  # no dropout
-    gradients = []
-    for parts in [slice(0, 5)], [slice(0, 1), slice(1, 3), slice(3, 5)]:
-        model.zero_grad()
-        for part in parts:
-            (model.loss(model.collate(BATCH, part, np.random.default_rng(0))) * (part.stop - part.start) / 5).backward()
-        gradients.append([parameter.grad.clone() for parameter in model.parameters()])
-    torch.testing.assert_close(*gradients, atol=1e-5, rtol=1e-4)
+def test_the_public_checks(name):
+    momentloc.check_model(name, LEARNERS[name] | {"lr": 1e-2})
 
 
 @every_model

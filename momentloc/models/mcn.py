@@ -15,7 +15,7 @@ from momentloc import settings
 from momentloc.models import base
 from momentloc.models.base import Inputs
 from momentloc.models.scorer import Encoded, Example, Video
-from momentloc.models.windows import WindowConfig, WindowModel
+from momentloc.models.windows import POSITIVE_IOU, WindowConfig, WindowModel
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,7 @@ class McnConfig(WindowConfig):
 class Mcn(WindowModel):
     Config = McnConfig
     training_defaults: ClassVar = {"lr": 1e-3, "batch": 50, "epochs": 12, "average": 0.98, "patience": 4}
+    negative_iou: ClassVar = POSITIVE_IOU  # it moves no ends, so it must learn to rank near misses lower
     config: McnConfig
 
     def __init__(self, config: McnConfig, feature_dim: int, word_dim: int) -> None:

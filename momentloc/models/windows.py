@@ -65,6 +65,7 @@ class ContextConfig(WindowConfig):
 
 class WindowModel(Model):
     presets: ClassVar = WINDOWS
+    negative_iou: ClassVar = OWN_NEGATIVE_IOU
     config: WindowConfig
 
     def __init__(self, config: WindowConfig, feature_dim: int, word_dim: int) -> None:
@@ -89,7 +90,7 @@ class WindowModel(Model):
         iou = moments.iou(windows, truth)
         inside = np.diff(np.clip(windows, *truth))[:, 0] / np.diff(windows)[:, 0]
         positive = np.flatnonzero((iou > POSITIVE_IOU) & (1 - inside < POSITIVE_OUTSIDE_SHARE))
-        negative = np.flatnonzero(moments.best_iou(windows, example.moments) < OWN_NEGATIVE_IOU)
+        negative = np.flatnonzero(moments.best_iou(windows, example.moments) < self.negative_iou)
         chosen = rng.choice(positive) if len(positive) else iou.argmax()
         others = rng.choice(negative if len(negative) else [0], self.config.own_negatives)
         return windows[[chosen, *others]], truth, np.array(len(negative) > 0)

@@ -49,7 +49,7 @@ class Layers:
     def rows(self, name: str, index: np.ndarray | slice = slice(None)) -> np.ndarray:
         if name not in self.stored:
             raise MomentlocError(f"{self.path} has no {name} in fp32 or fp16.\n{self.cure}")
-        return np.require(self.stored[name][index], np.float32, "ALIGNED")
+        return np.require(self.stored[name][index], np.float32, ["ALIGNED"])
 
     def __getitem__(self, name: str) -> np.ndarray:
         if name not in self._ready:
