@@ -142,8 +142,9 @@ def choose_hardware(embedder: Embedder, device: str, precision: str, for_library
         int8.require_support(embedder)
         require(hardware.device.type == "cpu", "int8 runs on a CPU. Add --device cpu, or leave out --precision.")
         return hardware, precision
-    only_fp32 = hardware.device.type == "cpu" and hardware.precision == "fp32"
-    if precision == "auto" and for_library and only_fp32 and int8.is_proven(embedder.pictures):
+    # Measured to be faster than the CPU's best float: without bf16, and with Intel's AMX.
+    is_faster = hardware.device.type == "cpu" and (hardware.precision == "fp32" or torch.cpu._is_amx_tile_supported())
+    if precision == "auto" and for_library and is_faster and int8.is_proven(embedder.pictures):
         return hardware, int8.NAME
     return hardware, hardware.precision
 
