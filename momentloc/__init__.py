@@ -10,6 +10,7 @@ from momentloc.errors import MomentlocError
 
 if TYPE_CHECKING:
     from momentloc.api import (
+        adapt,
         baselines,
         check_model,
         compare,
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
         sweep,
         table,
         train,
+        unadapt,
     )
     from momentloc.extractors.video.frames import read_frames
     from momentloc.library.filters import Filter
@@ -43,9 +45,9 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Encoded", "EncodedVideo", "Filter", "Label", "Library", "Locator", "Model", "Moment", "MomentlocError",
-    "baselines", "check_model", "compare", "cut", "evaluate", "evaluate_predictions", "export", "extract", "index",
-    "inspect_run", "inspect_runs", "inspect_store", "load_run", "load_zero_shot", "model_class", "open_library",
-    "predict", "prune", "read_frames", "sweep", "table", "train",
+    "adapt", "baselines", "check_model", "compare", "cut", "evaluate", "evaluate_predictions", "export", "extract",
+    "index", "inspect_run", "inspect_runs", "inspect_store", "load_run", "load_zero_shot", "model_class",
+    "open_library", "predict", "prune", "read_frames", "sweep", "table", "train", "unadapt",
 ]  # fmt: skip
 
 # Imported on first use, so that a decoder process or `--help` pays for none of it. The rest are in `api`.

@@ -9,6 +9,7 @@ from momentloc import datasets, models
 from momentloc.errors import explained, require
 from momentloc.moments import Moment
 from momentloc.results import (
+    Adaptation,
     Baselines,
     Comparison,
     ListedRun,
@@ -170,6 +171,29 @@ def train(
     name = models.admit(model or named) if model or named else None
     hardware = Hardware.choose(device, precision)
     return fit.train(_path(store), name, _path(out), overrides, resume, _path(from_authors), hardware).path
+
+
+@explained()
+def adapt(
+    store: AnyPath | None = None, *, annotations: AnyPath | None = None, out: AnyPath | None = None
+) -> Adaptation:
+    """Learn from a store's labels, or from a file's, and return what `adapt --json` prints.
+
+    The store's commands then use the run, if it is clearly better. If not, the run answers as zero-shot does.
+    """
+    from momentloc.library import adapting
+    from momentloc.store.reader import Store
+
+    return adapting.adapt(Store.open(_path(store)), _path(annotations), _path(out))
+
+
+@explained()
+def unadapt(store: AnyPath | None = None) -> None:
+    """Have a store's commands go back to zero-shot. The run and the labels stay."""
+    from momentloc.runs import adapted
+    from momentloc.store.reader import Store
+
+    adapted.set_run_of(Store.open(_path(store)).path, None)
 
 
 @explained()

@@ -113,6 +113,7 @@ class RunSummary(TypedDict):
     diverged: bool
     command: str | None
     version: str | None
+    verdict: str | None
 
 
 class ListedRun(TypedDict):

@@ -90,7 +90,8 @@ def locate(
 
     (delivery := Delivery(**outputs)).check()
     options.tune_process()
-    if not choosing.means_zero_shot(run, store, zero_shot):
+    run, store, zero_shot = choosing.meant(run, store, zero_shot)
+    if not zero_shot:
         locator = momentloc.load_run(run, device=device, precision=precision)
     elif store:
         locator = momentloc.open_library(store, device=device, precision=precision).locator
@@ -183,8 +184,8 @@ def transcript(video: str, store: Path | None, export: Path | None) -> None:
 def _open_library(run: Path | None, zero_shot: bool, store: Path | None, device: str, precision: str) -> "Library":
     from momentloc.library import choosing
 
-    zero_shot = choosing.means_zero_shot(run, store, zero_shot)
-    options.tune_process(for_torch=not zero_shot)
+    run, store, zero_shot = choosing.meant(run, store, zero_shot)
+    options.tune_process(for_torch=not (zero_shot or (run and momentloc.inspect_run(run)["verdict"])))
     if zero_shot:
         return momentloc.open_library(store, device=device, precision=precision)
     return momentloc.load_run(run, device=device, precision=precision).open_store(store)

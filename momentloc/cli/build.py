@@ -120,6 +120,22 @@ def train(config: Path | None, assignments: tuple[str, ...], **arguments: Any) -
 
 
 @click.command(cls=options.Command)
+@options.store
+@click.option("--annotations", type=PATH, metavar="FILE", help="Learn from these, and not from the store's labels.")
+@click.option("--out", type=PATH, metavar="RUN", help="Default: inside the store.")
+@click.option("--undo", is_flag=True, help="Go back to zero-shot.")
+@options.as_json
+def adapt(store: Path | None, annotations: Path | None, out: Path | None, undo: bool, as_json: bool) -> None:
+    """Improve a library's search from a few labels, if that clearly helps."""
+    if undo:
+        require(not (annotations or out or as_json), "--undo takes only --store.")
+        momentloc.unadapt(store)
+        return output.say("The store is searched zero-shot.")
+    result = momentloc.adapt(store, annotations=annotations, out=out)
+    output.as_json(result) if as_json else output.say(result["summary"])
+
+
+@click.command(cls=options.Command)
 @click.argument("path", type=PATH, metavar="STORE|RUN|DIR")
 @click.option("--verify", is_flag=True, help="Checksum every file of a store; exit 1 on damage.")
 @options.as_json
@@ -149,4 +165,4 @@ def prune(store: Path) -> None:
     output.say(f"Pruned {counted(len(dropped), 'video')}{': ' if dropped else ''}{abridged(dropped)}")
 
 
-COMMANDS = (demo, index, extract, train, inspect, prune)
+COMMANDS = (demo, index, extract, adapt, train, inspect, prune)

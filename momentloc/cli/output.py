@@ -127,6 +127,8 @@ def store(result: StoreSummary, detail: bool = True) -> None:
 
 
 def run(result: RunSummary) -> None:
+    if result["verdict"]:
+        return say(result["verdict"])
     history, best = result["history"], result["best_epoch"]
     seconds = sum(epoch["seconds"] for epoch in history)
     epochs = counted(len(history), "epoch")

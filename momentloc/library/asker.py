@@ -18,6 +18,7 @@ from momentloc.models.scorer import Video
 from momentloc.models.zero_shot import Curve, ZeroShot
 from momentloc.moments import Moment
 from momentloc.progress import abridged
+from momentloc.runs import adapted
 from momentloc.runs.run import Run
 from momentloc.scoring.answerer import Answerer, Windows
 
@@ -51,7 +52,10 @@ class Asker:
     def __init__(self, embedder: Embedder, run: Run | None, device: str, precision: str) -> None:
         """With no run, the scorer is zero-shot."""
         self.embedder, self.run, self._device, self._precision = embedder, run, device, precision
-        self.answerer = Answerer.of_run(run, self.hardware) if run else Answerer(self._zero_shot)
+        if run and not run.is_adapted:
+            self.answerer = Answerer.of_run(run, self.hardware)
+        else:
+            self.answerer = Answerer(adapted.load_scorer(run) if run else self._zero_shot)
         self.embed = lru_cache(64)(self._embed)
 
     @property
@@ -85,7 +89,8 @@ class Asker:
 
     def picture_query(self, sentence: str) -> np.ndarray:
         """The vector that zero-shot compares with frames."""
-        return self._zero_shot.as_query(self._embed_for_pictures(sentence) if self.run else self.embed(sentence))
+        is_same = self.embedder.encoder is self.embedder.text_tower
+        return self._zero_shot.as_query(self.embed(sentence) if is_same else self._embed_for_pictures(sentence))
 
     @cached_property
     def _zero_shot(self) -> ZeroShot:

@@ -2,6 +2,7 @@
 
 import logging
 from pathlib import Path
+from typing import NamedTuple
 
 from momentloc import files
 from momentloc.errors import MomentlocError, require
@@ -9,19 +10,46 @@ from momentloc.extractors import image_text
 from momentloc.extractors.embedder import Embedder
 from momentloc.library.asker import Asker
 from momentloc.recipes import Recipe
-from momentloc.runs import finding
-from momentloc.runs.run import RECORD, Run
+from momentloc.runs import adapted, finding
+from momentloc.runs.run import BEST, RECORD, Run
 from momentloc.store.formats import MANIFEST, read_manifest
 from momentloc.store.reader import Store
 
 log = logging.getLogger(__name__)
 
 
-def means_zero_shot(run: Path | None, store: Path | None, zero_shot: bool) -> bool:
-    """With neither --run nor --zero-shot, a store that `index` made is searched zero-shot."""
+class Choice(NamedTuple):
+    """A run or a store that is None is the latest."""
+
+    run: Path | None
+    store: Path | None
+    zero_shot: bool
+
+
+def meant(run: Path | None, store: Path | None, zero_shot: bool) -> Choice:
+    """With neither --run nor --zero-shot, a store that `index` made takes the run adapted to it, else zero-shot."""
     require(not (run and zero_shot), "Give --run or --zero-shot, not both.")
-    if run or zero_shot:
-        return zero_shot
+    if run or zero_shot or not (library := _library(store)):
+        return Choice(run, store, zero_shot)
+    if own := adapted.run_of(library.path):
+        if (own / BEST).exists() and Run.load(own).store_id == library.id:
+            log.info("Using the adapted run, %s; --zero-shot does without it", own)
+            return Choice(own, library.path, False)
+        log.warning("The adapted run %s is gone. Run `adapt` again, or `adapt --undo`", own)
+    trained = [path for path in files.folders_with(RECORD)[:1] if _is_trained_on(path, library)]
+    log.info(
+        "Using zero-shot, which needs no run%s",
+        f"; for the run trained on it, give --run {trained[0]}" if trained else "",
+    )
+    return Choice(None, store, True)
+
+
+def _is_trained_on(path: Path, store: Store) -> bool:
+    return (run := Run.load(path)).store_id == store.id and not run.is_adapted
+
+
+def _library(store: Path | None) -> Store | None:
+    """The store that is meant, if `index` made it and no run of another store is newer."""
     latest_run = next(iter(files.folders_with(RECORD)), None)
     path = store or next(iter(files.folders_with(MANIFEST)), None)
     try:
@@ -29,15 +57,12 @@ def means_zero_shot(run: Path | None, store: Path | None, zero_shot: bool) -> bo
     except MomentlocError:
         if not latest_run:
             raise
-        return False  # the run may have a store of its own
+        return None  # the run may have a store of its own
     if not opened or not opened.follows_folders:
-        return False
-    is_own = bool(latest_run and Run.load(latest_run).store_id == opened.id)
-    if latest_run and not store and not is_own and _is_newer(latest_run / RECORD, opened.path / MANIFEST):
-        return False
-    other = f"; for the run trained on it, give --run {latest_run}" if is_own else ""
-    log.info("Using zero-shot, which needs no run%s", other)
-    return True
+        return None
+    if store or not latest_run or Run.load(latest_run).store_id == opened.id:
+        return opened
+    return None if _is_newer(latest_run / RECORD, opened.path / MANIFEST) else opened
 
 
 def _is_newer(first: Path, second: Path) -> bool:
@@ -48,7 +73,7 @@ def open_meant(
     run: Path | None, store: Path | None, zero_shot: bool, device: str, precision: str
 ) -> tuple[Asker, Store]:
     """As the commands choose."""
-    return open_both(run, store, means_zero_shot(run, store, zero_shot), device, precision)
+    return open_both(*meant(run, store, zero_shot), device, precision)
 
 
 def open_both(

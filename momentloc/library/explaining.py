@@ -3,7 +3,7 @@
 import numpy as np
 
 from momentloc.library.asker import Asker, Footage, cleaned, letters
-from momentloc.models.zero_shot import Curve, ZeroShot
+from momentloc.models.zero_shot import ZeroShot
 from momentloc.results import Explanation, Word
 
 MAP_SIDE = 128
@@ -62,7 +62,7 @@ def _curve(asker: Asker, footage: Footage, vectors: np.ndarray) -> np.ndarray:
     """From 0 to 1, at even times. For a model, the score of the best of its answers that covers each."""
     scorer, duration = asker.answerer.scorer, footage.video.duration_seconds
     if isinstance(scorer, ZeroShot):
-        peaks = Curve(footage.windows[0].encoded, scorer.as_query(vectors)).peaks
+        peaks = scorer.curve(footage.windows[0].encoded, scorer.as_query(vectors)).peaks
         parts = np.array_split(np.maximum(peaks, peaks[np.isfinite(peaks)].min()), min(len(peaks), CURVE_POINTS))
         values = np.array([part.max() for part in parts])
     else:

@@ -67,9 +67,7 @@ class Labels:
     @explained()
     def import_file(self, file: str | os.PathLike[str]) -> list[Label]:
         """Add the labels of a file that the store lacks, and return them. One bad row adds none."""
-        dataset, videos = datasets.get("custom"), self._store().videos
-        queries = annotations.read_files(dataset, {"": Path(file)}, self._read_timecode)
-        queries = [replace(query, video=self._id(query.video)) for query in queries]
+        queries, videos = read_file(self._store(), Path(file)), self._store().videos
         unknown = list(dict.fromkeys(query.video for query in queries if query.video not in videos))
         require(not unknown, f"The store has no video {abridged(unknown, 3)}. Correct the file; nothing was added.")
         with self._changing() as store:
@@ -87,17 +85,6 @@ class Labels:
             video, sentence, split = map(outputs.as_text, (query.video, query.sentence, query.split))
             rows.writerows([video, start, end, sentence, split] for start, end in query.moments)
         outputs.write_text(Path(file), "\ufeff" + table.getvalue())
-
-    def _id(self, name: str) -> str:
-        return name if name in self._store().videos else without_video_suffix(name)
-
-    def _read_timecode(self, name: str, timecode: str) -> float:
-        from momentloc.extractors.video.timecode import Timebase
-
-        store = self._store()
-        if not (entry := store.videos.get(self._id(name))) or not (path := store.file(entry.name)):
-            raise ValueError(f"'{timecode}' is timecode, and there is no video '{name}' to give its rate")
-        return Timebase.of(path).seconds(timecode)
 
     def _add(self, store: Store, query: Query, kind: str) -> Label:
         """One that is already there is returned as it is."""
@@ -133,6 +120,23 @@ class Labels:
             store.catalogue.set_facts(annotated=None)
         store.forget_labels()
         self._changed()
+
+
+def read_file(store: Store, file: Path) -> list[Query]:
+    """Labels as people save them, with each video under its id in the store."""
+
+    def id_of(name: str) -> str:
+        return name if name in store.videos else without_video_suffix(name)
+
+    def read_timecode(name: str, timecode: str) -> float:
+        from momentloc.extractors.video.timecode import Timebase
+
+        if not (entry := store.videos.get(id_of(name))) or not (path := store.file(entry.name)):
+            raise ValueError(f"'{timecode}' is timecode, and there is no video '{name}' to give its rate")
+        return Timebase.of(path).seconds(timecode)
+
+    queries = annotations.read_files(datasets.get("custom"), {"": file}, read_timecode)
+    return [replace(query, video=id_of(query.video)) for query in queries]
 
 
 def _kind(kind: str) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 
 from momentloc import moments
 from momentloc.errors import explained, require
-from momentloc.library import speech
+from momentloc.library import speech, suggesting
 from momentloc.library.asker import Asker, check_top, cleaned
 from momentloc.library.filters import Filter
 from momentloc.library.labelling import Labels
@@ -22,7 +22,7 @@ from momentloc.results import QueryResult
 from momentloc.scoring.answerer import Answerer
 from momentloc.scoring.examples import Labelled, stored_video
 from momentloc.store.reader import Entry, Store
-from momentloc.store.records import PICTURES, SPEECH
+from momentloc.store.records import ACCEPTED, PICTURES, REJECTED, SPEECH
 
 if TYPE_CHECKING:
     from momentloc.library.media import Media
@@ -121,6 +121,12 @@ class Library:
         return state.by_picture.search(
             query, lambda: unit(query[0]), top, _per_video(top, per_video), where or Filter()
         )
+
+    def suggest(self, count: int = 10) -> list[tuple[str, Moment]]:
+        """Sentences with a hit of each, whose labelling would teach `adapt` most."""
+        check_top(count, "count")
+        labels = self.labels.all(ACCEPTED) + self.labels.all(REJECTED)
+        return suggesting.suggest(labels, lambda text, top: self.search(text, top, per_video=2, track=PICTURES), count)
 
     def transcript(self, video: str) -> list[Moment]:
         """Each line that is said, in order."""

@@ -88,14 +88,16 @@ class Boundaries(nn.Module):
     ends: Tensor
     length_index: Tensor
 
-    def __init__(self, word_dim: int, spans: Tensor, hidden: int, layers: int, dropout: float) -> None:
+    def __init__(
+        self, word_dim: int, spans: Tensor, hidden: int, layers: int, dropout: float, channels: int = CHANGE_CHANNELS
+    ) -> None:
         """`spans` is `[C, 2]`, in steps."""
         super().__init__()
         self.dropout = dropout
         lengths, length_index = spans.diff()[:, 0].unique(return_inverse=True)
         for name, value in {"starts": spans[:, 0], "ends": spans[:, 1], "length_index": length_index}.items():
             self.register_buffer(name, value.clone(), persistent=False)
-        self.change = nn.Linear(CHANGE_CHANNELS, hidden)
+        self.change = nn.Linear(channels, hidden)
         self.position = nn.Parameter(0.1 * torch.randn(int(spans.max()), hidden))
         self.embed = nn.Linear(word_dim, hidden)
         self.phrases = nn.Linear(3 * hidden, hidden)

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice, repeat
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -22,14 +22,23 @@ BACKGROUND_SHARE = 0.75  # of what any sentence scores on a frame, which is take
 SMOOTHING_SECONDS = 1.0
 CONTEXT_SECONDS, CONTEXT_SHARE = 30, 0.4  # a peak counts for more where the footage around it fits too
 NOISE = 0.01  # of the cosine, so that a flat curve is not blown up
-INSIDE_WEIGHT, INSIDE_POWER = 1.25, 0.4
-EDGE_SECONDS, CHANGE_WEIGHT, STEP_WEIGHT = 6, 0.7, 0.3
+INSIDE_POWER = 0.4
+EDGE_SECONDS, STEP_WEIGHT = 6, 0.3
 MOST_CHANGE = 4  # standard deviations
-USUAL_SECONDS, LOG_LENGTH_SPREAD = 16, 1.25
+LOG_LENGTH_SPREAD = 1.25
 EVERY_STEP_UP_TO, GROWTH = 24, 1.08  # ends further from the peak are tried more sparsely
 LIKELIEST, CONSIDERED = 150, 800  # spans that may be the answer, and that it is measured against
 
 Owner = TypeVar("Owner")
+
+
+@dataclass(frozen=True)
+class Rules:
+    """What `adapt` may change."""
+
+    usual_seconds: float = 16
+    inside_weight: float = 1.25
+    change_weight: float = 0.7
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:
@@ -60,9 +69,12 @@ class ZeroShot(Scorer):
         """`background` is the mean unit vector of many unrelated sentences; None when the query is a picture."""
         self.background = background
 
-    def as_query(self, vectors: np.ndarray) -> np.ndarray:
+    def as_query(self, vectors: np.ndarray) -> Any:
         whole = unit(vectors[-1])
         return whole if self.background is None else whole - BACKGROUND_SHARE * self.background
+
+    def curve(self, video: Encoded, query: Any) -> "Curve":
+        return Curve(video, query)
 
     def encode(self, videos: Sequence[Video]) -> list[Encoded]:
         encoded = []
@@ -74,8 +86,8 @@ class ZeroShot(Scorer):
             encoded.append(Encoded(video.duration_seconds, tensors | {"step_seconds": np.array(rows.step_seconds)}))
         return encoded
 
-    def predict(self, videos: Sequence[Encoded], words: Sequence[np.ndarray], top: int) -> list[np.ndarray]:
-        curves = (Curve(video, query) for video, query in zip(videos, words, strict=True))
+    def predict(self, videos: Sequence[Encoded], words: Sequence[Any], top: int) -> list[np.ndarray]:
+        curves = (self.curve(video, query) for video, query in zip(videos, words, strict=True))
         return [np.array(list(islice(curve.moments(), top))) for curve in curves]
 
     def best_of(
@@ -83,13 +95,13 @@ class ZeroShot(Scorer):
     ) -> list[tuple[Owner, tuple[float, float, float]]]:
         """The best moments of many videos. Boundaries are worked out only for the peaks that can be among them."""
         query = self.as_query(vectors)
-        curves = ((owner, Curve(video, query)) for owner, video in videos)
+        curves = ((owner, self.curve(video, query)) for owner, video in videos)
         highest = heapq.nlargest(top, curves, key=lambda pair: pair[1].peaks.max())
         each = [zip(repeat(owner), islice(curve.moments(), per_video)) for owner, curve in highest]
         return list(islice(heapq.merge(*each, key=lambda pair: -pair[1][2]), top))
 
-    def weigh_spans(self, video: Encoded, words: np.ndarray) -> np.ndarray:
-        curve = Curve(video, words)
+    def weigh_spans(self, video: Encoded, words: Any) -> np.ndarray:
+        curve = self.curve(video, words)
         spans, chances = curve.spans_around(int(curve.peaks.argmax()), curve.seen)
         return np.column_stack([curve.seconds(spans), chances])
 
@@ -98,11 +110,29 @@ class ZeroShot(Scorer):
 
 
 @dataclass(frozen=True, eq=False)
+class Evidence:
+    """For each of C spans around a peak."""
+
+    spans: np.ndarray  # [C, 2]
+    log_seconds: np.ndarray
+    inside: np.ndarray  # how well the sentence fits there
+    change: np.ndarray  # of the picture, at both ends
+    edges: np.ndarray  # the score's rise and fall, and how many spans this one stands for
+
+    def chances(self, rules: Rules) -> np.ndarray:
+        length = -0.5 * ((self.log_seconds - np.log(rules.usual_seconds)) / LOG_LENGTH_SPREAD) ** 2 - self.log_seconds
+        logits = self.edges + rules.change_weight * self.change + rules.inside_weight * self.inside + length
+        chances = np.exp(logits - logits.max())
+        return chances / chances.sum()
+
+
+@dataclass(frozen=True, eq=False)
 class Curve:
     """How well one query fits each step of one video. Spans are in steps: (first, after the last)."""
 
     video: Encoded
     query: np.ndarray
+    rules: Rules = Rules()
 
     @cached_property
     def step_seconds(self) -> float:
@@ -116,6 +146,10 @@ class Curve:
     @cached_property
     def fit(self) -> np.ndarray:
         return (self.video.tensors["rows"] @ self.query).astype(np.float64)[self.video.tensors["row_of_step"]]
+
+    @cached_property
+    def standard_fit(self) -> np.ndarray:
+        return (self.fit - self.fit.mean()) / np.hypot(self.fit.std(), NOISE)
 
     @cached_property
     def peaks(self) -> np.ndarray:
@@ -135,7 +169,7 @@ class Curve:
         free, may_peak = self.seen.copy(), self.seen.copy()
         while may_peak.any():
             peak = int(np.where(may_peak, self.peaks, -np.inf).argmax())
-            first, end = span = _best_guess(*self.spans_around(peak, free))
+            first, end = span = best_guess(*self.spans_around(peak, free))
             start_seconds, end_seconds = self.seconds(span).tolist()
             yield start_seconds, end_seconds, float(self.peaks[peak])
             free[first:end] = False
@@ -146,19 +180,24 @@ class Curve:
 
     def spans_around(self, peak: int, free: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """`[C, 2]` spans of free steps that hold the peak, and `[C]` chances."""
+        evidence = self.evidence_around(peak, free)
+        return evidence.spans, evidence.chances(self.rules)
+
+    def evidence_around(self, peak: int, free: np.ndarray) -> Evidence:
         low, high = _run_around(peak, free)
         (before, start_widths), (after, end_widths) = _offsets(peak - low), _offsets(high - peak - 1)
         starts, ends = peak - before, peak + 1 + after
-        standard = (self.fit - self.fit.mean()) / np.hypot(self.fit.std(), NOISE)
-        change, rise = self._changes(np.concatenate([starts, ends])), self._rises(standard)
-        opening = CHANGE_WEIGHT * change[: len(starts)] + STEP_WEIGHT * rise[starts] + np.log(start_widths)
-        closing = CHANGE_WEIGHT * change[len(starts) :] - STEP_WEIGHT * rise[ends] + np.log(end_widths)
+        change, rise = self._changes(np.concatenate([starts, ends])), self._rises(self.standard_fit)
+        opening = STEP_WEIGHT * rise[starts] + np.log(start_widths)
+        closing = -STEP_WEIGHT * rise[ends] + np.log(end_widths)
         seconds = (ends - starts[:, None]) * self.step_seconds  # [starts, ends]
-        inside = INSIDE_WEIGHT * self._means(standard, starts[:, None], ends) * seconds**INSIDE_POWER
-        length = -0.5 * (np.log(seconds / USUAL_SECONDS) / LOG_LENGTH_SPREAD) ** 2 - np.log(seconds)
-        logits = (opening[:, None] + closing + inside + length).ravel()
-        chances = np.exp(logits - logits.max())
-        return np.stack(np.broadcast_arrays(starts[:, None], ends), 2).reshape(-1, 2), chances / chances.sum()
+        return Evidence(
+            spans=np.stack(np.broadcast_arrays(starts[:, None], ends), 2).reshape(-1, 2),
+            log_seconds=np.log(seconds).ravel(),
+            inside=(self._means(self.standard_fit, starts[:, None], ends) * seconds**INSIDE_POWER).ravel(),
+            change=(change[: len(starts), None] + change[len(starts) :]).ravel(),
+            edges=(opening[:, None] + closing).ravel(),
+        )
 
     def seconds(self, spans: np.ndarray) -> np.ndarray:
         """A change happened somewhere between two sampled frames; halfway is the best guess."""
@@ -190,7 +229,7 @@ class Curve:
         return max(round(seconds / self.step_seconds), 1)
 
 
-def _best_guess(spans: np.ndarray, chances: np.ndarray) -> np.ndarray:
+def best_guess(spans: np.ndarray, chances: np.ndarray) -> np.ndarray:
     order = np.argsort(-chances, kind="stable")[:CONSIDERED]
     likeliest = spans[order[:LIKELIEST]]
     return likeliest[(moments.iou(likeliest[:, None], spans[order]) @ chances[order]).argmax()]

@@ -45,6 +45,7 @@ class Run:
     diverged: bool = False
     command: str | None = None
     version: str | None = None  # of momentloc
+    verdict: str | None = None  # of `adapt`, which only its runs have
 
     @classmethod
     def load(cls, path: Path) -> "Run":
@@ -79,6 +80,7 @@ class Run:
             "diverged": self.diverged,
             "command": self.command,
             "version": self.version,
+            "verdict": self.verdict,
         }
 
     def save(self) -> None:
@@ -94,6 +96,10 @@ class Run:
         return Embedder.kept_in(self.path, self.recipe)
 
     @property
+    def is_adapted(self) -> bool:
+        return self.verdict is not None
+
+    @property
     def has_weights(self) -> bool:
         return (self.path / BEST).exists() or (self.path / LAST).exists()
 
@@ -104,7 +110,7 @@ class Run:
     @property
     def is_untrained(self) -> bool:
         """Format 1 did not record an import, so there a run of no epochs may have good weights."""
-        return not self.best_epoch and not self.imported_from and self.training_queries is not None
+        return not (self.best_epoch or self.imported_from or self.is_adapted) and self.training_queries is not None
 
     @property
     def is_no_better_than_prior(self) -> bool:
@@ -115,7 +121,7 @@ class Run:
         """Whatever should make its answers less trusted."""
         if self.is_untrained:
             log.warning("%s is untrained: it has had no epoch, and its weights are random", self.path)
-        elif not self.history and not self.imported_from:
+        elif not (self.history or self.imported_from or self.is_adapted):
             log.warning("%s has had no epoch. Unless its weights were imported, it is untrained", self.path)
         elif not self.is_finished:
             log.warning("%s is unfinished, after epoch %d. `train --resume` continues it", self.path, len(self.history))

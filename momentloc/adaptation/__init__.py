@@ -1,0 +1,1 @@
+"""Learn from a few labels on top of zero-shot, and judge whether that helped."""

@@ -1,0 +1,109 @@
+"""`adapt`: from a store's labels to a run that the store's commands use, if it is clearly better than zero-shot."""
+
+from dataclasses import asdict
+from importlib.metadata import version
+from pathlib import Path
+
+import numpy as np
+
+from momentloc import files
+from momentloc.adaptation import cases, judging, learning
+from momentloc.adaptation.judging import INTERVAL, LEAST_LABELS, LEAST_VIDEOS, Verdict
+from momentloc.datasets import Query
+from momentloc.errors import require
+from momentloc.extractors.embedder import Embedder
+from momentloc.extractors.text.tower import TOKENIZER
+from momentloc.library import confidence, labelling
+from momentloc.models.adapted import NAME, Adapted
+from momentloc.progress import counted
+from momentloc.results import Adaptation
+from momentloc.runs import adapted
+from momentloc.runs.run import RECORD, VIDEOS, Run
+from momentloc.scoring.examples import Vocabulary
+from momentloc.store.reader import Store
+from momentloc.store.records import ACCEPTED, REJECTED
+
+
+def adapt(store: Store, annotations: Path | None, out: Path | None) -> Adaptation:
+    require(store.pictures.reads_sentences, f"{store.path} has no zero-shot search to adapt. Use `train`, or `index`.")
+    _require_room(out := out or store.path / adapted.DEFAULT_FOLDER)
+    store.warn_of_edited_labels()
+    labels = labelling.read_file(store, annotations) if annotations else [x.query() for x in store.marked(ACCEPTED)]
+    is_of_store = not annotations or any(label.video in store.videos for label in labels)
+    require(is_of_store, f"{store.path} has none of the videos that {annotations} names. Check --store.")
+    right, wrong = cases.usable(labels, store), cases.usable([x.query() for x in store.marked(REJECTED)], store)
+    embedder = store.embedder(next(text for text in store.readable_texts if text.recipe.tokenizer == TOKENIZER))
+    background, words = confidence.background(embedder), Vocabulary.of(embedder, store)
+    scorer, verdict = Adapted(background, learning.nothing(len(background))), None
+    videos = len({store.videos[query.video].name.content for query in right})
+    if len(right) >= LEAST_LABELS and videos >= LEAST_VIDEOS:
+        both = cases.prepare(right + wrong, store, words, background)
+        accepted, rejected = both[: len(right)], both[len(right) :]
+        if (verdict := judging.judge(accepted, rejected)).is_clear:
+            scorer = judging.fit(accepted, rejected, verdict.with_network)
+    result: Adaptation = {
+        "adapted": bool(verdict and verdict.is_clear),
+        "run": str(out),
+        "labels": len(right),
+        "rejected": len(wrong),
+        "videos": videos,
+        "before": verdict.before if verdict else None,
+        "after": verdict.after if verdict else None,
+        "interval": list(verdict.interval) if verdict else None,
+        "summary": _summary(verdict, len(right), videos),
+    }
+    with files.sole_writer(out):
+        _write_run(out, scorer, embedder, store, right + wrong if result["adapted"] else [], result["summary"])
+    adapted.set_run_of(store.path, out if result["adapted"] else None)
+    return result
+
+
+def _require_room(out: Path) -> None:
+    """An earlier adapted run is replaced."""
+    is_free = Run.load(out).model == NAME if (out / RECORD).exists() else not any(out.glob("[!.]*"))
+    require(is_free and not out.is_file(), f"{out} holds other files. Give a new --out.")
+
+
+def _summary(verdict: Verdict | None, labels: int, videos: int) -> str:
+    amount = f"{counted(labels, 'label')} in {counted(videos, 'video')}"
+    if not verdict:
+        return f"Kept zero-shot: {amount}. Judging a gain needs at least {LEAST_LABELS} in {LEAST_VIDEOS} videos."
+    low, high = verdict.interval
+    scores = (
+        f"On held-out videos, mIoU went from {verdict.before:.1f} to {verdict.after:.1f} "
+        f"({INTERVAL:.0%} interval of the gain: {low:+.1f} to {high:+.1f})."
+    )
+    if verdict.is_clear:
+        return f"Adapted to {amount}{', with the boundary network' if verdict.with_network else ''}. {scores}"
+    if verdict.interval[0] > 0:
+        return (
+            f"Kept zero-shot: the sentences of {amount} do not clearly fit their own moments better than each "
+            f"other's. Check that they are not mixed up, or label more. {scores}"
+        )
+    return f"Kept zero-shot: {amount} gave no clear gain. {scores} Labels in more videos help most."
+
+
+def _write_run(out: Path, scorer: Adapted, embedder: Embedder, store: Store, learnt: list[Query], summary: str) -> None:
+    entries = {query.video: store.videos[query.video] for query in learnt}
+    durations = [entry.rows.duration for entry in entries.values()] or [0]
+    Run(
+        path=out,
+        model=NAME,
+        config={},
+        training={"epochs": 0, "patience": 0, "seed": 0},
+        dataset=store.dataset.name,
+        recipe=embedder.recipe,
+        store_id=store.id,
+        data_fingerprint=files.fingerprint([asdict(query) for query in learnt]),
+        typical_seconds=float(np.median(durations)),
+        longest_seconds=max(durations),
+        prior=[],
+        precision="fp32",
+        training_queries=len(learnt),
+        command="momentloc adapt",
+        version=version("momentloc"),
+        verdict=summary,
+    ).save()
+    embedder.keep_in(out)
+    files.write_json(out / VIDEOS, {"train": {video: entry.name.content for video, entry in entries.items()}})
+    adapted.save_scorer(scorer, out)

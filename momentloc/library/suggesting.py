@@ -1,0 +1,31 @@
+"""Which hits to label next."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from momentloc import moments
+from momentloc.library.labelling import Label
+from momentloc.moments import Moment
+
+SENTENCES, HITS_EACH = 8, 10
+
+
+def suggest(
+    labels: Sequence[Label], search: Callable[[str, int], list[Moment]], count: int
+) -> list[tuple[str, Moment]]:
+    """Unlabelled hits of the latest sentences. New videos come first, since `adapt` judges by video; then doubt."""
+    latest = list(dict.fromkeys(label.sentence for label in sorted(labels, key=lambda label: -label.id)))[:SENTENCES]
+    hits = [(sentence, hit) for sentence in latest for hit in search(sentence, HITS_EACH)]
+    hits = [(sentence, hit) for sentence, hit in hits if not any(_covers(x, sentence, hit) for x in labels)]
+    hits.sort(key=lambda pair: abs(0.5 - (0.5 if pair[1].confidence is None else pair[1].confidence)))
+    seen, fresh, others = {label.video for label in labels}, [], []
+    for sentence, hit in hits:
+        (others if hit.video in seen else fresh).append((sentence, hit))
+        seen.add(hit.video)
+    return (fresh + others)[:count]
+
+
+def _covers(label: Label, sentence: str, hit: Moment) -> bool:
+    same = (label.video, label.sentence) == (hit.video, sentence)
+    return same and bool(moments.best_iou(np.array([hit.start, hit.end]), np.array(label.moments)) > 0)
