@@ -6,11 +6,12 @@ import shutil
 import zipfile
 from pathlib import Path
 
+import numpy as np
 import pytest
 from browsing import SHOWN, Server, address_of, firefox, numbers_in, write_numbered
 from PIL import Image
 from playwright.sync_api import expect, sync_playwright
-from support import TINY_MODELS, cli, wait_for
+from support import COLOURS, TINY_MODELS, cli, cli_json, wait_for
 
 import momentloc
 
@@ -332,3 +333,22 @@ def test_playback_and_history_in_firefox(server, tmp_path):
         run("history.back()")
         shows(110)
         assert run("sentence.value + playing.textContent") == "hevc"
+
+
+def test_adapting_its_verdict_and_the_way_back(page, server):
+    library, colours = momentloc.open_library(server.store), list(COLOURS)
+    for seed in range(6):
+        for place, n in enumerate(np.random.default_rng(seed).permutation(3)):
+            library.labels.add(f"kitchen-camera/day{seed}", 6 * place, 6 * place + 6, f"the light is {colours[n]}")
+    page.goto(f"{server.url}?tab=labels")
+    page.click("#suggest")
+    expect(page.locator("#suggestions .card").first).to_contain_text("the light is")
+    page.click("#adapt")
+    expect(page.locator("#verdict")).to_contain_text("Adapted to 18 labels in 6 videos")
+    expect(page.locator("#about")).to_have_text("adapted · 8 videos")
+    best = find(page, "the light is red")[0]
+    assert best["video"] == cli_json("search", "the light is red", "--store", server.store)["moments"][0]["video"]
+    page.goto(f"{server.url}?tab=labels")
+    page.click("#unadapt")
+    expect(page.locator("#about")).to_have_text("zero-shot · 8 videos")
+    assert cli_json("search", "red", "--store", server.store)["model"] == "zero-shot"

@@ -36,17 +36,17 @@ class Verdict:
 
 
 def fit(accepted: Sequence[Case], rejected: Sequence[Case], with_network: bool) -> Adapted:
-    refiner = None
+    scorer = Adapted(accepted[0].background, learning.learn(accepted, rejected))
     if with_network:
         from momentloc.adaptation import refining
 
-        refiner = refining.fit(accepted)
-    return Adapted(accepted[0].background, learning.learn(accepted, rejected), refiner)
+        scorer.refiner = refining.fit(accepted, [scorer.as_query(case.words).rules for case in accepted])
+    return scorer
 
 
 def judge(accepted: Sequence[Case], rejected: Sequence[Case]) -> Verdict:
     log.info("Trying lengths and boundaries on each label")
-    before = np.array([case.ious[ZERO_SHOT_CELL] for case in accepted])
+    before = np.array([case.ious()[ZERO_SHOT_CELL] for case in accepted])
     groups = np.unique([case.group for case in accepted], return_inverse=True)[1]
     can_train = len(accepted) >= NETWORK_LABELS
     folds = groups % (NETWORK_FOLDS if can_train else FOLDS)

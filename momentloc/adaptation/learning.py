@@ -1,4 +1,4 @@
-"""The few numbers: a usual length for each kind of sentence, a style of boundary, and a correction to the words."""
+"""The few numbers: a usual length for each kind of sentence, where boundaries fall, and a correction to the words."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -16,7 +16,8 @@ RIDGE = 1.0
 CORRECTION_WEIGHT = 2.0
 DOUBT_LABELS = 10  # a gain that this many labels show is half believed
 STEP_COST, STEP_COST_OF_ONE_LABEL = 0.0005, 0.1  # IoU that a length must gain, by its squared steps from the usual
-STYLE_STANDARD_ERRORS = 2
+STANDARD_ERRORS = 2  # by which a style or a padding must gain
+NO_PADDING = np.zeros(2)
 ZERO_SHOT_CELL = 0, len(LENGTH_STEPS) // 2
 
 
@@ -53,14 +54,18 @@ class Case:
         return np.bincount(row_of_step, shares, len(rows)).astype(np.float32) @ rows
 
     @cached_property
-    def ious(self) -> np.ndarray:
-        """`[styles, lengths]`: of the first answer under each set of rules."""
+    def answers(self) -> np.ndarray:
+        """`[styles, lengths, 2]` seconds: the first under each set of rules."""
         evidence = self.curve.evidence_around(int(self.curve.peaks.argmax()), self.curve.seen)
-        ious = np.zeros((len(STYLES), len(LENGTHS_SECONDS)))
-        for style, length in np.ndindex(ious.shape):
-            rules = replace(STYLES[style], usual_seconds=LENGTHS_SECONDS[length])
-            ious[style, length] = self.iou_of(self.curve.seconds(best_guess(evidence.spans, evidence.chances(rules))))
-        return ious
+        each = [[replace(style, usual_seconds=seconds) for seconds in LENGTHS_SECONDS] for style in STYLES]
+        return self.curve.seconds(
+            np.array([[best_guess(evidence.spans, evidence.chances(x)) for x in row] for row in each])
+        )
+
+    def ious(self, padding_seconds: np.ndarray = NO_PADDING) -> np.ndarray:
+        """`[styles, lengths]`."""
+        padded = (self.answers + padding_seconds * (-1, 1)).clip(0, self.video.duration_seconds)
+        return moments.best_iou(padded, self.truth)
 
     def iou_of(self, span_seconds: np.ndarray) -> float:
         return float(moments.best_iou(span_seconds, self.truth))
@@ -69,7 +74,7 @@ class Case:
 def nothing(dim: int) -> Lessons:
     """With these, the scorer is zero-shot."""
     empty, lengths = np.zeros((0, dim), np.float32), len(LENGTHS_SECONDS)
-    return Lessons(empty, empty, np.zeros((0, lengths)), np.zeros(lengths), np.array(0))
+    return Lessons(empty, empty, np.zeros((0, lengths)), np.zeros(lengths), np.array(0), NO_PADDING)
 
 
 def learn(accepted: Sequence[Case], rejected: Sequence[Case]) -> Lessons:
@@ -79,7 +84,8 @@ def learn(accepted: Sequence[Case], rejected: Sequence[Case]) -> Lessons:
     looks = np.array([case.look for case in accepted] + [-case.look for case in rejected])
     corrections = CORRECTION_WEIGHT * _ridge(likeness.clip(0) ** 2, looks)
 
-    ious = _across_lengths(np.array([case.ious for case in accepted]))  # [A, styles, lengths]
+    padding = _padding(accepted)
+    ious = _across_lengths(np.array([case.ious(padding) for case in accepted]))  # [A, styles, lengths]
     style = _style(ious)
     gains = ious[:, style] - ious[:, style, ZERO_SHOT_CELL[1], None]
     caution = (STEP_COST + STEP_COST_OF_ONE_LABEL / count) * LENGTH_STEPS**2
@@ -89,6 +95,7 @@ def learn(accepted: Sequence[Case], rejected: Sequence[Case]) -> Lessons:
         _ridge(likeness[:count, :count], gains - gains.mean(0)),
         gains.mean(0) * count / (count + DOUBT_LABELS) - caution,
         np.array(style),
+        padding,
     )
 
 
@@ -105,5 +112,20 @@ def _across_lengths(ious: np.ndarray) -> np.ndarray:
 def _style(ious: np.ndarray) -> int:
     """Zero-shot's, unless another is clearly better when each has its best length."""
     at_best = ious[:, np.arange(len(STYLES)), ious.mean(0).argmax(1)]  # [A, styles]
-    gains = at_best - at_best[:, :1]
-    return int((gains.mean(0) - STYLE_STANDARD_ERRORS * gains.std(0) / np.sqrt(len(gains))).argmax())
+    return int(_sure_gain(at_best - at_best[:, :1]).argmax())
+
+
+def _padding(cases: Sequence[Case]) -> np.ndarray:
+    """How far outside zero-shot's answers the labels usually begin and end, if adding that clearly helps."""
+    gaps = []
+    for case in cases:
+        overlaps = moments.iou(answer := case.answers[ZERO_SHOT_CELL], case.truth)
+        if overlaps.any():
+            gaps.append((case.truth[overlaps.argmax()] - answer) * (-1, 1))
+    padding = np.median(gaps or [NO_PADDING], 0)
+    gains = np.array([(case.ious(padding) - case.ious())[ZERO_SHOT_CELL] for case in cases])
+    return padding if _sure_gain(gains) > 0 else NO_PADDING
+
+
+def _sure_gain(gains: np.ndarray) -> np.ndarray:
+    return gains.mean(0) - STANDARD_ERRORS * gains.std(0) / np.sqrt(len(gains))

@@ -1,7 +1,7 @@
 """Fit the boundary network. Only hundreds of labels come here, so that fewer need no torch."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -12,6 +12,7 @@ from momentloc import moments
 from momentloc.adaptation.learning import Case
 from momentloc.models.refiner import Refiner, Window
 from momentloc.models.span import TARGET_SHARPNESS
+from momentloc.models.zero_shot import Rules
 
 UPDATES_PER_LABEL, LEAST_UPDATES, BATCH = 0.25, 60, 32
 LR, WEIGHT_DECAY = 2e-3, 0.05
@@ -25,13 +26,14 @@ class _Lesson:
     target: Tensor  # [cells]
 
 
-def fit(cases: Sequence[Case]) -> Refiner:
+def fit(cases: Sequence[Case], rules: Sequence[Rules]) -> Refiner:
+    """On top of each case's rules."""
     lengths = np.concatenate([np.diff(case.truth)[:, 0] for case in cases])
     rng = np.random.default_rng(0)
     with torch.random.fork_rng([]), torch.enable_grad():
         torch.manual_seed(0)
         refiner = Refiner(cases[0].words.shape[1], WINDOW_MOMENTS * float(np.quantile(lengths, 0.75)))
-        lessons = [_lesson(refiner, case) for case in cases]
+        lessons = [_lesson(refiner, *pair) for pair in zip(cases, rules, strict=True)]
         optimiser = torch.optim.AdamW(refiner.parameters(), LR, weight_decay=WEIGHT_DECAY)
         for _ in range(max(round(UPDATES_PER_LABEL * len(cases)), LEAST_UPDATES)):
             chosen = rng.integers(len(cases), size=BATCH)
@@ -44,9 +46,9 @@ def fit(cases: Sequence[Case]) -> Refiner:
     return refiner.eval()
 
 
-def _lesson(refiner: Refiner, case: Case) -> _Lesson:
+def _lesson(refiner: Refiner, case: Case, rules: Rules) -> _Lesson:
     """At the best peak inside the label, so that a label teaches even where zero-shot looks elsewhere."""
-    curve, cells = case.curve, int(refiner.cell_of.max()) + 1
+    curve, cells = replace(case.curve, rules=rules), int(refiner.cell_of.max()) + 1
     peak = int(np.where(case.inside, curve.peaks.clip(-1), -2).argmax())
     spans, chances = curve.spans_around(peak, np.ones_like(curve.seen))
     window = refiner.window(curve, peak, spans)

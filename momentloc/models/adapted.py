@@ -16,7 +16,7 @@ LENGTH_STEPS = np.arange(-4, 5)
 LENGTHS_SECONDS = Rules.usual_seconds * np.exp(0.6 * LENGTH_STEPS)  # from 1.5 s to 3 minutes
 # Boundaries as zero-shot sets them, at changes of the picture, or at the edges of the score curve.
 STYLES = (Rules(), Rules(inside_weight=0.6, change_weight=1.5), Rules(inside_weight=2.5, change_weight=0.2))
-FAMILIAR = 0.25  # the cosine with a labelled sentence below which a sentence is answered zero-shot
+FAMILIAR = 0.3  # the cosine with a labelled sentence below which a sentence is answered zero-shot
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,7 @@ class Lessons:
     length_weights: np.ndarray  # [A, lengths], added to `length_gains` by its likeness to each
     length_gains: np.ndarray  # [lengths]: the IoU that each usual length gains, whatever the sentence
     style: np.ndarray  # []: an index into STYLES
+    padding_seconds: np.ndarray  # [2]: the lead and the tail
 
 
 def meaning(vectors: np.ndarray, background: np.ndarray) -> np.ndarray:
@@ -59,9 +60,10 @@ class Adapted(ZeroShot):
         if accepted.max(initial=0) < FAMILIAR:
             return Query(vector, Rules())
         usual_seconds = LENGTHS_SECONDS[(lessons.length_gains + accepted @ lessons.length_weights).argmax()]
-        return Query(vector, replace(STYLES[int(lessons.style)], usual_seconds=usual_seconds), vectors)
+        style, (lead, tail) = STYLES[int(lessons.style)], lessons.padding_seconds.tolist()
+        return Query(vector, replace(style, usual_seconds=usual_seconds, lead_seconds=lead, tail_seconds=tail), vectors)
 
     def curve(self, video: Encoded, query: Query) -> Curve:
         if self.refiner and query.words is not None:
-            return self.refiner.curve(video, query.vector, query.words)
+            return self.refiner.curve(video, query.vector, query.rules, query.words)
         return Curve(video, query.vector, query.rules)

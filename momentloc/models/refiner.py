@@ -10,10 +10,11 @@ from torch import Tensor, nn
 from momentloc.models import base
 from momentloc.models.scorer import Encoded
 from momentloc.models.span_network import CHANGE_CHANNELS, Boundaries, changes
-from momentloc.models.zero_shot import Curve
+from momentloc.models.zero_shot import Curve, Rules
 
 STEPS = 32
 HIDDEN, LAYERS, DROPOUT = 32, 3, 0.15
+TRUST = 0.5  # the network is surer of its labels than it should be of others
 
 
 class Window(NamedTuple):
@@ -37,8 +38,8 @@ class Refiner(nn.Module):
             nn.init.zeros_(parameter)  # so that it starts as zero-shot
         self.register_buffer("window_seconds", torch.tensor(window_seconds))
 
-    def curve(self, video: Encoded, query: np.ndarray, words: np.ndarray) -> Curve:
-        return _RefinedCurve(video, query, refiner=self, words=words)
+    def curve(self, video: Encoded, query: np.ndarray, rules: Rules, words: np.ndarray) -> Curve:
+        return _RefinedCurve(video, query, rules, refiner=self, words=words)
 
     def window(self, curve: Curve, peak: int, spans: np.ndarray) -> Window:
         total, wanted = len(curve.fit), max(round(float(self.window_seconds) / curve.step_seconds), 1)
@@ -73,5 +74,6 @@ class _RefinedCurve(Curve):
     def spans_around(self, peak: int, free: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         spans, chances = super().spans_around(peak, free)
         window = self.refiner.window(self, peak, spans)
-        chances = chances * self.refiner([window], [self.words])[0].double().softmax(0).numpy()[window.cells]
+        logits = self.refiner([window], [self.words])[0].double()
+        chances = chances * (TRUST * logits).softmax(0).numpy()[window.cells]
         return spans, chances / chances.sum()

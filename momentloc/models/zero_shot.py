@@ -39,6 +39,8 @@ class Rules:
     usual_seconds: float = 16
     inside_weight: float = 1.25
     change_weight: float = 0.7
+    lead_seconds: float = 0  # added before each moment
+    tail_seconds: float = 0
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:
@@ -181,7 +183,13 @@ class Curve:
     def spans_around(self, peak: int, free: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """`[C, 2]` spans of free steps that hold the peak, and `[C]` chances."""
         evidence = self.evidence_around(peak, free)
-        return evidence.spans, evidence.chances(self.rules)
+        low, high = _run_around(peak, free)
+        lead, tail = (
+            round(seconds / self.step_seconds) for seconds in (self.rules.lead_seconds, self.rules.tail_seconds)
+        )
+        return (evidence.spans + np.array([-lead, tail])).clip((low, peak + 1), (peak, high)), evidence.chances(
+            self.rules
+        )
 
     def evidence_around(self, peak: int, free: np.ndarray) -> Evidence:
         low, high = _run_around(peak, free)
@@ -231,8 +239,9 @@ class Curve:
 
 def best_guess(spans: np.ndarray, chances: np.ndarray) -> np.ndarray:
     order = np.argsort(-chances, kind="stable")[:CONSIDERED]
-    likeliest = spans[order[:LIKELIEST]]
-    return likeliest[(moments.iou(likeliest[:, None], spans[order]) @ chances[order]).argmax()]
+    considered = spans[order].astype(np.float32)
+    expected = moments.iou(considered[:LIKELIEST, None], considered) @ chances[order].astype(np.float32)
+    return spans[order[expected.argmax()]]
 
 
 def _offsets(most: int) -> tuple[np.ndarray, np.ndarray]:

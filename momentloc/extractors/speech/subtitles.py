@@ -81,6 +81,8 @@ def _text_streams(container: av.container.InputContainer) -> list[av.stream.Stre
 
 def _timed_cues(path: Path, text: str) -> Iterator[Line]:
     """SRT and WebVTT. pysubs2 takes a karaoke line for a timing, and a note or a cue's name for speech."""
+    if not re.search(r"\S[^\S\n]*\n[^\S\n]*\S", text):  # a blank row after each, from line ends converted twice
+        text = text.replace("\n\n", "\n")
     rows = [row.strip() for row in text.split("\n")]
     timings = [number for number, row in enumerate(rows) if "->" in row and re.match(r"\d+:\d", row)]
     for number, following in zip(timings, [*timings[1:], len(rows) + 1], strict=False):
