@@ -60,7 +60,8 @@ def join(videos: list[Video]) -> tuple[Video, dict[str, float]]:
     return Video("joined", duration, lambda: joined), dict(zip((v.id for v in videos), starts, strict=False))
 
 
-def long_videos(answerer: Answerer, examples: Examples) -> None:
+def long_ious(answerer: Answerer, examples: Examples) -> np.ndarray:
+    """`[queries, 5]`, with the videos joined into ones of ten minutes."""
     videos = [list(examples.videos.values())[n] for n in np.random.default_rng(0).permutation(len(examples.videos))]
     count = max(round(sum(video.duration_seconds for video in videos) / 600), 1)
     ious = []
@@ -72,8 +73,12 @@ def long_videos(answerer: Answerer, examples: Examples) -> None:
             moments.best_iou(rows[:, :2], e.moments + starts[e.video.id])
             for rows, e in zip(answers, asked, strict=True)
         ]
-    hits = np.array(ious) > 0.5
-    print(f"{count} ten-minute videos: R1@0.5 {100 * hits[:, 0].mean():.1f}, R5@0.5 {100 * hits.any(1).mean():.1f}")
+    return np.array(ious)
+
+
+def long_videos(answerer: Answerer, examples: Examples) -> None:
+    hits = long_ious(answerer, examples) > 0.5
+    print(f"ten-minute videos: R1@0.5 {100 * hits[:, 0].mean():.1f}, R5@0.5 {100 * hits.any(1).mean():.1f}")
 
 
 def growth(answerer: Answerer, examples: Examples) -> None:

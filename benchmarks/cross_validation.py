@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from answering import long_ious
 
 from momentloc import models, moments, settings
 from momentloc.hardware import Hardware
@@ -18,8 +19,8 @@ from momentloc.training.learner import Learner, Part
 FOLDS = 5
 
 
-def held_out_ious(name: str, values: dict, train: Examples, held_out: Examples) -> list[float]:
-    """The IoU of the first answer to each held-out query, after the last epoch."""
+def held_out_ious(name: str, values: dict, train: Examples, held_out: Examples) -> np.ndarray:
+    """`[2, queries]`: the IoU of first answers after the last epoch, in their own videos and in ten-minute ones."""
     config, training = resolve(name, train.store.dataset, values)
     torch.manual_seed(training.seed)
     kind, first, rng = models.get(name), train[0], np.random.default_rng(training.seed)
@@ -32,7 +33,8 @@ def held_out_ious(name: str, values: dict, train: Examples, held_out: Examples) 
             learner.step([Part(inputs, 1, int(rng.integers(2**62)))])
     answerer = Answerer.of_model(learner.averaged, learner.hardware, np.median(train.durations), max(train.durations))
     answers = answerer.answer_examples(held_out, 1)
-    return [moments.best_iou(rows[0, :2], example.moments) for rows, example in zip(answers, held_out, strict=True)]
+    own = [moments.best_iou(rows[0, :2], example.moments) for rows, example in zip(answers, held_out, strict=True)]
+    return np.array([own, long_ious(answerer, held_out)[:, 0]])
 
 
 def main() -> None:
@@ -50,9 +52,10 @@ def main() -> None:
         values, ious = settings.read(None, variant.split(), "train"), []
         for fold in range(FOLDS):
             parts = (whole.part(keys[chosen].tolist()) for chosen in (folds != fold, folds == fold))
-            ious += held_out_ious(arguments.model, values, *parts)
-        recalls = (f"R1@{iou} {100 * np.mean(np.array(ious) > iou):.1f}" for iou in (0.5, 0.7))
-        print(f"{variant:30}", *recalls, flush=True)
+            ious.append(held_out_ious(arguments.model, values, *parts))
+        own, joined = np.hstack(ious)
+        recalls = (f"R1@{iou} {100 * np.mean(own > iou):.1f}" for iou in (0.5, 0.7))
+        print(f"{variant:30}", *recalls, f"ten minutes {100 * np.mean(joined > 0.5):.1f}", flush=True)
 
 
 if __name__ == "__main__":

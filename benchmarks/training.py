@@ -26,7 +26,7 @@ from momentloc.training.config import resolve
 from momentloc.training.learner import Learner, Part
 
 # Feature rows of a typical video, their width, and a batch at which the dense network fits in memory.
-SHAPES = {"charades": (180, 4096, 8), "activitynet": (440, 500, 2), "tacos": (700, 4096, 1)}
+SHAPES = {"charades": (180, 4096, 32), "activitynet": (440, 500, 2), "tacos": (700, 4096, 1)}
 BATCH = 32
 
 
@@ -86,7 +86,7 @@ def measure(dataset: str, values: dict, hardware: Hardware, batch: int, steps: i
         return clock(hardware) - start
 
     step(1 if hardware.device.type == "cpu" else batch)  # plans, kernels and the optimiser's state
-    seconds = min(step(batch) for _ in range(steps))
+    seconds = float(np.mean([step(batch) for _ in range(steps)]))
     # The update costs the same at any batch, so it must not be scaled up with the rest.
     start = clock(hardware)
     learner.optimiser.step()
@@ -103,8 +103,8 @@ def main() -> None:
     parser.add_argument("--dataset", choices=SHAPES, action="append")
     parser.add_argument("--device", default="auto")
     parser.add_argument("--precision", default="auto")
-    parser.add_argument("--steps", type=int, default=2, help="the fastest of this many is reported")
-    parser.add_argument("--dense-batch", type=int, help="default: small on a CPU, 32 on a GPU")
+    parser.add_argument("--steps", type=int, default=2, help="the mean of this many is reported")
+    parser.add_argument("--dense-batch", type=int, help="default: 32, or what fits in memory on a CPU")
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
     arguments = parser.parse_args()
     values = settings.read(None, arguments.set, "train")
@@ -128,7 +128,7 @@ def main() -> None:
             baseline = baseline or result["seconds"]
             seconds, peak_gb, share = result["seconds"], result["peak_gb"], result["share"]
             figures = f"{seconds:9.2f}{baseline / seconds:7.1f}{peak_gb:9.1f}{share:11.0%}"
-            print(f"{dataset:12}{name:12}{side[2]:7}{figures}", flush=True)
+            print(f"{dataset:12}{name:12}{side[2]:7}{figures}{'' if side[2] == BATCH else '  (scaled)'}", flush=True)
 
 
 if __name__ == "__main__":

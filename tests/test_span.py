@@ -7,6 +7,7 @@ from support import learn, random_example
 
 from momentloc import moments
 from momentloc.hardware import Hardware
+from momentloc.models import scenes
 from momentloc.models.scorer import Example, Video
 from momentloc.models.span import Span, SpanConfig, span_grid
 from momentloc.models.span_network import changes, drop
@@ -85,3 +86,24 @@ def test_training_crops_a_long_video_around_a_moment():
     torch.testing.assert_close(inputs["features"][..., 0] / 8, inputs["inside"], atol=0.01, rtol=0)
     starts, ends = model.spans[inputs["targets"].argmax(1)].T
     np.testing.assert_allclose((starts + ends) / 2, inputs["inside"] @ (torch.arange(32) + 0.5), atol=0.6)
+
+
+def test_scenes_end_at_lasting_breaks_and_none_is_short():
+    rows = torch.eye(6)[[0] * 20 + [1] + [0] * 19 + [2] * 30 + [3] * 3 + [4] * 27]
+    rows[70:73, 4] = 0.5
+    assert scenes.split(rows, 200, 0.3, 20).tolist() == [[0, 80], [80, 140], [140, 200]]
+    assert scenes.split(rows[:1], 5, 0.3, 1).tolist() == [[0, 5]]
+
+
+@torch.no_grad()
+def test_a_scene_of_a_long_video_is_answered_as_that_video_alone():
+    looks = 9 * torch.eye(6)
+    parts = [random_example(n, 30).video.read() / 9 + looks[n] for n in range(6)]
+    examples = [
+        Example(Video(str(n), 30, x.clone), torch.ones(3, 5), np.array([[2.0, 9]])) for n, x in enumerate(parts)
+    ]
+    model = Span(Span.complete_config(SpanConfig(hidden=8, members=1, scenes=True), examples), 6, 5).eval()
+    model.calibrate(examples)
+    joined, alone = model.encode([Video("v", 180, torch.cat(parts).clone), examples[2].video])
+    whole, own = (model.chances([video], [examples[2].words]) for video in (joined, alone))
+    torch.testing.assert_close(whole[2], own[0], atol=1e-5, rtol=1e-3)

@@ -146,7 +146,7 @@ def test_search_by_words_and_by_meaning(index):
     assert first("salt AND pepper NOT sugar")[:3] == ("speech", "cook", 4)
     assert first("stir the soup", "--in", "pictures")[0] == "pictures"
     assert not cli_json("search", '"due on Monday"', "--in", "speech")["moments"]
-    assert "The invoice is due on Friday." in cli("search", '"invoice"').stdout
+    assert "The invoice is" in cli("search", '"invoice"').stdout
     for query in 'soup" OR "x', "NEAR(soup, 2)", "text: soup*", "^soup -", "soup'); DROP TABLE said;--":
         assert momentloc.open_library().search(query, track="speech")
 

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
 from momentloc import moments
-from momentloc.models.scorer import Encoded, Example, Scorer
+from momentloc.models.scorer import Encoded, Example, Scorer, Video
 
 Inputs = dict[str, Tensor]
 CALIBRATION_QUERIES = 500
@@ -88,9 +88,7 @@ class Standardise(nn.Module):
         self.register_buffer("scale", torch.ones(feature_dim))
 
     def calibrate(self, examples: Sequence[Example]) -> None:
-        stride = max(len(examples) // CALIBRATION_QUERIES, 1)
-        videos = dict.fromkeys(examples[index].video for index in range(0, len(examples), stride))
-        if not videos:
+        if not (videos := some_videos(examples)):
             return
         sample = torch.cat([rows[:: max(len(rows) // 32, 1)].clone() for rows in (video.read() for video in videos)])
         spread = sample.std(0, correction=0)
@@ -100,6 +98,12 @@ class Standardise(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor:
         return (features - self.mean) * self.scale
+
+
+def some_videos(examples: Sequence[Example]) -> list[Video]:
+    """Enough to calibrate on."""
+    stride = max(len(examples) // CALIBRATION_QUERIES, 1)
+    return list(dict.fromkeys(examples[index].video for index in range(0, len(examples), stride)))
 
 
 def pad_words(words: Sequence[Tensor]) -> Inputs:

@@ -13,7 +13,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from momentloc import moments, settings
 from momentloc.errors import require
-from momentloc.models import base
+from momentloc.models import base, scenes
 from momentloc.models.base import Inputs, Model
 from momentloc.models.scorer import Encoded, Example, Video
 from momentloc.models.span_network import Boundaries, Match, changes, drop
@@ -28,6 +28,7 @@ HIDDEN_POSITION_SHARE = 0.05  # of training queries, because a window of a long 
 TARGET_SHARPNESS = 6  # a span's target is its IoU to this power
 OTHER_VIDEOS_WEIGHT = 4
 HIT_SOFTNESS = 0.1  # in IoU
+SHORTEST_SCENE_WINDOWS = 0.4
 
 
 @dataclass(frozen=True)
@@ -45,9 +46,12 @@ class SpanConfig:
     window_seconds: float = 0
     whole_seconds: float = 0  # a video up to this long is one window, stretched to fit
     nms: float = 0.5
+    # Older runs lack these two, and keep these values. New ones take `training_defaults`.
+    match_weight: float = 1  # against the boundary network
+    scenes: bool = False  # cut a long video at its breaks
 
     def __post_init__(self) -> None:
-        settings.require_positive(self, "hidden", "layers", "members", "hit_iou", "nms")
+        settings.require_positive(self, "hidden", "layers", "members", "hit_iou", "nms", "match_weight")
         require(self.hit_iou <= 1, f"Setting hit_iou is an IoU, from 0 to 1, not {self.hit_iou:g}.")
         settings.require_positive(self, "window_seconds", "whole_seconds", or_zero=True)
         settings.require_share(self, "dropout", "word_dropout", "feature_dropout")
@@ -61,6 +65,7 @@ class Span(Model):
     Config = SpanConfig
     training_defaults: ClassVar = {
         "lr": 2e-3, "batch": 32, "epochs": 10, "weight_decay": 0.05, "average": 0.99, "clip_norm": 5,
+        "match_weight": 1.5, "scenes": True,
     }  # fmt: skip
     presets: ClassVar = {"didemo": {"steps": 30}}  # falls on the chunks of both 25 s and 30 s videos
     has_fixed_candidates = False
@@ -68,6 +73,7 @@ class Span(Model):
     comparable_scores = True
     config: SpanConfig
     hits: Tensor
+    least_break: Tensor
 
     def __init__(self, config: SpanConfig, feature_dim: int, word_dim: int) -> None:
         super().__init__(config, feature_dim, word_dim)
@@ -84,6 +90,7 @@ class Span(Model):
         self.standardise = base.Standardise(feature_dim)
         iou = torch.from_numpy(moments.iou(self.spans[:, None], self.spans)).float()
         self.register_buffer("hits", ((iou - config.hit_iou) / HIT_SOFTNESS).sigmoid(), persistent=False)  # [C, C]
+        self.register_buffer("least_break", torch.tensor(math.inf), persistent=config.scenes)
 
     @classmethod
     def complete_config(cls, config: SpanConfig, examples: Sequence[Example]) -> SpanConfig:
@@ -97,6 +104,8 @@ class Span(Model):
 
     def calibrate(self, examples: Sequence[Example]) -> None:
         self.standardise.calibrate(examples)
+        if self.config.scenes and (videos := base.some_videos(examples)):
+            self.least_break.fill_(scenes.threshold(self.standardise(video.read()) for video in videos))
 
     def collate(self, batch: Sequence[Example], part: slice, rng: np.random.Generator) -> Inputs:
         windows = np.stack([self._crop(example, rng) for example in batch])  # [B, 2] seconds
@@ -141,9 +150,10 @@ class Span(Model):
 
     def encode(self, videos: Sequence[Video]) -> list[Encoded]:
         rows, durations = [video.read() for video in videos], np.array([video.duration_seconds for video in videos])
-        bounds = [self._windows(duration) for duration in durations]
-        counts = [len(windows) for windows in bounds]
-        windows, owners = np.concatenate(bounds), np.repeat(np.arange(len(videos)), counts)
+        layouts = [self._layout(*video) for video in zip(rows, durations, strict=True)]
+        counts = [len(windows) for windows, _ in layouts]
+        windows, open_ends = (np.concatenate(parts) for parts in zip(*layouts, strict=True))
+        owners = np.repeat(np.arange(len(videos)), counts)
         keys, change = [], []
         for block in np.array_split(np.arange(len(windows)), math.ceil(len(windows) / WINDOWS_AT_ONCE)):
             steps = [
@@ -155,7 +165,9 @@ class Span(Model):
         tensors = {
             "keys": torch.cat(keys),  # [windows, members, T, H]
             "change": torch.cat(change),
-            "extent": self._extent(windows, durations[owners] <= self.config.whole_seconds).to(self.device),
+            "extent": self._extent(windows, ~open_ends.any(1)).to(self.device),
+            "windows": torch.from_numpy(windows),
+            "open_ends": torch.from_numpy(open_ends),
         }
         split = {name: tensor.split(counts) for name, tensor in tensors.items()}
         return [
@@ -176,7 +188,7 @@ class Span(Model):
             block = slice(first, first + WINDOWS_AT_ONCE)
             logits = self._boundary_logits(change[block], extent[block], summaries[owners[block]])
             fit = self._fit(keys[block], query_keys[owners[block]])
-            chances.append((logits + fit).softmax(1) * fit.sigmoid())
+            chances.append((logits + self.config.match_weight * fit).softmax(1) * fit.sigmoid())
         return torch.cat(chances)
 
     def _boundary_logits(self, change: Tensor, extent: Tensor, summaries: Tensor) -> Tensor:
@@ -191,11 +203,11 @@ class Span(Model):
         return torch.stack(each).mean(0) * self.config.match
 
     def score(self, videos: Sequence[Encoded], words: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
-        bounds = [self._windows(video.duration_seconds) for video in videos]
+        bounds = [video.tensors["windows"].numpy() for video in videos]
         counts, chances = [len(windows) for windows in bounds], self.chances(videos, words)
         # A span that touches a cut between windows may be part of a moment that the next window sees whole.
-        place = np.concatenate([np.stack([np.arange(count), np.arange(count)[::-1]], 1) for count in counts])
-        cut = ((place[:, None] > 0) & (self.spans == [0, self.config.steps])).any(2)
+        open_ends = np.concatenate([video.tensors["open_ends"] for video in videos])
+        cut = (open_ends[:, None] & (self.spans == [0, self.config.steps])).any(2)
         with torch.autocast(self.device.type, enabled=False):
             scores = torch.where(torch.from_numpy(cut).to(self.device), chances / 2, chances) @ self.hits
         spans = torch.from_numpy(within(np.concatenate(bounds), self.spans / self.config.steps))
@@ -206,6 +218,18 @@ class Span(Model):
 
     def candidates(self, duration_seconds: float) -> np.ndarray:
         return within(self._windows(duration_seconds), self.spans / self.config.steps).reshape(-1, 2)
+
+    def _layout(self, rows: Tensor, duration_seconds: float) -> tuple[np.ndarray, np.ndarray]:
+        """`[W, 2]` windows in seconds, and `[W, 2]` whether the scene goes on past each end."""
+        parts = np.array([[0.0, duration_seconds]])
+        if self.config.scenes and duration_seconds > self.config.whole_seconds:
+            shortest = SHORTEST_SCENE_WINDOWS * self.config.window_seconds
+            parts = scenes.split(
+                self.standardise(rows.to(self.device)), duration_seconds, float(self.least_break), shortest
+            )
+        each = [start + self._windows(end - start) for start, end in parts]
+        places = [np.arange(len(windows)) for windows in each]
+        return np.concatenate(each), np.concatenate([np.column_stack([n, n[::-1]]) for n in places]) > 0
 
     def _windows(self, duration_seconds: float) -> np.ndarray:
         if duration_seconds <= self.config.whole_seconds:

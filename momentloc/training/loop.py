@@ -176,7 +176,9 @@ class Loop:
             "precision": self.learner.hardware.precision,
         }
         best = position.best_epoch
-        if not val or position.best_merit is None or merit(val) > position.best_merit:
+        # A small validation set is soon answered perfectly, by weights that have more to learn.
+        wins_tie = best and not self.config.patience and merit(val) == position.best_merit
+        if not val or position.best_merit is None or merit(val) > position.best_merit or wins_tie:
             best = epoch["epoch"]
             self._save(BEST, self.learner.averaged.state_dict())
         self.position = Position([*position.history, epoch], best, position.first_merit)
