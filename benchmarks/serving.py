@@ -76,9 +76,7 @@ def measure(scratch: Path) -> None:
             opened = "document.getElementById('about').textContent.includes('videos')"
             times = np.array([[load(browser, each.url, opened) for each in (small, large)] for _ in range(REPEATS)])
             for name, (few, many) in {"first": times[0], "median": np.median(times, 0)}.items():
-                print(
-                    f"opening, {name}: 20 videos {few[0]:.2f} s, {few[1]:.0f} bytes; 10,000 {many[0]:.2f} s, {many[1]:.0f}"
-                )
+                print(f"opening, {name}: 20 videos {few[0]:.2f} s, 10,000 {many[0]:.2f} s;", few[1], many[1], "bytes")
 
             def play(start: int) -> float:
                 url = f"{long.url}?video=long&start={start}&end={start + 5}"

@@ -46,12 +46,10 @@ class SpanConfig:
     window_seconds: float = 0
     whole_seconds: float = 0  # a video up to this long is one window, stretched to fit
     nms: float = 0.5
-    # Older runs lack these two, and keep these values. New ones take `training_defaults`.
-    match_weight: float = 1  # against the boundary network
-    scenes: bool = False  # cut a long video at its breaks
+    scenes: bool = False  # cut a long video at its breaks. Older runs lack it; new ones take `training_defaults`
 
     def __post_init__(self) -> None:
-        settings.require_positive(self, "hidden", "layers", "members", "hit_iou", "nms", "match_weight")
+        settings.require_positive(self, "hidden", "layers", "members", "hit_iou", "nms")
         require(self.hit_iou <= 1, f"Setting hit_iou is an IoU, from 0 to 1, not {self.hit_iou:g}.")
         settings.require_positive(self, "window_seconds", "whole_seconds", or_zero=True)
         settings.require_share(self, "dropout", "word_dropout", "feature_dropout")
@@ -64,8 +62,7 @@ class SpanConfig:
 class Span(Model):
     Config = SpanConfig
     training_defaults: ClassVar = {
-        "lr": 2e-3, "batch": 32, "epochs": 10, "weight_decay": 0.05, "average": 0.99, "clip_norm": 5,
-        "match_weight": 1.5, "scenes": True,
+        "lr": 2e-3, "batch": 32, "epochs": 10, "weight_decay": 0.05, "average": 0.99, "clip_norm": 5, "scenes": True,
     }  # fmt: skip
     presets: ClassVar = {"didemo": {"steps": 30}}  # falls on the chunks of both 25 s and 30 s videos
     has_fixed_candidates = False
@@ -188,7 +185,7 @@ class Span(Model):
             block = slice(first, first + WINDOWS_AT_ONCE)
             logits = self._boundary_logits(change[block], extent[block], summaries[owners[block]])
             fit = self._fit(keys[block], query_keys[owners[block]])
-            chances.append((logits + self.config.match_weight * fit).softmax(1) * fit.sigmoid())
+            chances.append((logits + fit).softmax(1) * fit.sigmoid())
         return torch.cat(chances)
 
     def _boundary_logits(self, change: Tensor, extent: Tensor, summaries: Tensor) -> Tensor:
