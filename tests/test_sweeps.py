@@ -7,10 +7,11 @@ from pathlib import Path
 
 import psutil
 import pytest
-from support import PROGRAM, cli, cli_json, refusal, wait_for
+from support import PROGRAM, ROOT, cli, cli_json, refusal, wait_for
 
 import momentloc
-from momentloc.sweeps import rendering
+from momentloc import datasets
+from momentloc.sweeps import planning, rendering
 
 SWEEP = [
     *("sweep", "--model", "mcn", "--model", "role", "--seeds", "0,1", "--epochs", "3", "--vary", "ablation=none,eq"),
@@ -105,3 +106,11 @@ def test_a_run_knows_its_videos_by_content(runs, footage, footage_store, extract
     )
     shutil.copytree(runs["span"], "older", ignore=shutil.ignore_patterns("videos.json"))
     assert cli_json("evaluate", "--run", "older", "--store", "store")["seen_in_training"] is None
+
+
+def test_a_config_file_is_for_the_model_that_it_names():
+    configs = [ROOT / f"configs/2d-tan/tacos-{kind}.toml" for kind in ("pool", "conv")]
+    trials = planning.plan(["2d-tan", "mcn", "role"], configs, {}, {}, [0], datasets.get("tacos"), Path())
+    assert {trial.path.parent.name: trial.settings.get("nms") for trial in trials} == {
+        "2d-tan_tacos-pool": None, "2d-tan_tacos-conv": 0.5, "mcn": None, "role": None,
+    }  # fmt: skip

@@ -43,14 +43,17 @@ def plan(
     offered, used = {*overrides, *vary}, set[str]()
     for config in list[Path | None](configs) or [None]:
         values = settings.read(config, [], "train")
-        named = values.pop("model", models.DEFAULT)
+        named = values.pop("model", None)
         offered |= values.keys()
-        for model in names or [models.admit(named)]:
+        written_for = models.admit(named) if named else None
+        for model in names or [written_for or models.DEFAULT]:
+            # A file that names one model says nothing about the others, which run once whatever the files.
+            applies = written_for in (None, model) or written_for not in names
             own = _keys_for(model, offered)
             used |= own.keys()
-            fixed = _chosen(values, own) | _chosen(overrides, own)
+            fixed = _chosen(values if applies else {}, own) | _chosen(overrides, own)
             for varied in _combinations(_chosen(vary, own)):
-                label = [model, *([config.stem] if config and len(configs) > 1 else [])]
+                label = [model, *([config.stem] if config and applies and len(configs) > 1 else [])]
                 name = re.sub(r"[^\w.=+-]+", "-", "_".join([*label, *(f"{k}={v}" for k, v in varied.items())]))
                 require(
                     setups.get(name, (model, fixed | varied)) == (model, fixed | varied), f"Two set-ups are {name}."
