@@ -34,7 +34,7 @@ def phrase_of(sentence: Sentence) -> str:
 
 
 def is_right(video: str, start: float, sentence: Sentence) -> bool:
-    return video == sentence.video and abs(start - sentence.start) <= NEAR_SECONDS
+    return Path(video).name == sentence.video and abs(start - sentence.start) <= NEAR_SECONDS
 
 
 def search(library: momentloc.Library, halves: dict[str, list[Sentence]]) -> None:
@@ -61,6 +61,8 @@ def fit(store: Store, tuning: list[Sentence], unsaid: list[str]) -> None:
     """A logistic curve over each query's likeliest passages. Sentences about pictures have no right passage."""
     speech, entries, rows = SpeechSearch(store), list(store.videos.values()), []
     asked = [(each.paraphrase, each) for each in tuning if each.paraphrase] + [(text, None) for text in unsaid]
+    # Paraphrases avoid a sentence's words on purpose. People also search by a few that they remember.
+    asked += [(" ".join(sorted(words(each.text), key=len)[-2:]), each) for each in tuning if not each.paraphrase]
     for query, sentence in asked:
         for found in speech.weigh(query, entries, 1):
             right = sentence is not None and is_right(found.entry.name.id, found.said[0].start, sentence)
@@ -135,7 +137,9 @@ def main() -> None:
     if {"fit", "search", "pictures"} & set(parts):
         momentloc.index(folder, out=arguments.store, speech=True, settings={"speech_model": arguments.model})
         library = momentloc.open_library(arguments.store)
-        print(f"{sum(library.durations[name] for name in names) / 60:.1f} minutes of talks")
+        print(
+            f"{sum(x for video, x in library.durations.items() if Path(video).name in names) / 60:.1f} minutes of talks"
+        )
     if "fit" in parts:
         even = sorted({row["video"] for row in labels})[::2]
         fit(Store(arguments.store), halves["tuning"], [row["sentence"] for row in labels if row["video"] in even])
