@@ -9,13 +9,14 @@ import av
 import numpy as np
 import psutil
 import pytest
+import torch
 from huggingface_hub import hf_hub_download
 from hypothesis import given
 from hypothesis import strategies as st
 from support import PROGRAM, cli, cli_json, refusal, wait_for, write_video
 
 import momentloc
-from momentloc.extractors.speech import subtitles, whisper
+from momentloc.extractors.speech import meaning, subtitles, whisper
 from momentloc.extractors.speech.lines import words
 
 SAID = [(1, 3, "Good morning, Mr. Oyelaran."), (3.5, 5, "The invoice is due on Friday.")]
@@ -147,7 +148,7 @@ def test_search_by_words_and_by_meaning(index):
     assert first("stir the soup", "--in", "pictures")[0] == "pictures"
     assert not cli_json("search", '"due on Monday"', "--in", "speech")["moments"]
     assert "The invoice is" in cli("search", '"invoice"').stdout
-    for query in 'soup" OR "x', "NEAR(soup, 2)", "text: soup*", "^soup -", "soup'); DROP TABLE said;--":
+    for query in 'soup" OR x', "NEAR(soup, 2)", "text: soup*", "^soup -", "soup'); DROP TABLE said;--":
         assert momentloc.open_library().search(query, track="speech")
 
 
@@ -216,3 +217,17 @@ def test_a_kill_loses_only_the_video_in_hand(index, say, image_text_model):
     assert done.keys() <= kept.keys() and len(kept) < 5
     assert f"Finding the speech in {5 - len(kept)} video" in index("raw", "--out", "store")
     assert len(momentloc.inspect_store("store", verify=True)["speech"]) == 5
+
+
+@torch.no_grad()
+def test_the_sentence_encoder_equals_transformers():
+    import transformers
+
+    name, revision = meaning.pinned().split("@")
+    passages = ["Hello.", " ".join(f"{n} geese" for n in range(50))]
+    tokens = transformers.AutoTokenizer.from_pretrained(name, revision=revision)(
+        passages, padding=True, return_tensors="pt"
+    )
+    states = transformers.AutoModel.from_pretrained(name, revision=revision)(**tokens).last_hidden_state
+    expected = torch.nn.functional.normalize((states * tokens["attention_mask"][..., None]).sum(1))
+    np.testing.assert_allclose(meaning.SentenceEncoder().embed(passages), expected, atol=1e-5)

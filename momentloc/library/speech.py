@@ -18,10 +18,11 @@ from momentloc.store.records import SPEECH, Said
 
 QUOTED = re.compile(r'["\u201c\u201e\u00ab]([^"\u201c\u201d\u00bb]+)["\u201c\u201d\u00bb]')
 PHRASE_WORDS = 3  # a query this long that was said word for word needs no quotes
+CONTEXT_LINES, CONTEXT_SHARE = 2, 1 / 3
 CANDIDATES = 60  # by meaning, and as many by words
 COMMON_SHARE, COMMON_LINES = 0.05, 50  # a word in more lines than both proposes none
 # Log-odds that a passage is what was asked for, fitted as docs/measurements.md describes.
-BASE_ODDS, COSINE_ODDS, WORDS_ODDS = -7.0, 14.0, 3.0
+BASE_ODDS, COSINE_ODDS, WORDS_ODDS = -12.3, 26.5, 8.9
 EXACT_ODDS = 6.0
 
 
@@ -66,7 +67,7 @@ class SpeechSearch:
             return []
         quoted = [phrase for text in QUOTED.findall(sentence) if (phrase := lines.words(text))]
         phrases, query = quoted or [words] * (len(words) >= PHRASE_WORDS), self._encoder.embed([sentence])[0]
-        cosines = {content: self._rows(content) @ query for content in spoken}
+        cosines = {content: _in_context(self._rows(content) @ query) for content in spoken}
         counts = {word: transcripts.count(self.store.catalogue, word) for word in words}
         total = sum(rows.row_count for rows in self.store.speech.values())
         rarity = {word: math.log((total + 2) / (min(count, total) + 1)) for word, count in counts.items()}
@@ -119,6 +120,12 @@ class SpeechSearch:
     @cached_property
     def _encoder(self) -> SentenceEncoder:
         return SentenceEncoder(self.store.catalogue.fact("speech")["meaning"])
+
+
+def _in_context(cosines: np.ndarray) -> np.ndarray:
+    """A sentence often leaves its subject to those around it."""
+    around = np.convolve(np.pad(cosines, CONTEXT_LINES, "edge"), np.ones(2 * CONTEXT_LINES + 1), "valid")
+    return (1 - CONTEXT_SHARE) * cosines + CONTEXT_SHARE * around / (2 * CONTEXT_LINES + 1)
 
 
 def _nearest(cosines: dict[str, np.ndarray], count: int) -> list[tuple[str, int]]:

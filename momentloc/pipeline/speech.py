@@ -40,6 +40,7 @@ class _Task:
     path: Path
     config: SpeechConfig
     device: str
+    meaning_model: str
 
     @property
     def source(self) -> str:
@@ -47,12 +48,13 @@ class _Task:
 
 
 def run(writer: Writer, folder: Folder, config: SpeechConfig, compute: Compute) -> None:
-    if writer.catalogue.fact("speech") != (recipe := vars(config) | {"meaning": meaning.MODEL}):
+    before = writer.catalogue.fact("speech", {})
+    if before != (recipe := vars(config) | {"meaning": before.get("meaning") or meaning.pinned()}):
         writer.catalogue.set_facts(speech=recipe)
     done = {rows.content: rows.mark for rows in writer.catalogue.select(Rows, "WHERE track = ?", SPEECH)}
     tasks, needs_whisper = [], False
     for name, beside in _videos(writer, folder, config.language):
-        task = _Task(name.id, name.content, Path(folder.path, name.file), config, compute.device)
+        task = _Task(name.id, name.content, Path(folder.path, name.file), config, compute.device, recipe["meaning"])
         known = done.get(name.content, "")
         if _from_files(writer, task, beside, known) or known in ("none", task.source, f"stream {config.language}"):
             continue
@@ -147,9 +149,9 @@ def _transcriber(config: SpeechConfig, device: str, threads: int) -> whisper.Tra
 
 
 @cache
-def _encoder() -> meaning.SentenceEncoder:
-    return meaning.SentenceEncoder()
+def _encoder(model: str) -> meaning.SentenceEncoder:
+    return meaning.SentenceEncoder(model)
 
 
 def _transcript(task: _Task, source: str, found: list[Line]) -> Transcript:
-    return Transcript(task.content, source, found, _encoder().embed(lines.passages(found)))
+    return Transcript(task.content, source, found, _encoder(task.meaning_model).embed(lines.passages(found)))

@@ -1,4 +1,4 @@
-"""One vector for a passage, from a small sentence-transformers model. In numpy, so that a search needs no torch."""
+"""One vector for a passage, from a sentence-transformers model. In numpy, so that a search needs no torch."""
 
 from collections.abc import Sequence
 
@@ -8,10 +8,17 @@ from tokenizers import Tokenizer
 from momentloc import downloads, files
 from momentloc.extractors.text.layers import ACTIVATIONS, Layers
 
-MODEL = "sentence-transformers/all-MiniLM-L6-v2@1110a243fdf4706b3f48f1d95db1a4f5529b4d41"
+MODEL = "sentence-transformers/all-mpnet-base-v2"
 FILES = ["config.json", "tokenizer.json", "model.safetensors"]
 CURE = "Speech is searched with this model. Run the command once with a network."
 MAX_TOKENS, BATCH = 128, 32
+FIRST_POSITION = 2  # after that of the padding
+EXACT_DISTANCES, FURTHEST = 8, 128
+
+
+def pinned() -> str:
+    """The model at its present revision, which a store then keeps."""
+    return f"{MODEL}@{downloads.hub_folder(MODEL, FILES, CURE).name}"
 
 
 class SentenceEncoder:
@@ -35,16 +42,26 @@ class SentenceEncoder:
             vectors[batch] = (self._states(np.array([each.ids for each in encodings]), real) * real[..., None]).sum(1)
         return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
 
-    def _states(self, ids: np.ndarray, real: np.ndarray) -> np.ndarray:  # BERT: [B, T] -> [B, T, H]
-        layers, activation = self.layers, ACTIVATIONS[self.config["hidden_act"]]
-        x = layers.rows("embeddings.word_embeddings.weight", ids) + layers["embeddings.token_type_embeddings.weight"][0]
-        x = layers.norm("embeddings.LayerNorm", x + layers["embeddings.position_embeddings.weight"][: ids.shape[1]])
+    def _states(self, ids: np.ndarray, real: np.ndarray) -> np.ndarray:  # MPNet: [B, T] -> [B, T, H]
+        layers, activation, length = self.layers, ACTIVATIONS[self.config["hidden_act"]], ids.shape[1]
+        positions = layers["embeddings.position_embeddings.weight"][FIRST_POSITION:][:length]
+        x = layers.norm("embeddings.LayerNorm", layers.rows("embeddings.word_embeddings.weight", ids) + positions)
+        bias = layers["encoder.relative_attention_bias.weight"][_distance_buckets(length)].transpose(2, 0, 1)
         for number in range(self.config["num_hidden_layers"]):
             name = f"encoder.layer.{number}"
-            parts = [f"{name}.attention.self.{part}" for part in ("query", "key", "value")]
-            mixed = layers.attend(parts, x, self.config["num_attention_heads"], real[:, None, None])
-            x = x + layers.linear(f"{name}.attention.output.dense", mixed)
-            x = layers.norm(f"{name}.attention.output.LayerNorm", x)
+            parts = [f"{name}.attention.attn.{part}" for part in "qkv"]
+            mixed = layers.attend(parts, x, len(bias), real[:, None, None], bias)
+            x = layers.norm(f"{name}.attention.LayerNorm", x + layers.linear(f"{name}.attention.attn.o", mixed))
             hidden = activation(layers.linear(f"{name}.intermediate.dense", x))
             x = layers.norm(f"{name}.output.LayerNorm", x + layers.linear(f"{name}.output.dense", hidden))
         return x
+
+
+def _distance_buckets(length: int) -> np.ndarray:
+    """`[T, T]`: for each direction, a bucket for each short distance, and as many again on a log scale."""
+    ahead = np.arange(length) - np.arange(length)[:, None]
+    far = np.log2(abs(ahead).clip(EXACT_DISTANCES, FURTHEST - 1) / EXACT_DISTANCES) / np.log2(
+        FURTHEST / EXACT_DISTANCES
+    )
+    near = abs(ahead).clip(max=EXACT_DISTANCES)
+    return near + (far * EXACT_DISTANCES).astype(int) + 2 * EXACT_DISTANCES * (ahead > 0)

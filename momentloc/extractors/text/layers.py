@@ -67,9 +67,16 @@ class Layers:
         unit = (x - x.mean(-1, keepdims=True)) / np.sqrt(x.var(-1, keepdims=True) + self.epsilon)
         return unit * self[f"{name}.weight"] + self[f"{name}.bias"]
 
-    def attend(self, names: list[str], x: np.ndarray, heads: int, visible: np.ndarray | bool = True) -> np.ndarray:
+    def attend(
+        self,
+        names: list[str],
+        x: np.ndarray,
+        heads: int,
+        visible: np.ndarray | bool = True,
+        bias: np.ndarray | float = 0,
+    ) -> np.ndarray:
         """`[B, T, H]`. `names` are the query's, the key's and the value's layers."""
         query, key, value = (self.linear(name, x).reshape(*x.shape[:2], heads, -1).swapaxes(1, 2) for name in names)
-        logits = np.where(visible, query @ key.swapaxes(2, 3) * query.shape[3] ** -0.5, -np.inf)  # [B, heads, T, T]
+        logits = np.where(visible, query @ key.swapaxes(2, 3) * query.shape[3] ** -0.5 + bias, -np.inf)  # [B, h, T, T]
         weights = np.exp(logits - logits.max(3, keepdims=True))
         return (weights @ value / weights.sum(3, keepdims=True)).swapaxes(1, 2).reshape(x.shape)
