@@ -58,18 +58,30 @@ def pictures(library: momentloc.Library, labels: list[dict[str, str]]) -> None:
 
 
 def fit(store: Store, tuning: list[Sentence], unsaid: list[str]) -> None:
-    """A logistic curve over each query's likeliest passages. Sentences about pictures have no right passage."""
+    """Two logistic curves. The first weighs a passage's evidence. The second scales that as pictures' confidence is
+    scaled: on the best hits of paraphrases against those of sentences that were not said, at even odds."""
     speech, entries, rows = SpeechSearch(store), list(store.videos.values()), []
     asked = [(each.paraphrase, each) for each in tuning if each.paraphrase] + [(text, None) for text in unsaid]
     # Paraphrases avoid a sentence's words on purpose. People also search by a few that they remember.
     asked += [(" ".join(sorted(words(each.text), key=len)[-2:]), each) for each in tuning if not each.paraphrase]
-    for query, sentence in asked:
-        for found in speech.weigh(query, entries, 1):
+    weighed = [speech.weigh(query, entries, 1) for query, _ in asked]
+    for (_, sentence), passages in zip(asked, weighed, strict=True):
+        for found in passages:
             right = sentence is not None and is_right(found.entry.name.id, found.said[0].start, sentence)
             rows.append((1, found.cosine, found.words_share, 1 if right else -1))
     table = np.array(rows)
     odds = minimize(lambda weights: np.logaddexp(0, -table[:, 3] * (table[:, :3] @ weights)).sum(), np.zeros(3)).x
-    print("base, cosine and words odds:", odds.round(1))
+    best = np.array(
+        [
+            max(odds @ (1, found.cosine, found.words_share) for found in passages) if passages else -20
+            for passages in weighed
+        ]
+    )
+    said, absent = best[[bool(x and x.paraphrase) for _, x in asked]], best[[x is None for _, x in asked]]
+    slope, shift = minimize(
+        lambda x: np.logaddexp(0, -x[0] * said - x[1]).mean() + np.logaddexp(0, x[0] * absent + x[1]).mean(), [1, 0]
+    ).x
+    print("base, cosine and words odds:", (slope * odds + np.array([shift, 0, 0])).round(1))
 
 
 def no_speech(footage: Path, scratch: Path, model: str) -> None:

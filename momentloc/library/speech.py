@@ -21,8 +21,8 @@ PHRASE_WORDS = 3  # a query this long that was said word for word needs no quote
 CONTEXT_LINES, CONTEXT_SHARE = 2, 1 / 3
 CANDIDATES = 60  # by meaning, and as many by words
 COMMON_SHARE, COMMON_LINES = 0.05, 50  # a word in more lines than both proposes none
-# Log-odds that a passage is what was asked for, fitted as docs/measurements.md describes.
-BASE_ODDS, COSINE_ODDS, WORDS_ODDS = -12.3, 26.5, 8.9
+# Log-odds that what was asked for was said, fitted as docs/measurements.md describes.
+BASE_ODDS, COSINE_ODDS, WORDS_ODDS = -10.7, 33.1, 11.2
 EXACT_ODDS = 6.0
 
 

@@ -25,7 +25,7 @@ class Ctrl(AligningModel):
     """A sentence is the mean of its word vectors, where the paper has Skip-Thoughts."""
 
     Config = CtrlConfig
-    training_defaults: ClassVar = {"lr": 4e-3, "batch": 50, "epochs": 12, "average": 0.98, "patience": 4}
+    training_defaults: ClassVar = {"lr": 4e-3, "batch": 50, "epochs": 12, "average": 0.98}
     config: CtrlConfig
 
     def __init__(self, config: CtrlConfig, feature_dim: int, word_dim: int) -> None:

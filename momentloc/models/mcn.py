@@ -34,7 +34,7 @@ class McnConfig(WindowConfig):
 
 class Mcn(WindowModel):
     Config = McnConfig
-    training_defaults: ClassVar = {"lr": 1e-3, "batch": 50, "epochs": 12, "average": 0.98, "patience": 4}
+    training_defaults: ClassVar = {"lr": 1e-3, "batch": 50, "epochs": 12, "average": 0.98}
     negative_iou: ClassVar = POSITIVE_IOU  # it moves no ends, so it must learn to rank near misses lower
     config: McnConfig
 

@@ -32,7 +32,7 @@ class RoleConfig(ContextConfig):
 
 class Role(AligningModel):
     Config = RoleConfig
-    training_defaults: ClassVar = {"lr": 4e-3, "batch": 50, "epochs": 12, "average": 0.98, "patience": 4}
+    training_defaults: ClassVar = {"lr": 4e-3, "batch": 50, "epochs": 12, "average": 0.98}
     config: RoleConfig
 
     def __init__(self, config: RoleConfig, feature_dim: int, word_dim: int) -> None:
