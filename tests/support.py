@@ -44,7 +44,7 @@ LEARNERS = {
     "2d-tan": {"hidden": 24, "kernel": 1, "layers": 1, "lstm_layers": 1, "min_iou": 0.3, "batch": 4, "epochs": 25},
     "role": TINY_MODELS["role"] | {"mlp_size": 64, "batch": 8, "epochs": 15},
     "span": {"hidden": 32, "members": 1, "feature_dropout": 0.1, "batch": 8, "epochs": 12},
-    "mcn": {"hidden": 16, "mlp_size": 128, "embedding_size": 8, "batch": 8, "epochs": 45},
+    "mcn": {"hidden": 16, "mlp_size": 64, "embedding_size": 8, "window_seconds": (6, 12), "batch": 8, "epochs": 15},
     "ctrl": {"hidden": 16, "mlp_size": 32, "batch": 8, "epochs": 12},
 }
 

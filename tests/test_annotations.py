@@ -28,7 +28,7 @@ def read(text, name="a.csv"):
         ("activitynet", {"train": 37421, "val": 17505, "test": 17031}, {"train": 37417}),
         ("tacos", {"train": 9790, "val": 4436, "test": 4001}, {}),
         ("didemo", {"val": 4180, "test": 4021}, {}),
-        ("qvhighlights", {"train": 7218, "val": 1550}, {}),
+        ("qvhighlights", {"train": 7218, "val": 1550, "test": 1542}, {}),
         ("charades-cd", {"train": 11071, "val": 859, "test_iid": 823, "test_ood": 3375}, None),
     ],
 )

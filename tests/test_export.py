@@ -91,7 +91,8 @@ def test_tables_and_subtitles_keep_text_as_text():
         ("'007", "3661.5", "3670.0", f"'{sentence}", found[0].path),
         ("'@a, b", "0.0", "1.25", f"'{sentence}", found[1].path),
     ]
-    assert [Moment(**record) for record in json.loads(Path("hits.json").read_text())["moments"]] == found
+    records = json.loads(Path("hits.json").read_text())["moments"]
+    assert [Moment(**{k: v for k, v in x.items() if k != "sentence"}) for x in records] == found
     cues = Path("hits.srt").read_text().split("\n\n")
     assert [cue.split("\n")[1] for cue in cues] == ["00:00:00,000 --> 00:00:01,250", "01:01:01,500 --> 01:01:10,000"]
     assert "<b>" not in cues[0]

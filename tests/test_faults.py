@@ -8,7 +8,6 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from types import SimpleNamespace
 
 import dask
 import psutil
@@ -268,7 +267,7 @@ def test_mistakes_leave_other_files_alone(extract, expected, monkeypatch):
 def test_a_local_cluster_is_on_loopback_and_leaves_our_environment_alone(monkeypatch):
     monkeypatch.delenv("MALLOC_ARENA_MAX", raising=False)
     before = dict(os.environ)
-    with cluster._connect(SimpleNamespace(device="cpu", precision="fp32"), 1, 1, None) as client:
+    with cluster._connect("cpu", 1, 1, None) as client:
         [(address, arenas)] = client.run(os.getenv, "MALLOC_ARENA_MAX").items()
         assert "//127.0.0.1:" in address and "//127.0.0.1:" in client.scheduler.address
     assert arenas == "1"
@@ -279,7 +278,7 @@ def test_a_local_worker_is_not_interrupted_by_dask():
     def timers(dask_worker):
         return {name: timer.callback_time for name, timer in dask_worker.periodic_callbacks.items()}
 
-    with cluster._connect(SimpleNamespace(device="cpu", precision="fp32"), 1, 1, None) as client:
+    with cluster._connect("cpu", 1, 1, None) as client:
         [milliseconds] = client.run(timers).values()
     assert "profile" not in milliseconds and milliseconds["tick"] == 500
     assert dask.config.get("distributed.worker.profile.enabled")

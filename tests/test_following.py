@@ -1,5 +1,6 @@
 """A library follows its folders, and labels follow their videos."""
 
+import gc
 import os
 import shutil
 from fractions import Fraction
@@ -191,6 +192,7 @@ def test_a_reader_survives_a_writer_and_a_library_sees_what_it_adds(update):
     assert np.array_equal(reader.features("a"), expected)
     assert {hit.video for hit in library.search("red", 50)} == set("abcd")
     del reader, library
+    gc.collect()
     update()
     assert len(list(STORE.glob("shards/*"))) == 1
 

@@ -124,7 +124,7 @@ def test_the_report_is_one_file_with_the_scores(runs):
     result = cli_json("evaluate", "--run", runs["span"], "--report", "out/report.html")
     page = Path("out/report.html").read_text()
     assert f"<b>{result['metrics']['mIoU']:.2f}</b>" in page
-    assert page.count("<svg") == 5
+    assert page.count('role="img"') == 5
     assert not re.search(r"https?:|<script|src=|nan", page)
 
 
@@ -153,7 +153,7 @@ def test_the_demo_ends_with_commands_that_work(monkeypatch, scheduler, vectors):
     tiny = {"backbone": "timm:test_resnet", "weights": "random", "words": vectors, "scheduler": scheduler}
     monkeypatch.setattr(demo, "EXTRACT", demo.EXTRACT | tiny)
     printed = cli("demo").stdout
-    assert "synthetic" in printed and printed.count("custom test: 4 of 4 queries") == 3
+    assert "synthetic" in printed and printed.count("custom test: 4 of 4 queries") == len(demo.MODELS)
     video, sentence, run = re.search(r"locate (\S+) '(.*)' --run (\S+)", printed).groups()
     assert len(cli_json("locate", video, sentence, "--run", run)["moments"]) == 5
     assert printed.endswith(f"serve --run {run}\n")

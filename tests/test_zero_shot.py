@@ -129,6 +129,8 @@ def test_two_commands_find_and_export_a_moment_and_work_offline(siglip):
     assert "a-green-triangle" in best["clip"] and best["path"] in Path("hits.csv").read_text()
     for sentence in "zxqv blorf wibblex", "a man cooks pasta in a kitchen":
         assert cli("search", sentence).stdout.startswith("No match")
+    page = viewer.create_app((library := momentloc.open_library()).locator, library).test_client()
+    assert page.get("/api/search?sentence=zxqv blorf wibblex").json["match"] is False
     [located] = cli_json("locate", "footage/b.mp4", "a green triangle", "--top", 1)["moments"]
     assert located["confidence"] == pytest.approx(best["confidence"], abs=0.05)
 

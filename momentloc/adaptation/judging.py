@@ -53,11 +53,11 @@ def judge(accepted: Sequence[Case], rejected: Sequence[Case]) -> Verdict:
     after, queries = np.zeros((1 + can_train, len(accepted))), np.zeros((len(accepted), len(accepted[0].meaning)))
     for fold in range(folds.max() + 1):
         log.info("Checking on held-out videos, part %d of %d", fold + 1, folds.max() + 1)
-        held_out = {accepted[n].group for n in np.flatnonzero(folds == fold)}
+        held_out = {accepted[n].group for n in np.flatnonzero(folds == fold).tolist()}
         right, wrong = ([case for case in cases if case.group not in held_out] for cases in (accepted, rejected))
         scorer = fit(right, wrong, with_network=can_train)
         scorers = [Adapted(scorer.background, scorer.lessons), scorer][: len(after)]
-        for n in np.flatnonzero(folds == fold):
+        for n in np.flatnonzero(folds == fold).tolist():
             case, query = accepted[n], scorer.as_query(accepted[n].words)
             after[:, n] = [case.iou_of(each.predict([case.video], [query], 1)[0][0, :2]) for each in scorers]
             queries[n] = query.vector

@@ -23,6 +23,8 @@ from momentloc.scoring.examples import Vocabulary
 from momentloc.store.reader import Store
 from momentloc.store.records import ACCEPTED, REJECTED
 
+ALREADY_MET = 70  # mIoU; labels like these are mostly zero-shot's own hits, accepted as they were
+
 
 def adapt(store: Store, annotations: Path | None, out: Path | None) -> Adaptation:
     require(store.pictures.reads_sentences, f"{store.path} has no zero-shot search to adapt. Use `train`, or `index`.")
@@ -80,7 +82,8 @@ def _summary(verdict: Verdict | None, labels: int, videos: int) -> str:
             f"Kept zero-shot: the sentences of {amount} do not clearly fit their own moments better than each "
             f"other's. Check that they are not mixed up, or label more. {scores}"
         )
-    return f"Kept zero-shot: {amount} gave no clear gain. {scores} Labels in more videos help most."
+    advice = "Label moments that search missed or cut badly" if verdict.before > ALREADY_MET else "Label more videos"
+    return f"Kept zero-shot: {amount} gave no clear gain. {scores} {advice}, and try again."
 
 
 def _write_run(out: Path, scorer: Adapted, embedder: Embedder, store: Store, learnt: list[Query], summary: str) -> None:

@@ -46,6 +46,7 @@ class Library:
 
     def __init__(self, asker: Asker, store: Store) -> None:
         self._asker, self._latest = asker, _State(asker, store)
+        self._embedded: dict[str, np.ndarray] = {}
         self.path = store.path
         self.labels = Labels(lambda: self._state.store, self._note_change)
 
@@ -158,7 +159,9 @@ class Library:
         """Each query of a split (test unless named), worst first: `video`, `sentence`, `truth`, `prediction`, `iou`."""
         store = self._state.store
         split = split or store.dataset.default_split(store.annotated)
-        examples = Labelled.for_scorer(store, self._asker.run).split(split)
+        labelled = Labelled.for_scorer(store, self._asker.run)
+        labelled.fresh = self._embedded  # so that one more label costs one sentence
+        examples = labelled.split(split)
         results: list[QueryResult] = [
             {
                 "video": query.video,

@@ -9,17 +9,16 @@ from momentloc.library.labelling import Label
 from momentloc.moments import Moment
 
 SENTENCES, HITS_EACH = 8, 10
+Suggestion = tuple[str, Moment]
 
 
-def suggest(
-    labels: Sequence[Label], search: Callable[[str, int], list[Moment]], count: int
-) -> list[tuple[str, Moment]]:
+def suggest(labels: Sequence[Label], search: Callable[[str, int], list[Moment]], count: int) -> list[Suggestion]:
     """Unlabelled hits of the latest sentences. New videos come first, since `adapt` judges by video; then doubt."""
     latest = list(dict.fromkeys(label.sentence for label in sorted(labels, key=lambda label: -label.id)))[:SENTENCES]
     hits = [(sentence, hit) for sentence in latest for hit in search(sentence, HITS_EACH)]
     hits = [(sentence, hit) for sentence, hit in hits if not any(_covers(x, sentence, hit) for x in labels)]
     hits.sort(key=lambda pair: abs(0.5 - (0.5 if pair[1].confidence is None else pair[1].confidence)))
-    seen, fresh, others = {label.video for label in labels}, [], []
+    seen, fresh, others = {label.video for label in labels}, list[Suggestion](), list[Suggestion]()
     for sentence, hit in hits:
         (others if hit.video in seen else fresh).append((sentence, hit))
         seen.add(hit.video)

@@ -162,7 +162,7 @@ class Span(Model):
         tensors = {
             "keys": torch.cat(keys),  # [windows, members, T, H]
             "change": torch.cat(change),
-            "extent": self._extent(windows, ~open_ends.any(1)).to(self.device),
+            "extent": self._extent(windows, np.logical_not(open_ends.any(1))).to(self.device),
             "windows": torch.from_numpy(windows),
             "open_ends": torch.from_numpy(open_ends),
         }

@@ -32,7 +32,7 @@ class Vocabulary:
     def __init__(self, store: Store, embedder: Embedder, text: Text | None) -> None:
         self.store, self.embedder = store, embedder
         self._stored = store.sentences(text) if text else {}
-        self._fresh: dict[str, np.ndarray] = {}
+        self.fresh: dict[str, np.ndarray] = {}
 
     @staticmethod
     def of(embedder: Embedder, store: Store) -> "Vocabulary":
@@ -41,13 +41,13 @@ class Vocabulary:
 
     def prepare(self, sentences: Iterable[str]) -> None:
         """Embed those that the store lacks: newer than this text, or split by another tokenizer."""
-        if new := sorted(set(sentences) - self._stored.keys() - self._fresh.keys()):
+        if new := sorted(set(sentences) - self._stored.keys() - self.fresh.keys()):
             log.info("Embedding %s", counted(len(new), "sentence"))
             vectors, rows = self.embedder.encoder.embed(new)
-            self._fresh |= {sentence: vectors[own] for sentence, own in zip(new, rows, strict=True)}
+            self.fresh |= {sentence: vectors[own] for sentence, own in zip(new, rows, strict=True)}
 
     def words(self, sentence: str) -> np.ndarray:
-        return self.store.words(self._stored[sentence]) if sentence in self._stored else self._fresh[sentence]
+        return self.store.words(self._stored[sentence]) if sentence in self._stored else self.fresh[sentence]
 
 
 class Labelled(Vocabulary):

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from momentloc import models
+from momentloc import models, settings
 from momentloc.errors import require
 from momentloc.runs import finding
 from momentloc.runs.run import Run
@@ -22,8 +22,10 @@ def reopen(run: Run, store_path: Path | None, model: str | None, overrides: Mapp
     require(model in (None, run.model), f"{run.path} is a {run.model} run, not {model}. Leave out --model.")
     store = finding.store_for(run, store_path)
     labelled = Labelled.for_scorer(store, run)
-    before = configs.resolve(run.model, store.dataset, run.config | run.training)
-    config, training = configs.resolve(run.model, store.dataset, run.config | run.training | dict(overrides))
+    # A setting that is newer than the run has the value that it answers with, and not a new run's.
+    own = vars(settings.build(models.get(run.model).Config, run.config)) | run.training
+    before = configs.resolve(run.model, store.dataset, own)
+    config, training = configs.resolve(run.model, store.dataset, own | dict(overrides))
     train, val = start.examples_for(labelled, training.epochs)
     _require_same_data(run, train, val)
     # A setting that is left to the data, such as steps=0, comes to what it came to before.

@@ -66,7 +66,7 @@ addEventListener("keydown", (event) => {
 async function refresh() {
   try {
     const library = await get("/api/state");
-    $("about").textContent = [library.model, library.run, counted(library.videos, "video")].filter(Boolean).join(" · ");
+    $("about").textContent = [...new Set([library.model, library.run]), counted(library.videos, "video")].filter(Boolean).join(" · ");
     setLibrary(library);
     showAdapting(library);
     if (!version) announce();
