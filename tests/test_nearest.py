@@ -15,6 +15,7 @@ from momentloc.models.scorer import Video
 from momentloc.models.zero_shot import Curve, ZeroShot, peak_vectors
 from momentloc.moments import TimedRows
 from momentloc.pipeline import neighbours
+from momentloc.store import nearest
 from momentloc.store.reader import Store
 from momentloc.store.records import Indexed, Name
 from momentloc.store.shards import Features, write_shard
@@ -50,6 +51,7 @@ def store(index, tmp_path, monkeypatch):
     for module, name, value in [
         (neighbours, "SMALL_ROWS", 2000), (neighbours, "WAITING_ROWS", 500), (neighbours, "PART_ROWS", 8000),
         (retrieval, "EXACT_ROWS", 2000),
+        (nearest, "PROBED_SHARE", 1), (nearest, "CHANNELS_PER_CODE", 1),  # so that a miss is a fault, and not chance
     ]:  # fmt: skip
         monkeypatch.setattr(module, name, value)
     write_video(tmp_path / "in" / "real.mp4")
@@ -61,13 +63,8 @@ def store(index, tmp_path, monkeypatch):
 
 
 def assert_as_exact(library, **options):
-    """The index may miss a hit, and never changes one."""
-    kept = 0
     for sentence in SENTENCES:
-        found, exact = library.search(sentence, 8, **options), library.search(sentence, 16, exact=True, **options)
-        assert found == [hit for hit in exact if hit in found]
-        kept += len(set(found) & set(exact[:8]))
-    assert kept >= 0.9 * 8 * len(SENTENCES)
+        assert library.search(sentence, 8, **options) == library.search(sentence, 8, exact=True, **options)
 
 
 def parts(store):

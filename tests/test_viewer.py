@@ -346,6 +346,7 @@ def test_adapting_its_verdict_and_the_way_back(page, server):
     page.click("#adapt")
     expect(page.locator("#verdict")).to_contain_text("Adapted to 18 labels in 6 videos")
     expect(page.locator("#about")).to_have_text("adapted · 8 videos")
+    page.click("[data-tab=find]")
     best = find(page, "the light is red")[0]
     assert best["video"] == cli_json("search", "the light is red", "--store", server.store)["moments"][0]["video"]
     page.goto(f"{server.url}?tab=labels")

@@ -22,7 +22,7 @@ CONTEXT_LINES, CONTEXT_SHARE = 2, 1 / 3
 CANDIDATES = 60  # by meaning, and as many by words
 COMMON_SHARE, COMMON_LINES = 0.05, 50  # a word in more lines than both proposes none
 # Log-odds that what was asked for was said, fitted as docs/measurements.md describes.
-BASE_ODDS, COSINE_ODDS, WORDS_ODDS = -10.7, 33.1, 11.2
+BASE_ODDS, COSINE_ODDS, WORDS_ODDS = -11.7, 33.1, 11.2
 EXACT_ODDS = 6.0
 
 
