@@ -77,6 +77,10 @@ def test_each_format_as_people_save_it(text, saved):
     assert read(saved(text)) == SAID
 
 
+def test_joiners_stay_and_control_characters_go():
+    assert read(srt("a\u200cb\u200dc\x07d")) == [(0, 2, "a\u200cb\u200dc d")]
+
+
 @given(st.lists(st.integers(1, 4), min_size=1, max_size=12), st.booleans())
 def test_rolling_captions_say_each_word_once(sizes, grows):
     rows, cues = [[f"w{n}x{k}" for k in range(size)] for n, size in enumerate(sizes)], []

@@ -20,6 +20,7 @@ TEXT_CODECS = ("subrip", "srt", "ass", "ssa", "webvtt", "mov_text", "text")
 MAX_BYTES = 20_000_000
 MAX_CUE_CHARACTERS = 2000
 TOUCHING_SECONDS = 0.2
+KEPT = "\n\u200c\u200d"  # of what does not print: Persian, Indic scripts and emoji need the joiners
 
 TIME = r"(?:(\d+):)?(\d\d?):(\d\d?)(?:[.,:](\d{1,3}))?"
 TIMING = re.compile(rf"{TIME} *-+> *{TIME}(?:\s.*)?")
@@ -117,7 +118,7 @@ def _without_repeats(cues: Iterable[Line]) -> list[Line]:
     shown: list[str] = []
     shown_until = float("-inf")
     for cue in sorted(cues, key=lambda cue: cue.start):
-        printable = "".join(c if c.isprintable() or c == "\n" else " " for c in cue.text[:MAX_CUE_CHARACTERS])
+        printable = "".join(c if c.isprintable() or c in KEPT else " " for c in cue.text[:MAX_CUE_CHARACTERS])
         rows = [" ".join(row.split()) for row in printable.split("\n") if row.strip()]
         fresh = _fresh_rows(shown, rows) if cue.start <= shown_until + TOUCHING_SECONDS else rows
         if fresh and cue.end > max(cue.start, 0):
