@@ -25,7 +25,7 @@ from momentloc.process import reuse_freed_memory
 from momentloc.training.config import resolve
 from momentloc.training.learner import Learner, Part
 
-# Feature rows of a typical video, their width, and a batch at which the dense network fits in memory.
+# Feature rows of a typical video, their width, and a batch that the dense network can run on a small CPU.
 SHAPES = {"charades": (180, 4096, 32), "activitynet": (440, 500, 2), "tacos": (700, 4096, 1)}
 BATCH = 32
 
