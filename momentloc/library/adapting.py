@@ -62,7 +62,7 @@ def adapt(store: Store, annotations: Path | None, out: Path | None) -> Adaptatio
 
 def _require_room(out: Path) -> None:
     """An earlier adapted run is replaced."""
-    is_free = Run.load(out).model == NAME if (out / RECORD).exists() else not any(out.glob("[!.]*"))
+    is_free = Run.load(out).is_adapted if (out / RECORD).exists() else not any(out.glob("[!.]*"))
     require(is_free and not out.is_file(), f"{out} holds other files. Give a new --out.")
 
 
