@@ -132,7 +132,7 @@ def adapt(store: Path | None, annotations: Path | None, out: Path | None, undo: 
         momentloc.unadapt(store)
         return output.say("The store is searched zero-shot.")
     result = momentloc.adapt(store, annotations=annotations, out=out)
-    output.as_json(result) if as_json else output.say(result["summary"])
+    output.emit(result, as_json, lambda found: output.say(found["summary"]))
 
 
 @click.command(cls=options.Command)

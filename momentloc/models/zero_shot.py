@@ -182,14 +182,10 @@ class Curve:
 
     def spans_around(self, peak: int, free: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """`[C, 2]` spans of free steps that hold the peak, and `[C]` chances."""
-        evidence = self.evidence_around(peak, free)
-        low, high = _run_around(peak, free)
-        lead, tail = (
-            round(seconds / self.step_seconds) for seconds in (self.rules.lead_seconds, self.rules.tail_seconds)
-        )
-        return (evidence.spans + np.array([-lead, tail])).clip((low, peak + 1), (peak, high)), evidence.chances(
-            self.rules
-        )
+        evidence, rules = self.evidence_around(peak, free), self.rules
+        padding = np.round(np.array([-rules.lead_seconds, rules.tail_seconds]) / self.step_seconds).astype(int)
+        padded = (evidence.spans + padding).clip(evidence.spans.min(0), evidence.spans.max(0))
+        return padded, evidence.chances(rules)
 
     def evidence_around(self, peak: int, free: np.ndarray) -> Evidence:
         low, high = _run_around(peak, free)

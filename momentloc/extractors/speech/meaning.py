@@ -60,8 +60,7 @@ class SentenceEncoder:
 def _distance_buckets(length: int) -> np.ndarray:
     """`[T, T]`: for each direction, a bucket for each short distance, and as many again on a log scale."""
     ahead = np.arange(length) - np.arange(length)[:, None]
-    far = np.log2(abs(ahead).clip(EXACT_DISTANCES, FURTHEST - 1) / EXACT_DISTANCES) / np.log2(
-        FURTHEST / EXACT_DISTANCES
-    )
+    octaves = np.log2(abs(ahead).clip(EXACT_DISTANCES, FURTHEST - 1) / EXACT_DISTANCES)
+    far = octaves / np.log2(FURTHEST / EXACT_DISTANCES)
     near = abs(ahead).clip(max=EXACT_DISTANCES)
     return near + (far * EXACT_DISTANCES).astype(int) + 2 * EXACT_DISTANCES * (ahead > 0)
