@@ -14,6 +14,7 @@ from test_decoding import encode, numbers
 
 from momentloc import MomentlocError, read_frames
 from momentloc.extractors.video import writing
+from momentloc.extractors.video.timecode import Timebase
 
 STRIPES = np.array([[200, 40, 40], [40, 180, 60], [50, 60, 210], [230, 200, 30], [30, 30, 30], [128, 128, 128]])
 
@@ -170,3 +171,19 @@ def test_a_timecode_track_does_not_hide_truncation(caplog):
     Path("a.mov").write_bytes(whole[:end])
     assert numbers("a.mov", 25, salvage=True) == list(range(25))
     assert "from 1.0 to 2.0 s" in caplog.text
+
+
+@pytest.mark.parametrize("name", ["a.mov", "a.mkv", "a.avi"])
+def test_metadata_that_is_not_utf_8_is_no_obstacle(name):
+    def with_titles(stream):
+        stream.container.metadata["title"] = "Caf# du Nord"
+        stream.metadata["title"] = "Caf# du Nord"
+        stream.metadata["handler_name"] = "Caf# du Nord"
+
+    whole = encode(name, period=Fraction(1, 25), prepare=with_titles).read_bytes()
+    assert whole.count(b"Caf#") >= 2
+    Path(name).write_bytes(whole.replace(b"Caf#", "Café".encode("latin-1")))
+    assert numbers(name, 25) == list(range(50))
+    assert Timebase.of(Path(name)) == Timebase(Fraction(25))
+    writing.transcode(Path(name), Path("clip.mp4"), 1, 2)
+    assert numbers("clip.mp4", 25) == list(range(25, 50))

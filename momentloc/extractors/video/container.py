@@ -7,6 +7,7 @@ from datetime import datetime
 from fractions import Fraction
 from os.path import getsize, isfile
 from pathlib import Path
+from typing import Any
 
 import av
 from av.container import InputContainer
@@ -21,6 +22,9 @@ MAX_SECONDS = 24 * 3600
 ROUNDING_SECONDS = Fraction(1, 2000)
 SEEK_MARGIN_SECONDS = 3  # sound may be stored ahead of its picture, and an open group drops its first frames
 BROADCAST_SEEKS_SECONDS = 2, 12, 60  # further back, until a key frame is found
+# Metadata is often not UTF-8. PyAV 18 raises on that unless told otherwise; 19 never does, and has no such option.
+PYAV_MAJOR = int(av.__version__.partition(".")[0])
+LENIENT_METADATA: dict[str, Any] = {"metadata_errors": "ignore"} if PYAV_MAJOR < 19 else {}
 
 
 class VideoError(MomentlocError):
@@ -50,7 +54,7 @@ class Header:
 def open_video(path: Path) -> Iterator[tuple[InputContainer, VideoStream]]:
     try:
         # A playlist saved under a video's name must not reach the network.
-        container = av.open(str(path.absolute()), options={"protocol_whitelist": "file"}, metadata_errors="ignore")
+        container = av.open(str(path.absolute()), options={"protocol_whitelist": "file"}, **LENIENT_METADATA)
     except (av.FFmpegError, OSError) as error:
         empty = isfile(path) and not getsize(path)
         reason = "the file is empty" if empty else f"not a readable video ({first_line(error)})"
