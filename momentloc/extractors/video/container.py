@@ -96,7 +96,8 @@ def holds_moving_pictures(path: Path) -> bool:
     """For a file whose name does not tell. FFmpeg also opens stills and text as video."""
     with suppress(VideoError), open_video(path) as (container, stream):
         name = container.format.name
-        return not (name in ("tty", "image2", "bin", "gif") or name.endswith("_pipe")) and stream.width > 0
+        is_still_or_text = name in ("tty", "image2", "bin", "gif") or name.endswith("_pipe")
+        return not is_still_or_text and stream.codec_context.width > 0
     return False
 
 

@@ -103,7 +103,7 @@ def write(
         video = _add_picture(output, first, fps, tags, style)
         track = _SoundTrack(output, sound_blocks) if sound_blocks else None
         for count, image in enumerate(chain([first], images), 1):
-            frame = colour.from_rgb(scaler, image, video.width, video.height, tags)
+            frame = colour.from_rgb(scaler, image, video.codec_context.width, video.codec_context.height, tags)
             frame.colorspace, frame.color_primaries, frame.color_trc = tags.matrix, tags.primaries, tags.transfer
             output.mux(video.encode(frame))
             if track:
@@ -118,9 +118,10 @@ def _add_picture(
 ) -> av.VideoStream:
     video = output.add_stream("libx264", fps, dict(style.encoder))
     assert isinstance(video, av.VideoStream)
-    video.height, video.width = (side + side % 2 for side in image.shape[:2])  # 4:2:0 needs even sides
-    video.pix_fmt, video.gop_size = "yuv420p", round(2 * fps) or 1
     codec = video.codec_context
+    codec.height, codec.width = (side + side % 2 for side in image.shape[:2])  # 4:2:0 needs even sides
+    codec.pix_fmt = "yuv420p"
+    codec.gop_size = round(2 * fps) or 1
     codec.colorspace, codec.color_primaries, codec.color_trc = tags.matrix, tags.primaries, tags.transfer
     codec.color_range = colour.LIMITED_RANGE
     return video
