@@ -2,8 +2,10 @@
 
 import logging
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from time import sleep
+from typing import TypeVar
 
 from momentloc import files
 from momentloc.errors import MomentlocError, first_line, require
@@ -12,6 +14,15 @@ log = logging.getLogger(__name__)
 TIMEOUT_SECONDS = (5, 30)  # to connect, and between two blocks
 HUB_TIMEOUT_SECONDS = 15
 LARGE_BYTES = 100_000_000
+BUSY_STATUSES = (429, 500, 502, 503, 504)
+PAUSES_SECONDS = (1, 2, 4, 8, 16)  # between tries, unless the server asks for its own
+LONGEST_PAUSE_SECONDS = 300
+
+Result = TypeVar("Result")
+
+
+class DownloadError(MomentlocError):
+    """A file could not be fetched: there is no connection, or the server refused."""
 
 
 def download(url: str, sha256_prefix: str, cure: str) -> Path:
@@ -26,10 +37,10 @@ def download(url: str, sha256_prefix: str, cure: str) -> Path:
     fetch = pooch.HTTPDownloader(progressbar=sys.stderr.isatty(), timeout=TIMEOUT_SECONDS, chunk_size=1 << 20)
     with files.atomic(path) as scratch:
         try:
-            fetch(url, str(scratch), None)
+            _patiently(lambda: fetch(url, str(scratch), None))
         except OSError as error:  # what requests raises, too
             reason = "no connection" if "Connect" in type(error).__name__ else first_line(error)
-            raise MomentlocError(f"Cannot download {url}: {reason}.\n{cure}") from error
+            raise DownloadError(f"Cannot download {url}: {reason}.\n{cure}") from error
         if not files.sha256(scratch).startswith(sha256_prefix):
             raise MomentlocError(f"The download of {url} has the wrong checksum.\n{cure}")
     return path
@@ -44,12 +55,15 @@ def from_hub(repository: str, name: str, cure: str, revision: str | None = None)
             return Path(cached)
         # The download itself retries for a long time before it admits that there is no network.
         url = hub.hf_hub_url(repository, name, revision=revision)
-        size_bytes = hub.get_hf_file_metadata(url, timeout=HUB_TIMEOUT_SECONDS).size or 0
+        metadata = _patiently(lambda: hub.get_hf_file_metadata(url, timeout=HUB_TIMEOUT_SECONDS))
+        size_bytes = metadata.size or 0
         if size_bytes > LARGE_BYTES:
             log.warning("Downloading %.1f GB, once: %s of %s", size_bytes / 1e9, name, repository)
-        return Path(hub.hf_hub_download(repository, name, revision=revision))
+        return Path(_patiently(lambda: hub.hf_hub_download(repository, name, revision=revision)))
+    except (TypeError, AttributeError, ImportError):
+        raise  # the hub's library has changed, which must not pass for a missing network
     except Exception as error:  # the hub's errors share no base class with those of its HTTP library
-        raise MomentlocError(f"Cannot download {repository} from Hugging Face: {first_line(error)}\n{cure}") from error
+        raise DownloadError(f"Cannot download {repository} from Hugging Face: {first_line(error)}\n{cure}") from error
 
 
 def hub_folder(model: str, names: Sequence[str], cure: str) -> Path:
@@ -64,3 +78,19 @@ def hub_folder(model: str, names: Sequence[str], cure: str) -> Path:
         if not (folder / name).exists():
             from_hub(repository, name, cure, folder.name)
     return folder
+
+
+def _patiently(request: Callable[[], Result]) -> Result:
+    """Try again while the server says that it is busy. Any other failure, such as no connection, is raised at once."""
+    for usual_pause in PAUSES_SECONDS:
+        try:
+            return request()
+        except OSError as error:
+            response = getattr(error, "response", None)
+            if response is None or response.status_code not in BUSY_STATUSES:
+                raise
+            asked_pause = response.headers.get("Retry-After", "")
+            pause = min(int(asked_pause), LONGEST_PAUSE_SECONDS) if asked_pause.isdecimal() else usual_pause
+            log.warning("The server is busy (HTTP %d); trying again in %d s", response.status_code, pause)
+            sleep(pause)
+    return request()

@@ -4,6 +4,7 @@ import json
 import socket
 import sys
 import time
+from contextlib import contextmanager
 from fractions import Fraction
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from click.testing import CliRunner
 
 import momentloc
 from momentloc.cli import main
+from momentloc.downloads import DownloadError
 from momentloc.extractors.video import writing
 from momentloc.models.scorer import Example, Video
 from momentloc.store.reader import Store
@@ -71,6 +73,17 @@ def refusal(*arguments):
     message = cli(*arguments, status=1).stderr.partition("Error: ")[2]
     assert 1 <= len(message.splitlines()) <= 2
     return message
+
+
+@contextmanager
+def skip_without_download():
+    """Around the loading of a real model. Any other error is a failure."""
+    import pytest  # not at the top, since the check of the wheel uses this module without it
+
+    try:
+        yield
+    except DownloadError as error:
+        pytest.skip(str(error))
 
 
 def sets(values):

@@ -10,7 +10,7 @@ import torch
 import torchvision
 from hypothesis import assume, given
 from hypothesis import strategies as st
-from support import PROGRAM, cli, cli_json, free_port, refusal, write_video
+from support import PROGRAM, cli, cli_json, free_port, refusal, skip_without_download, write_video
 from torch.nn import functional
 
 from momentloc import MomentlocError, checkpoints, downloads, read_frames
@@ -53,10 +53,8 @@ def test_vgg_in_torchvisions_layout_equals_torchvision():
 def test_published_vgg_equals_timm_and_has_one_hash_in_both_layouts():
     import timm
 
-    try:
+    with skip_without_download():
         module, preprocessing = backbones.load(backbones.get("vgg16"), None)
-    except MomentlocError as error:
-        pytest.skip(str(error))
     theirs, image = timm.create_model("vgg16.tv_in1k", pretrained=True).eval(), pixels(2, 1, 224, 224)
     prepared = (torch.tensor(image[:, 0]) / 255 - torch.tensor([0.485, 0.456, 0.406])) / torch.tensor(
         [0.229, 0.224, 0.225]
@@ -123,10 +121,8 @@ def test_resnet_18_equals_timm_and_holds_in_bf16():
     import timm
 
     name = "resnet18.a1_in1k"
-    try:
+    with skip_without_download():
         exact, fast = (network(f"timm:{name}", None, Hardware.choose("cpu", each)) for each in ("fp32", "bf16"))
-    except MomentlocError as error:
-        pytest.skip(str(error))
     write_video(Path("a.mp4"))
     frames = np.array(list(read_frames("a.mp4", 0.5)))[:, None, :, :32].repeat(7, 2).repeat(7, 3)
     prepared = torchvision.transforms.Normalize(timm.data.IMAGENET_DEFAULT_MEAN, timm.data.IMAGENET_DEFAULT_STD)(

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from support import ROOT, TINY_MODELS, cli, cli_json, learn, refusal, sets, write_video
+from support import ROOT, TINY_MODELS, cli, cli_json, learn, refusal, sets, skip_without_download, write_video
 
 import momentloc
 from momentloc import demo, downloads, moments
@@ -130,11 +130,9 @@ def test_the_report_is_one_file_with_the_scores(runs):
 
 def test_the_readme_example_runs(footage):
     [example] = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
-    try:
+    with skip_without_download():
         for name in re.findall(r"(?:timm:|hf:)([^\"]+)", example):
             downloads.from_hub(name if "/" in name else f"timm/{name}", "config.json", "")
-    except momentloc.MomentlocError as error:
-        pytest.skip(str(error))
     shutil.copytree(footage, "footage")
     write_video(Path("new.mp4"))
     Path("example.py").write_text(example)

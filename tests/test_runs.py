@@ -20,6 +20,7 @@ from support import (
     cli_json,
     refusal,
     sets,
+    skip_without_download,
     write_learnable_features,
     write_vectors,
 )
@@ -159,10 +160,8 @@ def test_another_tokenizer_makes_another_recipe(source):
 
 def test_a_hub_encoder_is_pinned_and_one_new_label_embeds_one_sentence(source):
     name = "hf:sentence-transformers/all-MiniLM-L6-v2"
-    try:
+    with skip_without_download():
         momentloc.extract("custom", features="data/features.h5", words=name, out="store")
-    except momentloc.MomentlocError as error:
-        pytest.skip(str(error))
     assert len(cli_json("inspect", "store")["recipe"]["words_revision"]) == 40
     with Path("data/annotations.csv").open("a") as file:
         file.write("\nv1,0,1,a dog barks,train,24")

@@ -10,12 +10,12 @@ import numpy as np
 import psutil
 import pytest
 import torch
-from huggingface_hub import hf_hub_download
 from hypothesis import given
 from hypothesis import strategies as st
-from support import PROGRAM, cli, cli_json, refusal, wait_for, write_video
+from support import PROGRAM, cli, cli_json, refusal, skip_without_download, wait_for, write_video
 
 import momentloc
+from momentloc import downloads
 from momentloc.extractors.speech import meaning, subtitles, whisper
 from momentloc.extractors.speech.lines import words
 
@@ -164,11 +164,20 @@ def test_speech_must_be_indexed_to_be_searched(index):
 
 @pytest.fixture(scope="module")
 def say():
-    from piper import PiperVoice
+    from piper import PiperVoice, SynthesisConfig
 
     stem = "en/en_US/ljspeech/medium/en_US-ljspeech-medium"
-    voice = PiperVoice.load(*(hf_hub_download("rhasspy/piper-voices", stem + end) for end in (".onnx", ".onnx.json")))
-    return lambda text: 0.5 * np.concatenate([chunk.audio_float_array for chunk in voice.synthesize(text)])
+    with skip_without_download():
+        paths = [downloads.from_hub("rhasspy/piper-voices", stem + end, "") for end in (".onnx", ".onnx.json")]
+        downloads.hub_folder("openai/whisper-tiny", whisper.FILES, "")
+    voice = PiperVoice.load(*paths)
+    # By default Piper draws the voice's timbre and rhythm from noise that cannot be seeded.
+    steady = SynthesisConfig(noise_scale=0, noise_w_scale=0)
+    return lambda text: 0.5 * np.concatenate([chunk.audio_float_array for chunk in voice.synthesize(text, steady)])
+
+
+def test_the_voice_says_a_sentence_the_same_way_each_time(say):
+    assert np.array_equal(say("The weather is cold today."), say("The weather is cold today."))
 
 
 def write_talk(path, sounds, seconds):

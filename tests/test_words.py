@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from gensim.models import KeyedVectors
 from safetensors.torch import load_file, save_file
+from support import skip_without_download
 
 from momentloc import MomentlocError
 from momentloc.extractors.text import contextual, word_vectors
@@ -33,7 +33,7 @@ def test_text_formats_and_tokens_that_hold_spaces(text):
 
 
 def test_binary_word2vec():
-    table = KeyedVectors(2)
+    table = pytest.importorskip("gensim.models").KeyedVectors(2)
     table.add_vectors(["the", "at", "Paris"], np.array([[1, 2], [3, 4], [5, 6]]))
     table.save_word2vec_format("v.bin", binary=True)
     assert embed("v.bin") == EXPECTED
@@ -71,10 +71,8 @@ def test_real_glove_rows(data):
 
 
 def test_a_saved_text_encoder_gives_the_same_vectors_and_holds_no_path():
-    try:
+    with skip_without_download():
         encoder = words.open_source("hf:sentence-transformers/all-MiniLM-L6-v2", [])[0]
-    except MomentlocError as error:
-        pytest.skip(str(error))
     vectors, rows = encoder.embed(["a dog runs", "a much longer sentence about a dog that runs"])
     encoder.save(Path("saved"))
     alone, [own] = words.open_saved(Path("saved"), contextual.TOKENIZER).embed(["a dog runs"])

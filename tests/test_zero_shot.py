@@ -14,7 +14,16 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
-from support import PROGRAM, cli, cli_json, free_port, refusal, write_image_text_model, write_video
+from support import (
+    PROGRAM,
+    cli,
+    cli_json,
+    free_port,
+    refusal,
+    skip_without_download,
+    write_image_text_model,
+    write_video,
+)
 from test_camera_files import every_ten_frames, spoil
 from test_decoding import encode
 
@@ -91,10 +100,8 @@ def test_both_towers_equal_transformers(family):
 
 @pytest.fixture(scope="module")
 def siglip():
-    try:
+    with skip_without_download():
         return ModelFiles.find(image_text.DEFAULT)
-    except momentloc.MomentlocError as error:
-        pytest.skip(str(error))
 
 
 @torch.no_grad()
