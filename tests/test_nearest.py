@@ -1,13 +1,21 @@
 """The nearest-neighbour index, with its thresholds lowered so that a small library gets one."""
 
+import os
 import shutil
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
+from pathlib import Path
 
+import h5py
 import numpy as np
+import psutil
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import cli, write_video
+from support import cli, wait_for, write_video
 
 import momentloc
 from momentloc.library import retrieval
@@ -15,7 +23,7 @@ from momentloc.models.scorer import Video
 from momentloc.models.zero_shot import Curve, ZeroShot, peak_vectors
 from momentloc.moments import TimedRows
 from momentloc.pipeline import neighbours
-from momentloc.store import nearest
+from momentloc.store import faiss_process, nearest
 from momentloc.store.reader import Store
 from momentloc.store.records import Indexed, Name
 from momentloc.store.shards import Features, write_shard
@@ -110,3 +118,94 @@ def test_a_run_scores_only_a_shortlist(store):
     cli("train", "--store", store, "--model", "span", "--epochs", 1, "--out", "run")
     shortlist = {hit.video for hit in momentloc.open_library(store).search("red", 55, per_video=1)}
     assert {hit.video for hit in momentloc.open_library(store, "run").search("red", 20)} <= shortlist
+
+
+@pytest.fixture
+def part(tmp_path):
+    """A part's path, and its vectors: each is its own nearest neighbour."""
+    vectors = np.random.default_rng(0).normal(size=(300, 96)).astype(np.float32)
+    return tmp_path / nearest.write(tmp_path, vectors, np.arange(300)), vectors
+
+
+def best(opened, vector):
+    return opened.search(vector, 1, np.ones(len(opened.steps), bool))[1].item()
+
+
+def faiss_processes(parent):
+    return [child for child in psutil.Process(parent).children() if has_not_ended(child) and is_faiss(child)]
+
+
+def is_faiss(process):
+    return str(faiss_process.SERVER) in process.cmdline()
+
+
+def has_not_ended(process):
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+def test_threads_get_their_own_answers_and_a_lost_process_is_replaced(part):
+    path, vectors = part
+    opened = nearest.OpenPart(path)
+    with ThreadPoolExecutor(8) as pool:
+        assert list(pool.map(partial(best, opened), vectors)) == list(range(300))
+    [process] = faiss_processes(os.getpid())
+    process.kill()
+    assert best(opened, vectors[7]) == 7
+
+
+def test_an_interrupted_search_leaves_no_answer_for_the_next(part, monkeypatch):
+    def interrupt(_):
+        raise KeyboardInterrupt
+
+    path, vectors = part
+    opened = nearest.OpenPart(path)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(faiss_process.pickle, "load", interrupt)
+        best(opened, vectors[1])
+    assert best(opened, vectors[2]) == 2
+
+
+def test_a_part_that_is_dropped_or_damaged_leaves_the_others_alone(part):
+    path, vectors = part
+    kept = nearest.OpenPart(path)
+    dropped_key = nearest.OpenPart(path)._key
+    with h5py.File("damaged.h5", "w") as file:
+        file["faiss"] = np.zeros(100, np.uint8)
+        file["steps"] = np.arange(3)
+    with pytest.raises(ValueError, match="not a faiss index"):
+        nearest.OpenPart(Path("damaged.h5"))
+    with pytest.raises(faiss_process.FaissError, match="KeyError"):
+        faiss_process.searcher._ask("unload", dropped_key)
+    assert best(kept, vectors[3]) == 3
+
+
+SCRIPT_WITH_NO_GUARD = """
+import os, pathlib, sys, time
+import numpy as np
+from momentloc.store import faiss_process, nearest
+
+opened = nearest.OpenPart(pathlib.Path(sys.argv[1]))
+vectors = np.load("vectors.npy")
+fork = os.fork()
+found = [opened.search(vector, 1, np.ones(300, bool))[1].item() for vector in vectors]
+if fork == 0:
+    os._exit(int(found != list(range(300))))
+print(found == list(range(300)), os.waitpid(fork, 0)[1], flush=True)
+time.sleep(120)
+"""
+
+
+def test_a_plain_script_may_search_and_fork_and_its_process_ends_with_it(part):
+    path, vectors = part
+    np.save("vectors.npy", vectors)
+    Path("script.py").write_text(SCRIPT_WITH_NO_GUARD)
+    with subprocess.Popen([sys.executable, "script.py", path], stdout=subprocess.PIPE, text=True) as script:
+        try:
+            assert script.stdout.readline() == "True 0\n"
+            [process] = faiss_processes(script.pid)
+        finally:
+            script.kill()
+    wait_for(lambda: not has_not_ended(process), 20)

@@ -1,15 +1,17 @@
 """A part of a library's nearest-neighbour index: compressed vectors of many videos, in one shard, searched by faiss."""
 
 import io
+import itertools
 import uuid
+import weakref
+from contextlib import closing
 from pathlib import Path
-from typing import Any
 
-import faiss
 import h5py
 import numpy as np
 
 from momentloc import files
+from momentloc.store.faiss_process import FaissError, FaissProcess, searcher
 from momentloc.store.shards import SHARDS
 
 VECTORS_PER_LIST = 700
@@ -22,38 +24,48 @@ TRAINING_VECTORS = 12_000
 def write(store: Path, vectors: np.ndarray, steps: np.ndarray) -> str:
     """`steps` says where in its video each of `[N, D]` vectors is. Returns the shard's name."""
     vectors = _padded(vectors)
-    width, lists = vectors.shape[1], max(len(vectors) // VECTORS_PER_LIST, 1)
-    layout = f"IVF{lists},PQ{width // CHANNELS_PER_CODE}x4fsr"
-    index: Any = faiss.index_factory(width, layout, faiss.METRIC_INNER_PRODUCT)
-    index.pq.cp.niter, index.pq.cp.max_points_per_centroid = 8, 128
-    index.pq.cp.min_points_per_centroid = index.cp.min_points_per_centroid = 1  # or it prints warnings
-    index.train(vectors[np.random.default_rng(0).integers(len(vectors), size=TRAINING_VECTORS)])
-    index.add(vectors)
-    with h5py.File(image := io.BytesIO(), "w") as file:
-        file["faiss"], file["steps"] = faiss.serialize_index(index), steps.astype(np.int32)
-    files.write_bytes(store / (name := f"{SHARDS}/{uuid.uuid4().hex}.h5"), image.getbuffer())
+    lists = max(len(vectors) // VECTORS_PER_LIST, 1)
+    codes = vectors.shape[1] // CHANNELS_PER_CODE
+    training_positions = np.random.default_rng(0).integers(len(vectors), size=TRAINING_VECTORS)
+    # A process of its own gives its memory back, and keeps no search waiting.
+    with closing(FaissProcess()) as process:
+        serialized = process.call("build", f"IVF{lists},PQ{codes}x4fsr", vectors, training_positions)
+    image = io.BytesIO()
+    with h5py.File(image, "w") as file:
+        file["faiss"] = serialized
+        file["steps"] = steps.astype(np.int32)
+    name = f"{SHARDS}/{uuid.uuid4().hex}.h5"
+    files.write_bytes(store / name, image.getbuffer())
     return name
 
 
 class OpenPart:
+    _keys = itertools.count()
+
     def __init__(self, path: Path) -> None:
+        self._path = path.absolute()
+        self._key = next(self._keys)
         with h5py.File(path, locking=False) as file:
             self.steps: np.ndarray = file["steps"][()]
-            try:
-                self._index: Any = faiss.deserialize_index(file["faiss"][()])
-            except RuntimeError as error:
-                raise ValueError("it is not a faiss index") from error
+        try:
+            searcher.load(self._key, self._serialized)
+        except FaissError as error:
+            raise ValueError("it is not a faiss index") from error
+        weakref.finalize(self, searcher.release, self._key)
 
     def search(self, query: np.ndarray, count: int, allowed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The rough products and the positions of the best vectors, among those that the mask allows."""
-        bits = np.packbits(allowed, bitorder="little")
-        selector = None if allowed.all() else faiss.IDSelectorBitmap(len(bits), faiss.swig_ptr(bits))
+        bits = None if allowed.all() else np.packbits(allowed, bitorder="little")
         # The fewer vectors are allowed, the further away the best of them may be.
         share = max(PROBED_SHARE, PROBED_PER_NEIGHBOUR * count / len(allowed)) / allowed.mean()
-        lists = int(np.ceil(self._index.nlist * min(share, 1)))
-        options = faiss.SearchParametersIVF(nprobe=lists, sel=selector)  # type: ignore[call-arg]
-        [products], [positions] = self._index.search(_padded(query[None]), count, params=options)
-        return products[positions >= 0], positions[positions >= 0]
+        queries = _padded(query[None])
+        products, positions = searcher.search(self._key, self._serialized, queries, count, min(share, 1), bits)
+        found = positions >= 0
+        return products[found], positions[found]
+
+    def _serialized(self) -> np.ndarray:
+        with h5py.File(self._path, locking=False) as file:
+            return file["faiss"][()]
 
 
 def _padded(vectors: np.ndarray) -> np.ndarray:
