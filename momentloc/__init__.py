@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from momentloc.errors import MomentlocError
+from momentloc.process import stop_telemetry as _stop_telemetry
 
 if TYPE_CHECKING:
     from momentloc.api import (
@@ -49,6 +50,8 @@ __all__ = [
     "index", "inspect_run", "inspect_runs", "inspect_store", "load_run", "load_zero_shot", "model_class",
     "open_library", "predict", "prune", "read_frames", "sweep", "table", "train", "unadapt",
 ]  # fmt: skip
+
+_stop_telemetry()
 
 # Imported on first use, so that a decoder process or `--help` pays for none of it. The rest are in `api`.
 _HOMES = {

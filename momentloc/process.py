@@ -1,9 +1,23 @@
-"""Process-wide changes. Only the command line and our own workers make them, never the library."""
+"""Process-wide changes. Only the command line and our own workers make them, except for `stop_telemetry`."""
 
 import ctypes
+import os
 import platform
 import resource
 from contextlib import suppress
+
+NO_TELEMETRY = {
+    "ORT_DISABLE_TELEMETRY": "1",  # ONNX Runtime's function for this leaves its uploader running
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "HF_XET_TELEMETRY_ENABLED": "0",
+    "DISABLE_SAFETENSORS_CONVERSION": "1",  # transformers asks a service to convert any model that has only a .bin
+}
+
+
+def stop_telemetry() -> None:
+    """The libraries read these as they start, so importing momentloc sets them. A value that the user set stays."""
+    for name, value in NO_TELEMETRY.items():
+        os.environ.setdefault(name, value)
 
 
 def reuse_freed_memory() -> None:

@@ -42,7 +42,7 @@ class Int8Network:
     def __init__(self, embedder: Embedder, threads: int) -> None:
         import onnxruntime
 
-        onnxruntime.disable_telemetry_events()
+        onnxruntime.disable_telemetry_events()  # for a program that started it before importing momentloc
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
         self.session = onnxruntime.InferenceSession(_converted(embedder), options, ["CPUExecutionProvider"])

@@ -3,15 +3,20 @@
 import hashlib
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from momentloc import downloads, files
-from momentloc.errors import require
+from momentloc.errors import MomentlocError, require
 from momentloc.extractors.text import precomputed
 from momentloc.extractors.text.base import Encoder
 from momentloc.extractors.text.tokenizers import SPACY, TOKENIZERS
 from momentloc.recipes import Words
+
+if TYPE_CHECKING:
+    from momentloc.extractors.text.contextual import TextEncoder
 
 GLOVE_URL = "https://huggingface.co/stanfordnlp/glove/resolve/1db2080b2d94def6e5b0386a523102f9d8849e9d/glove.6B.zip"
 GLOVE_SHA256 = "6471382cdd837544bf3ac72497a38715e845897d265b2b424b4761832009c837"
@@ -38,9 +43,26 @@ def _open_contextual(source: str) -> tuple[Encoder, Words]:
         encoder, name = TextEncoder(source, CURE), Path(source).resolve().name
     else:
         name, _, revision = source.partition("@")
-        commit = downloads.from_hub(name, "config.json", CURE, revision or None).parent.name
-        encoder = TextEncoder(name, CURE, commit)
+        encoder = _open_from_hub(name, revision or None)
     return encoder, encoder.recipe(f"hf:{name}")
+
+
+def _open_from_hub(name: str, revision: str | None) -> "TextEncoder":
+    """Given a name, transformers asks the hub about it even when it has every file. Given a folder, it does not.
+
+    Only transformers knows which files an encoder needs, so we note those that were there after it had loaded one.
+    """
+    from momentloc.extractors.text.contextual import TextEncoder
+
+    snapshot = downloads.from_hub(name, "config.json", CURE, revision).parent
+    commit = snapshot.name
+    note = files.cache_folder() / "encoders" / f"{files.fingerprint([name, commit])}.json"
+    if note.exists() and all((snapshot / file).exists() for file in files.read_json(note)):
+        return TextEncoder(str(snapshot), CURE, commit)
+    encoder = TextEncoder(name, CURE, commit)
+    with suppress(MomentlocError, OSError):  # a cache that cannot be written only costs those questions
+        files.write_json(note, sorted(path.name for path in snapshot.iterdir()))
+    return encoder
 
 
 def recognise(words: str, known: Sequence[Words]) -> Words | None:
