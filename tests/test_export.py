@@ -6,12 +6,13 @@ import re
 from fractions import Fraction
 from pathlib import Path
 
-import opentimelineio as otio
 import pytest
 from test_decoding import encode, numbers
 
 import momentloc
 from momentloc import Moment, MomentlocError
+
+otio = pytest.importorskip("opentimelineio")
 
 # A rate, the source's first timecode, and that as a frame number.
 SOURCES = [

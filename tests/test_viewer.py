@@ -4,6 +4,7 @@ import csv
 import os
 import shutil
 import zipfile
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -219,7 +220,8 @@ def test_a_collection_survives_a_kill_and_exports(page, server):
     page.select_option("#format", "csv")
     rows = [(row["video"], float(row["start"]), row["sentence"]) for row in rows_of(downloaded(page, "#export"))]
     assert rows == [("kitchen-camera/day1", 2, "'=first"), ("hevc", 9, "second")]
-    for kind in "json", "srt", "edl", "xml", "otio":
+    timelines = ["edl", "xml", "otio"] if find_spec("opentimelineio") else []
+    for kind in "json", "srt", *timelines:
         page.select_option("#format", kind)
         assert "hevc" in downloaded(page, "#export").read_text()
 

@@ -9,6 +9,7 @@ import os
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
+from importlib.util import find_spec
 from itertools import count
 from pathlib import Path
 
@@ -19,7 +20,12 @@ from momentloc.moments import Moment
 
 log = logging.getLogger(__name__)
 COLUMNS = ("video", "start", "end", "sentence", "score", "confidence", "path", "track", "line")
-TIMELINES = (".edl", ".xml", ".otio")
+# The packages that each kind of timeline needs.
+TIMELINES = {
+    ".edl": ("opentimelineio", "otio-cmx3600-adapter"),
+    ".xml": ("opentimelineio", "otio-fcp-adapter"),
+    ".otio": ("opentimelineio",),
+}
 MAX_NAME_BYTES = 80  # of each of a clip's name's two parts; file systems take 255 in all
 
 
@@ -27,6 +33,12 @@ def check(path: Path, moments: Sequence[Moment] = ()) -> None:
     suffix = path.suffix.lower()
     require(
         suffix in (*TEXTS, *TIMELINES), f"Cannot export to {path}. End its name in {', '.join([*TEXTS, *TIMELINES])}."
+    )
+    missing = [package for package in TIMELINES.get(suffix, ()) if not find_spec(package.replace("-", "_"))]
+    require(
+        not missing,
+        f"Exporting {suffix} needs OpenTimelineIO, which is left out on Python 3.14.\n"
+        f"Export .csv, .json or .srt, run `pip install {' '.join(missing)}`, or use Python 3.13.",
     )
     inputs.check_text_output(
         path, [Path(moment.path) for moment in moments if moment.path], mark=",".join(COLUMNS).encode()

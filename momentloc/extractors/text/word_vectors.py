@@ -3,6 +3,7 @@
 import gzip
 import zipfile
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from importlib.util import find_spec
 from pathlib import Path
 from typing import IO
 
@@ -76,6 +77,11 @@ class WordVectors:
 
 def _read_rows(path: Path, wanted: Collection[str]) -> Iterator[tuple[str, np.ndarray]]:
     if path.name.lower().endswith((".bin", ".bin.gz")):
+        require(
+            find_spec("gensim"),
+            f"Reading {path} needs gensim, which is left out on Python 3.14.\n"
+            "Give the vectors as text, run `pip install gensim`, or use Python 3.13.",
+        )
         from gensim.models import KeyedVectors
 
         table = KeyedVectors.load_word2vec_format(str(path.absolute()), binary=True, unicode_errors="replace")
