@@ -14,7 +14,7 @@ from momentloc import datasets, files, outputs, settings
 from momentloc.datasets import Query, annotations, parsing
 from momentloc.datasets.base import Span, without_video_suffix
 from momentloc.errors import MomentlocError, explained, require
-from momentloc.library import inputs
+from momentloc.library import label_exports
 from momentloc.progress import abridged
 from momentloc.store import formats, records
 from momentloc.store.reader import Store
@@ -78,7 +78,7 @@ class Labels:
     @explained()
     def export_file(self, file: str | os.PathLike[str]) -> None:
         """The accepted labels as CSV, with the split that each has."""
-        inputs.check_text_output(Path(file), [])
+        label_exports.make_way(Path(file), self._store())
         rows = csv.writer(table := io.StringIO())
         rows.writerow(["video", "start", "end", "sentence", "split"])
         for query in self._store().labels:
