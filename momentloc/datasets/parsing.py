@@ -14,7 +14,9 @@ from momentloc.datasets.base import Query, Span
 from momentloc.errors import MomentlocError
 
 MAX_QUERY_CHARACTERS = 2000
-_CONTROL = re.compile(r"\x1b\[[\d;]*m|[\x00-\x1f\x7f]")  # would turn the word beside it into an unknown one
+# Terminal colours and control characters would turn the word beside them into an unknown one.
+# A lone surrogate, which is half of an emoji or a byte that was not UTF-8, makes tokenizers fail.
+_NOT_TEXT = re.compile(r"\x1b\[[\d;]*m|[\x00-\x1f\x7f\ud800-\udfff]")
 TIMECODE = re.compile(r"(\d{1,2})[:;]([0-5]\d)[:;]([0-5]\d)[:;](\d{2,3})")
 _CLOCK = re.compile(r"(?:(\d+):(?=[0-5]?\d:))?(\d+):([0-5]?\d(?:[.,]\d+)?)")
 
@@ -74,9 +76,15 @@ def name(value: object) -> str:
 def sentence(value: object) -> str:
     if isinstance(value, str) and len(value) > MAX_QUERY_CHARACTERS:
         raise ValueError(f"the sentence has {len(value):,} characters; the limit is {MAX_QUERY_CHARACTERS:,}")
-    if not isinstance(value, str) or not (words := _CONTROL.sub(" ", value).split()):
+    text = plain_text(value) if isinstance(value, str) else ""
+    if not text:
         raise ValueError("the sentence is empty or is not text")
-    return " ".join(words)
+    return text
+
+
+def plain_text(text: str) -> str:
+    """The words with one space between them. Whatever is not text counts as a space."""
+    return " ".join(_NOT_TEXT.sub(" ", text).split())
 
 
 def lines(path: Path) -> Iterator[tuple[str, str]]:

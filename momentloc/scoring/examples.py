@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from momentloc import files, settings
-from momentloc.datasets import splits
+from momentloc.datasets import parsing, splits
 from momentloc.errors import require
 from momentloc.extractors.embedder import Embedder
 from momentloc.extractors.text import tower
@@ -20,6 +20,7 @@ from momentloc.runs.run import Run
 from momentloc.store.reader import Entry, Store, Text
 
 log = logging.getLogger(__name__)
+NO_WORDS = "?"
 
 
 def stored_video(store: Store, entry: Entry) -> Video:
@@ -43,7 +44,9 @@ class Vocabulary:
         """Embed those that the store lacks: newer than this text, or split by another tokenizer."""
         if new := sorted(set(sentences) - self._stored.keys() - self.fresh.keys()):
             log.info("Embedding %s", counted(len(new), "sentence"))
-            vectors, rows = self.embedder.encoder.embed(new)
+            # An older store may hold what no tokenizer takes. A sentence of nothing else still needs one token.
+            readable = [parsing.plain_text(sentence) or NO_WORDS for sentence in new]
+            vectors, rows = self.embedder.encoder.embed(readable)
             self.fresh |= {sentence: vectors[own] for sentence, own in zip(new, rows, strict=True)}
 
     def words(self, sentence: str) -> np.ndarray:
