@@ -144,7 +144,6 @@ def test_the_command_its_verdict_and_the_way_back(library):
 
 
 def test_too_few_labels_give_a_run_that_is_zero_shot(library):
-    momentloc.adapt(out="first")
     Path("few.csv").write_text("\n".join(Path("raw/annotations.csv").read_text().splitlines()[:4]))
     assert "Kept zero-shot: 3 labels in 1 video" in cli("adapt", "--annotations", "few.csv", "--out", "run").stdout
     plain = cli_json("search", "red")

@@ -10,7 +10,7 @@ from momentloc import files
 from momentloc.adaptation import cases, judging, learning
 from momentloc.adaptation.judging import INTERVAL, LEAST_LABELS, LEAST_VIDEOS, Verdict
 from momentloc.datasets import Query
-from momentloc.errors import require
+from momentloc.errors import MomentlocError, require
 from momentloc.extractors.embedder import Embedder
 from momentloc.extractors.text.tower import TOKENIZER
 from momentloc.library import confidence, labelling
@@ -28,7 +28,8 @@ ALREADY_MET = 70  # mIoU; labels like these are mostly zero-shot's own hits, acc
 
 def adapt(store: Store, annotations: Path | None, out: Path | None) -> Adaptation:
     require(store.pictures.reads_sentences, f"{store.path} has no zero-shot search to adapt. Use `train`, or `index`.")
-    _require_room(out := out or store.path / adapted.DEFAULT_FOLDER)
+    out = out or store.path / adapted.DEFAULT_FOLDER
+    _require_room(out)
     store.warn_of_edited_labels()
     labels = labelling.read_file(store, annotations) if annotations else [x.query() for x in store.marked(ACCEPTED)]
     is_of_store = not annotations or any(label.video in store.videos for label in labels)
@@ -43,8 +44,25 @@ def adapt(store: Store, annotations: Path | None, out: Path | None) -> Adaptatio
         accepted, rejected = both[: len(right)], both[len(right) :]
         if (verdict := judging.judge(accepted, rejected)).is_clear:
             scorer = judging.fit(accepted, rejected, verdict.with_network)
-    result: Adaptation = {
-        "adapted": bool(verdict and verdict.is_clear),
+    has_gain = bool(verdict and verdict.is_clear)
+    summary = _summary(verdict, len(right), videos)
+    with files.sole_writer(out):
+        in_use = _run_in_use(store)
+        keeps_out = not has_gain and adapted.has_learnt(out)
+        if not keeps_out:
+            with adapted.replacing(out) as scratch:
+                _write_run(scratch, scorer, embedder, store, right + wrong if has_gain else [], summary)
+        if has_gain:
+            adapted.set_run_of(store.path, out)
+        elif in_use:
+            summary = _summary(verdict, len(right), videos, kept="the earlier adapted run")
+            summary += f" {in_use} stays in use."
+        else:
+            adapted.set_run_of(store.path, None)
+            if keeps_out:
+                summary += f" The earlier adapted run, {out}, is unchanged and not in use."
+    return {
+        "adapted": has_gain,
         "run": str(out),
         "labels": len(right),
         "rejected": len(wrong),
@@ -52,24 +70,34 @@ def adapt(store: Store, annotations: Path | None, out: Path | None) -> Adaptatio
         "before": verdict.before if verdict else None,
         "after": verdict.after if verdict else None,
         "interval": list(verdict.interval) if verdict else None,
-        "summary": _summary(verdict, len(right), videos),
+        "summary": summary,
     }
-    with files.sole_writer(out):
-        _write_run(out, scorer, embedder, store, right + wrong if result["adapted"] else [], result["summary"])
-    adapted.set_run_of(store.path, out if result["adapted"] else None)
-    return result
 
 
 def _require_room(out: Path) -> None:
-    """An earlier adapted run is replaced."""
+    """The folder must be free, or hold an earlier adapted run."""
+    if adapted.is_half_replaced(out):
+        with files.sole_writer(out):
+            adapted.repair(out)
     is_free = Run.load(out).is_adapted if (out / RECORD).exists() else not any(out.glob("[!.]*"))
     require(is_free and not out.is_file(), f"{out} holds other files. Give a new --out.")
 
 
-def _summary(verdict: Verdict | None, labels: int, videos: int) -> str:
+def _run_in_use(store: Store) -> Path | None:
+    """The adapted run that the store's commands use, unless it is gone or damaged."""
+    try:
+        run = adapted.run_of(store.path)
+    except MomentlocError:
+        return None
+    if run and adapted.has_learnt(run) and Run.load(run).store_id == store.id:
+        return run
+    return None
+
+
+def _summary(verdict: Verdict | None, labels: int, videos: int, kept: str = "zero-shot") -> str:
     amount = f"{counted(labels, 'label')} in {counted(videos, 'video')}"
     if not verdict:
-        return f"Kept zero-shot: {amount}. Judging a gain needs at least {LEAST_LABELS} in {LEAST_VIDEOS} videos."
+        return f"Kept {kept}: {amount}. Judging a gain needs at least {LEAST_LABELS} in {LEAST_VIDEOS} videos."
     low, high = verdict.interval
     scores = (
         f"On held-out videos, mIoU went from {verdict.before:.1f} to {verdict.after:.1f} "
@@ -79,16 +107,20 @@ def _summary(verdict: Verdict | None, labels: int, videos: int) -> str:
         return f"Adapted to {amount}{', with the boundary network' if verdict.with_network else ''}. {scores}"
     if verdict.interval[0] > 0:
         return (
-            f"Kept zero-shot: the sentences of {amount} do not clearly fit their own moments better than each "
+            f"Kept {kept}: the sentences of {amount} do not clearly fit their own moments better than each "
             f"other's. Check that they are not mixed up, or label more. {scores}"
         )
     advice = "Label moments that search missed or cut badly" if verdict.before > ALREADY_MET else "Label more videos"
-    return f"Kept zero-shot: {amount} gave no clear gain. {scores} {advice}, and try again."
+    return f"Kept {kept}: {amount} gave no clear gain. {scores} {advice}, and try again."
 
 
 def _write_run(out: Path, scorer: Adapted, embedder: Embedder, store: Store, learnt: list[Query], summary: str) -> None:
     entries = {query.video: store.videos[query.video] for query in learnt}
     durations = [entry.rows.duration for entry in entries.values()] or [0]
+    embedder.keep_in(out)
+    files.write_json(out / VIDEOS, {"train": {video: entry.name.content for video, entry in entries.items()}})
+    adapted.save_scorer(scorer, out)
+    # The record comes last, since it marks the folder as a whole run.
     Run(
         path=out,
         model=NAME,
@@ -107,6 +139,3 @@ def _write_run(out: Path, scorer: Adapted, embedder: Embedder, store: Store, lea
         version=version("momentloc"),
         verdict=summary,
     ).save()
-    embedder.keep_in(out)
-    files.write_json(out / VIDEOS, {"train": {video: entry.name.content for video, entry in entries.items()}})
-    adapted.save_scorer(scorer, out)
