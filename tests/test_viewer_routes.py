@@ -109,6 +109,36 @@ def test_a_bad_label_is_refused_and_replaces_nothing(client, change, cause):
     assert client.get("/api/labels").json == before
 
 
+@pytest.mark.parametrize(
+    ("route", "name", "values"),
+    [
+        ("/api/labels/change", "delete", ["12", "", 12, True, {"1": 2}, [True], [1.5], [[1]], [1, None], ["1_0"]]),
+        ("/api/labels/change", "restore", ["12", {}, [False], [-1], [10**30], [float("inf")]]),
+        ("/api/labels", "replacing", [True, 1.5, [1], {}, "one"]),
+        ("/api/labels", "sentence", [["red"], {"text": "red"}, 7, True, []]),
+        ("/api/labels", "video", [["v00"], 0, False]),
+        ("/api/labels", "kind", [["accepted"], 0, False]),
+        ("/api/labels", "start", [True, False, [1], {}, 10**400]),
+    ],
+)
+def test_a_value_of_the_wrong_type_is_named_and_changes_nothing(client, route, name, values):
+    before = client.get("/api/labels").json
+    for value in values:
+        answer = client.post(route, json=LABEL | {"delete": [3], name: value})
+        assert answer.status_code == 400, value
+        assert answer.json["error"].startswith(f"Cannot read {name}: expected")
+        assert client.get("/api/labels").json == before
+
+
+def test_ids_and_times_may_be_digits_and_null_is_absent(client):
+    answer = client.post("/api/labels/change", json={"delete": ["1", 2, 3.0], "restore": None})
+    assert answer.json == {"added": [], "deleted": [1, 2, 3]}
+    assert client.post("/api/labels", json=LABEL | {"start": "0.5", "replacing": "4"}).json["deleted"] == [4]
+    assert client.get("/api/labels").json["labels"][0]["moments"] == [[0.5, 2]]
+    answer = client.post("/api/labels", json=LABEL | {"sentence": "", "kind": "collected", "replacing": None})
+    assert len(answer.json["added"]) == 1
+
+
 def test_uploads_are_limited_and_name_no_path(client, tmp_path):
     assert "20 MB" in client.post("/api/pictures", data=bytes(viewer.MAX_UPLOAD_BYTES + 1)).json["error"]
     rows = b"video,start,end,sentence\nv00,1,2,new"

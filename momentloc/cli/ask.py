@@ -161,7 +161,8 @@ def serve(port: int, **scorer: Any) -> None:
     from momentloc import viewer
 
     library = _open_library(**scorer)
-    server = viewer.listen(viewer.create_app(library.locator, library), port)
+    app = viewer.create_app(library.locator, library, device=scorer["device"], precision=scorer["precision"])
+    server = viewer.listen(app, port)
     output.say(f"Open http://{server.host}:{server.port}/ (Ctrl-C stops it)")
     server.serve_forever()
 

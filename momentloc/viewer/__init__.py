@@ -7,7 +7,7 @@ from flask import Flask, Response, abort, request
 from werkzeug.exceptions import HTTPException
 from werkzeug.serving import BaseWSGIServer, make_server
 
-from momentloc import Library, Locator, MomentlocError
+from momentloc import Library, Locator, MomentlocError, inspect_run
 from momentloc.viewer import adapting, editing, finding, playing
 from momentloc.viewer.session import Session
 
@@ -16,11 +16,14 @@ MAX_UPLOAD_BYTES = 20_000_000
 POLICY = "default-src 'self'; img-src 'self' data:; media-src 'self' blob:; frame-ancestors 'none'"
 
 
-def create_app(locator: Locator, library: Library) -> Flask:
+def create_app(locator: Locator, library: Library, *, device: str = "auto", precision: str = "auto") -> Flask:
+    """`device` and `precision` are for the scorers that Adapt and Undo open."""
     app = Flask(__name__)
     app.config["TRUSTED_HOSTS"] = [HOST, "localhost"]  # another site must not reach us by pointing its name here
     app.config["MAX_CONTENT_LENGTH"] = MAX_UPLOAD_BYTES
-    app.extensions["session"] = Session(library)
+    run = library.locator.run
+    is_trained = run is not None and not inspect_run(run)["verdict"]
+    app.extensions["session"] = Session(library, device, precision, trained=library if is_trained else None)
     for part in finding, playing, editing, adapting:
         app.register_blueprint(part.routes)
 

@@ -1,4 +1,4 @@
-"""Routes that learn from the labels, and go back to zero-shot."""
+"""Routes that learn from the labels, and undo that."""
 
 import logging
 import threading
@@ -42,7 +42,11 @@ def _adapt(shared: Session) -> None:
     logger.addHandler(handler)
     try:
         verdict = momentloc.adapt(shared.library.path)
-        shared.library = momentloc.open_library(shared.library.path, verdict["run"] if verdict["adapted"] else None)
+        if verdict["adapted"]:
+            shared.library = shared.open_with(verdict["run"])
+        else:
+            # The summary speaks of the store's default scorer, and `serve` may have been given another.
+            verdict["summary"] += f" This page keeps its scorer: {shared.library.locator.model}."
         shared.adapting = Adapting(verdict=verdict)
     except Exception as error:  # whatever it is, the page must stop waiting
         log.warning("Adapting failed: %s", error)
@@ -53,9 +57,13 @@ def _adapt(shared: Session) -> None:
 
 @routes.post("/api/adapt/undo")
 def undo() -> dict[str, Any]:
-    _require_idle(shared := session())
-    momentloc.unadapt(shared.library.path)
-    shared.library, shared.adapting = momentloc.open_library(shared.library.path), Adapting()
+    shared = session()
+    with shared.answering:
+        _require_idle(shared)
+        library = shared.trained or shared.open_with(None)
+        momentloc.unadapt(library.path)
+        shared.library = library
+        shared.adapting = Adapting()
     return {}
 
 

@@ -12,7 +12,8 @@ from flask import Blueprint, Response, abort, request, send_file
 
 import momentloc
 from momentloc import Moment, MomentlocError
-from momentloc.viewer.session import body, count, optional, required, seconds, session
+from momentloc.viewer import body
+from momentloc.viewer.session import count, optional, required, seconds, session
 
 routes = Blueprint("editing", __name__)
 
@@ -39,17 +40,22 @@ def labels() -> dict[str, Any]:
 @routes.post("/api/labels")
 def add_label() -> dict[str, Any]:
     """`added` and `deleted` are what undoing it must reverse."""
-    given, labels = body(), session().library.labels
-    kind, old = optional("kind", str, given) or "accepted", optional("replacing", count, given)
-    span, known = [round(required(end, seconds, given), 3) for end in ("start", "end")], labels.all(kind)
-    sentence = optional("sentence", str, given) or ""
-    label = labels.add(required("video", str, given), span[0], span[1], sentence, kind, replacing=old)
+    video = body.text("video")
+    start = round(body.seconds("start"), 3)
+    end = round(body.seconds("end"), 3)
+    sentence = body.text("sentence", default="")
+    kind = body.text("kind", default="accepted")
+    old = body.optional_id("replacing")
+    labels = session().library.labels
+    known = labels.all(kind)
+    label = labels.add(video, start, end, sentence, kind, replacing=old)
     return {"added": [] if label in known else [label.id], "deleted": [] if old is None else [old]}
 
 
 @routes.post("/api/labels/change")
 def change_labels() -> dict[str, Any]:
-    delete, restore = (optional(key, lambda ids: list(map(count, ids)), body()) or [] for key in ("delete", "restore"))
+    delete = body.ids("delete")
+    restore = body.ids("restore")
     session().library.labels.change(delete=delete, restore=restore)
     return {"added": restore, "deleted": delete}
 

@@ -1,14 +1,14 @@
-"""What the routes share: the library, and reading a request's values."""
+"""What the routes share: the library, and reading the values in a request's address."""
 
 import math
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from flask import abort, current_app, request
 
-from momentloc import Library
+from momentloc import Library, open_library
 from momentloc.results import Adaptation, QueryResult
 
 Value = TypeVar("Value")
@@ -25,40 +25,42 @@ class Adapting:
 @dataclass
 class Session:
     library: Library  # adapting replaces it
+    device: str = "auto"
+    precision: str = "auto"
+    trained: Library | None = None  # with the trained run that was served first, to which Undo returns
     answering: threading.Lock = field(default_factory=threading.Lock)  # a scorer takes one question at a time
     results: tuple[str, list[QueryResult]] = ("", [])  # with the library's version
     adapting: Adapting = field(default_factory=Adapting)
+
+    def open_with(self, run: str | None) -> Library:
+        """The same store on the same hardware, with another scorer."""
+        return open_library(self.library.path, run, device=self.device, precision=self.precision)
 
 
 def session() -> Session:
     return current_app.extensions["session"]
 
 
-def body() -> dict[str, Any]:
-    return given if isinstance(given := request.get_json(), dict) else abort(400, "Expected a JSON object.")
-
-
-def optional(name: str, kind: Callable[[Any], Value], values: Mapping[str, Any] | None = None) -> Value | None:
-    """From the address, unless `values` are given."""
-    text = (request.args if values is None else values).get(name)
+def optional(name: str, kind: Callable[[str], Value]) -> Value | None:
+    text = request.args.get(name)
     try:
-        return None if text in (None, "") else kind(text)
-    except (ValueError, TypeError, OverflowError):
+        return kind(text) if text else None
+    except (ValueError, OverflowError):
         abort(400, f"Cannot read {name}: '{str(text)[:40]}'.")
 
 
-def required(name: str, kind: Callable[[Any], Value], values: Mapping[str, Any] | None = None) -> Value:
-    value = optional(name, kind, values)
+def required(name: str, kind: Callable[[str], Value]) -> Value:
+    value = optional(name, kind)
     return abort(400, f"Give {name}.") if value is None else value
 
 
-def seconds(text: Any) -> float:
+def seconds(text: str | float) -> float:
     if not 0 <= (value := float(text)) < math.inf:
         raise ValueError
     return value
 
 
-def count(text: Any) -> int:
+def count(text: str | float) -> int:
     if not 0 <= (value := int(text)) < 2**62:
         raise ValueError
     return value
