@@ -22,7 +22,8 @@ import momentloc
 from momentloc.extractors import backbones
 from momentloc.extractors.network import Network
 from momentloc.hardware import Hardware
-from momentloc.pipeline.finding import find_videos
+from momentloc.pipeline import video_files
+from momentloc.pipeline.exclusions import Exclusions
 from momentloc.process import reuse_freed_memory
 
 FPS, STRIDE_FRAMES = 24, 4  # Charades, for both backbones
@@ -37,7 +38,7 @@ def usual_script(videos: Path, name: str, device: torch.device) -> None:
 
     network, preprocessing = backbones.load(backbones.get(name), "random")
     network.to(device)
-    for video in find_videos(videos):
+    for video in video_files.find(videos, Exclusions()).videos:
         reader = decord.VideoReader(str(videos / video), width=preprocessing.crop, height=preprocessing.crop)
         index = np.arange(0, len(reader), reader.get_avg_fps() / FPS).astype(int)
         index = index[::STRIDE_FRAMES] if name == "vgg16" else index

@@ -24,6 +24,7 @@ from momentloc import moments
 from momentloc.models.zero_shot import unit
 from momentloc.moments import TimedRows
 from momentloc.pipeline import neighbours
+from momentloc.store.facts import FOLLOWED_FOLDERS
 from momentloc.store.reader import Store
 from momentloc.store.records import Folder, Name
 from momentloc.store.shards import Features, write_shard
@@ -58,8 +59,8 @@ def made_videos(real: Store, lengths: list[int]) -> Iterator[np.ndarray]:
 def make_store(real: Store, path: Path, lengths: list[int]) -> float:
     """Returns the seconds that the index took to build."""
     with writing(path, "custom", real.pictures) as writer:
-        writer.catalogue.set_facts(follows_folders=True)
-        writer.catalogue.put([Folder(0, str(path))])
+        writer.set_facts(source=FOLLOWED_FOLDERS)
+        writer.add_folders([Folder(0, str(path))])
         held: dict[Name, Features] = {}
         for number, rows in enumerate(made_videos(real, lengths), 1):
             name = Name(video := f"{number:06d}", video, video, 0, f"{video}.mp4", "1:1")

@@ -40,6 +40,10 @@ def index(
     backbone: str | None = None,
     annotations: AnyPath | None = None,
     speech: bool = False,
+    no_speech: bool = False,
+    exclude: Sequence[str] = (),
+    clear_excludes: bool = False,
+    keep_labels: Sequence[str] = (),
     workers: int | None = None,
     scheduler: str | None = None,
     device: str = "auto",
@@ -52,11 +56,15 @@ def index(
     """
     from momentloc.library import confidence
     from momentloc.pipeline import index
-    from momentloc.pipeline.extract import Compute
+    from momentloc.pipeline.compute import Compute
+    from momentloc.pipeline.sources.followed_folder import FollowedFolder
     from momentloc.store.reader import Store
 
+    require(not (speech and no_speech), "Give --speech or --no-speech, not both.")
+    wants_speech = speech if speech or no_speech else None
     compute = Compute(workers, scheduler, device, precision)
-    store = index.run(Path(folder), _path(out), backbone, _path(annotations), settings or {}, compute, speech)
+    source = FollowedFolder(Path(folder), _path(annotations), _names(exclude), clear_excludes)
+    store = index.run(source, _path(out), backbone, settings or {}, compute, wants_speech, _names(keep_labels))
     confidence.background(Store(store).embedder())  # now, so that the first search is as quick as any
     return store
 
@@ -75,6 +83,7 @@ def extract(
     decoder: str | None = None,
     like: AnyPath | None = None,
     rate: float | None = None,
+    keep_labels: Sequence[str] = (),
     workers: int | None = None,
     scheduler: str | None = None,
     device: str = "auto",
@@ -87,7 +96,9 @@ def extract(
     """
     from momentloc.extractors.pictures import Choice
     from momentloc.pipeline import text
-    from momentloc.pipeline.extract import Compute, Extraction
+    from momentloc.pipeline.compute import Compute
+    from momentloc.pipeline.extract import Extraction, import_features
+    from momentloc.pipeline.sources.dataset_files import DatasetVideos
     from momentloc.runs.run import Run
 
     sources, compute = _paths(features or ()), Compute(workers, scheduler, device, precision)
@@ -100,21 +111,22 @@ def extract(
     assert source
     chosen, embedder = datasets.get(dataset), Run.load(Path(like)).embedder() if like else None
     reader = text.Borrowed(embedder) if embedder else text.Named(os.fspath(words)) if words else None
-    extraction = Extraction(chosen, source, _path(annotations), _path(out), reader)
     if features:
         require(
-            not (backbone or weights or decoder or settings),
+            not (backbone or weights or decoder or settings or keep_labels),
             "--features are copied as they are. Leave out the options for videos.",
         )
         require(
             rate is None or RATES[0] <= rate <= RATES[1], f"--rate must be from 1/600 to {RATES[1]:,} rows a second."
         )
-        return extraction.import_features(sources, rate)
+        return import_features(chosen, sources, _path(annotations), _path(out), reader, rate)
     require(rate is None, "--rate is for --features. For videos, use --set fps=...")
+    raw_videos = DatasetVideos(chosen, source, _path(annotations))
+    extraction = Extraction(raw_videos, _path(out), compute, reader, _names(keep_labels))
     if embedder:
-        return extraction.extract_like(embedder, settings or {}, compute)
+        return extraction.like(embedder, settings or {})
     choice = Choice(backbone or chosen.backbone, os.fspath(weights) if weights else None, decoder or "pyav")
-    return extraction.extract_new(choice, settings or {}, compute)
+    return extraction.with_new_recipe(choice, chosen.clips, settings or {})
 
 
 @explained()
@@ -128,15 +140,15 @@ def prune(store: AnyPath) -> list[str]:
 @explained()
 def inspect_store(store: AnyPath, *, verify: bool = False) -> StoreSummary:
     """What `inspect STORE --json` prints. With `verify`, every file is checksummed, and `damaged` lists the bad."""
-    from momentloc.store import upkeep
+    from momentloc.store import summary, upkeep
     from momentloc.store.reader import Store
 
     opened = Store(Path(store))
     opened.warn_of_edited_labels()
-    summary = opened.describe()
+    described = summary.describe(opened)
     if verify:
-        summary["damaged"] = upkeep.verify(opened.path)
-    return summary
+        described["damaged"] = upkeep.verify(opened.path)
+    return described
 
 
 @explained()
@@ -296,7 +308,7 @@ def sweep(
 
     This starts worker processes, so a script must call it under `if __name__ == "__main__":`.
     """
-    from momentloc.pipeline.extract import Compute
+    from momentloc.pipeline.compute import Compute
     from momentloc.store.reader import Store
     from momentloc.sweeps import planning, running, scores
 

@@ -9,6 +9,10 @@ class MomentlocError(Exception):
     """A mistake in the input or the set-up. The message names the cause and the cure."""
 
 
+class BlankFile(MomentlocError):
+    """A file of annotations that holds none."""
+
+
 def require(condition: object, message: str) -> None:
     if not condition:
         raise MomentlocError(message)

@@ -73,6 +73,8 @@ class StoreSummary(TypedDict):
     hdr: list[str]
     speech: dict[str, str]  # where each video's lines came from: subtitles, stream or whisper
     folders: list[str]
+    excluded: list[str]  # the patterns of --exclude
+    set_aside: dict[str, int]  # how many labels, by the name that other footage has taken
     damaged: NotRequired[dict[str, str]]
 
 

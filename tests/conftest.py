@@ -135,3 +135,9 @@ def index(scheduler, image_text_model):
     """`index` with a tiny model on the shared workers. Returns what it logged."""
     options = "--backbone", f"hf:{image_text_model}", "--scheduler", scheduler, "--precision", "fp32"
     return lambda *arguments, status=0: cli("index", *options, *arguments, status=status).stderr
+
+
+@pytest.fixture
+def reindex(index):
+    """Index a folder, `raw` unless named, into the store `store`."""
+    return lambda *options, folder="raw", status=0: index(folder, "--out", "store", *options, status=status)

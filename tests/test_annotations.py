@@ -9,8 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from momentloc import MomentlocError, datasets
-from momentloc.datasets import annotations, parsing, splits
-from momentloc.pipeline import matching
+from momentloc.datasets import annotations, matching, parsing, splits
 
 CUSTOM, CHARADES = datasets.get("custom"), datasets.get("charades")
 CLEAN = 'video,start,end,sentence,split\na/b,1.5,62,"he sits, then stands",train\nc,0,3,she waves,test\n'
@@ -121,11 +120,12 @@ def test_splits_follow_the_video_and_survive_growth():
 
 def test_custom_ids_keep_an_extension_only_where_they_collide():
     names = ["x/a.mp4", "b.mp4", "b.mkv", "take.2.MOV"]
-    assert list(matching.match(CUSTOM, [], names)[1]) == ["x/a", "b.mp4", "b.mkv", "take.2"]
-    queries = [datasets.Query(0, name, "s", ((0, 1),)) for name in ("X/A.mp4", "b.mkv", "take.2", "b")]
-    assert [q.video for q in matching.match(CUSTOM, queries[:3], names)[0]] == ["x/a", "b.mkv", "take.2"]
+    files = matching.path_ids(names)
+    assert list(files) == ["x/a", "b.mp4", "b.mkv", "take.2"]
+    matcher = matching.VideoMatcher((file, video) for video, file in files.items())
+    assert [matcher.find(name) for name in ("X/A.mp4", "b.mkv", "take.2", "c")] == ["x/a", "b.mkv", "take.2", None]
     with pytest.raises(MomentlocError, match=r"'b' could be b\.mp4, b\.mkv"):
-        matching.match(CUSTOM, queries, names)
+        matcher.find("b")
 
 
 def test_annotations_download_once_and_are_checked(web):

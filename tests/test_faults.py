@@ -30,6 +30,7 @@ from support import (
 import momentloc
 from momentloc.pipeline import cluster
 from momentloc.store.reader import Store
+from momentloc.store.summary import describe
 
 HERE = "--dataset", "custom", "--videos", "raw", "--out", "store"
 ONE_VIDEO_A_SHARD = "--set", "shard_seconds=0", "--set", "decoders=1"
@@ -54,7 +55,7 @@ def manifest():
     """What the store's catalogue says."""
     store = Store(Path("store"))
     videos = {video: vars(entry.name) | vars(entry.rows) for video, entry in store.videos.items()}
-    return store.describe() | {"videos": videos, "texts": store.texts, "labels": store.labels}
+    return describe(store) | {"videos": videos, "texts": store.texts, "labels": store.labels}
 
 
 def saved_videos():

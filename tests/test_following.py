@@ -99,7 +99,7 @@ def test_only_changed_content_is_embedded_again(update):
     write_video(Path("raw/a.mp4"), 1, seconds=4)
     assert "Extracting 1 video;" in update()
     assert len(features_of(STORE)["a"]) == 4 and np.array_equal(features_of(STORE)["b"], before["b"])
-    assert labels()["a"][0] == "a"
+    assert sorted(labels()) == ["b", "c"]
 
 
 def test_an_unplugged_disk_deletes_nothing(update):
@@ -158,12 +158,12 @@ def test_labels_are_an_addition_to_a_store(index, extract, command):
     Path("raw/annotations.csv").write_text("video,start,end,sentence\nv0,0,2,red\n")
     assert NOTHING_RAN in run()
     [store] = Path("work/stores").iterdir()
-    first = Store(store).catalogue.run("SELECT id FROM labels")
+    first = [label.id for label in Store(store).marked("accepted")]
     assert (len(features_of(store)), len(first)) == (4, 1)
     Path("raw/annotations.csv").write_text("video,start,end,sentence\nv1,0,2,blue\nv0,0,2,red\n")
     assert "annotations.csv has changed" in cli("inspect", store).stderr
     assert "(1 new sentence)" in run() and "has changed" not in cli("inspect", store).stderr
-    assert Store(store).catalogue.run("SELECT id FROM labels WHERE sentence = 'red'") == first
+    assert [label.id for label in Store(store).marked("accepted") if label.sentence == "red"] == first
 
 
 def test_extract_follows_a_rename_too_and_prunes_on_request(extract):
@@ -193,7 +193,7 @@ def test_a_reader_survives_a_writer_and_a_library_sees_what_it_adds(update):
     assert {hit.video for hit in library.search("red", 50)} == set("abcd")
     del reader, library
     gc.collect()
-    update()
+    momentloc.prune(STORE)  # the rows of labelled footage wait for this
     assert len(list(STORE.glob("shards/*"))) == 1
 
 

@@ -5,7 +5,6 @@ import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -25,7 +24,7 @@ from momentloc.moments import TimedRows
 from momentloc.pipeline import neighbours
 from momentloc.store import faiss_process, nearest
 from momentloc.store.reader import Store
-from momentloc.store.records import Indexed, Name
+from momentloc.store.records import Name
 from momentloc.store.shards import Features, write_shard
 from momentloc.store.writer import writing
 
@@ -65,7 +64,7 @@ def store(index, tmp_path, monkeypatch):
     write_video(tmp_path / "in" / "real.mp4")
     (tmp_path / "labels.csv").write_text("video,start,end,sentence,split\nreal,0,2,red,train")
     index("in", "--out", "store", "--annotations", "labels.csv")
-    assert not Store(tmp_path / "store").catalogue.select(Indexed)
+    assert not Store(tmp_path / "store").indexed()
     grow(tmp_path / "store", range(200))
     return tmp_path / "store"
 
@@ -76,7 +75,7 @@ def assert_as_exact(library, **options):
 
 
 def parts(store):
-    return {indexed.shard for indexed in Store(store).catalogue.select(Indexed)}
+    return {indexed.shard for indexed in Store(store).indexed()}
 
 
 def test_the_index_finds_what_a_scan_does_and_reads_little(store, monkeypatch):
@@ -95,7 +94,7 @@ def test_the_index_follows_new_and_deleted_videos(store):
     library = momentloc.open_library(store)
     best = {library.search(sentence, 1)[0].video for sentence in SENTENCES}
     with writing(store, "custom", Store(store).pictures) as writer:
-        writer.catalogue.put(replace(writer.names()[video], present=False) for video in best)
+        writer.mark_absent(writer.names()[video] for video in best)
     assert not best & {hit.video for sentence in SENTENCES for hit in library.search(sentence, 20)}
     before = parts(store)
     grow(store, range(200, 203))  # too few for a part: they are scanned

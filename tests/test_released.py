@@ -114,7 +114,7 @@ def counted(*paths):
 pathlib.Path.replace = counted
 momentloc.prune("store")"""
     assert subprocess.run([sys.executable, "-c", code]).returncode == 9
-    for format_ in 2 if renames == 2 else 1, 2:
+    for format_ in 3 if renames == 2 else 1, 3:
         assert json.loads(Path("store/manifest.json").read_text())["format"] == format_
         assert_holds(cli_json("inspect", "store", "--verify"), ANSWERS["store"])
         assert_answers("span", "store")

@@ -54,6 +54,7 @@ def demo(out: Path, device: str, precision: str) -> None:
 @click.option("--decoder", type=click.Choice(["pyav", "decord"]), help="Default: pyav.")
 @click.option("--like", type=PATH, metavar="RUN", help="Use this run's backbone, clips and words.")
 @click.option("--rate", type=float, help="Rows a second of --features. Default: from annotated durations.")
+@options.keep_labels
 @options.cluster
 @options.strict
 @options.hardware
@@ -74,6 +75,10 @@ def extract(strict: bool, config: Path | None, assignments: tuple[str, ...], **a
 @click.option("--backbone", metavar="hf:NAME", help="A SigLIP or CLIP model. Default: SigLIP 2 base, or the store's.")
 @click.option("--annotations", type=PATH, metavar="FILE", help="Labels. Default: the folder's annotations.csv, if any.")
 @click.option("--speech", is_flag=True, help="Also index what is said: from subtitles, else by Whisper.")
+@click.option("--no-speech", is_flag=True, help="Stop indexing what is said. The lines so far stay.")
+@click.option("--exclude", multiple=True, metavar="PATTERN", help="Leave out these files or folders, from now on.")
+@click.option("--clear-excludes", is_flag=True, help="Forget the patterns of earlier commands.")
+@options.keep_labels
 @options.cluster
 @options.strict
 @options.hardware

@@ -19,6 +19,9 @@ store = click.option("--store", type=PATH, metavar="STORE", help="Default: the r
 split = click.option("--split", metavar="NAME", help="Default: test, where the dataset has one.")
 annotations = click.option("--annotations", type=PATH, help="A folder of the dataset's files, or one file.")
 strict = click.option("--strict", is_flag=True, help="Exit 1 if any video is missing or failed.")
+keep_labels = click.option(
+    "--keep-labels", multiple=True, metavar="VIDEO", help="This changed video is the same footage. Repeatable."
+)
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 top = click.option("--top", type=click.IntRange(1, 1000), default=5, show_default=True, help="How many moments.")
 iou = click.option("--iou", type=float, multiple=True, help="An IoU threshold instead of the dataset's. Repeatable.")

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from momentloc.progress import counted
+from momentloc.progress import abridged, counted
 from momentloc.results import (
     Baselines,
     Comparison,
@@ -119,6 +119,10 @@ def store(result: StoreSummary, detail: bool = True) -> None:
     say(f"  queries  {queries}; {result['unknown_word_share']:.2%} unknown words" if queries else "  queries  none")
     if spoken := Counter(result["speech"].values()):
         say("  speech   " + ", ".join(f"{count:,} from {source}" for source, count in spoken.items()))
+    if aside := result["set_aside"]:
+        say(f"  labels   {sum(aside.values()):,} set aside; other footage now has the name {abridged(list(aside), 3)}")
+    if result["excluded"]:
+        say(f"  excluded {', '.join(result['excluded'])}")
     if detail:
         _fields("Recipe", result["recipe"])
         _fields("Salvaged, and the seconds lost", result["salvaged"])

@@ -1,7 +1,7 @@
 """Find a dataset's annotation files, read them, and keep the moments inside their videos."""
 
 import logging
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -9,7 +9,7 @@ from pathlib import Path
 from momentloc import files
 from momentloc.datasets import splits
 from momentloc.datasets.base import Dataset, Query, ReadTimecode
-from momentloc.errors import MomentlocError, require
+from momentloc.errors import BlankFile, MomentlocError, require
 from momentloc.progress import counted
 
 log = logging.getLogger(__name__)
@@ -38,7 +38,8 @@ def read_files(dataset: Dataset, found: Mapping[str, Path], read_timecode: ReadT
     for name, file in found.items():
         records = dataset.read(file, read_timecode) if dataset.named_by_path else dataset.read(file)
         read = [replace(query, split=query.split or name) for query in records]
-        require(read, f"{file} holds no annotations. Check the file.")
+        if not read:
+            raise BlankFile(f"{file} holds no annotations. Check the file.")
         counts = Counter((query.split, query.qid) for query in read)
         if twice := [qid for (_, qid), count in counts.items() if count > 1]:
             raise MomentlocError(f"{file} uses the query id {twice[0]} twice. Give each query its own.")
@@ -50,27 +51,27 @@ def read_files(dataset: Dataset, found: Mapping[str, Path], read_timecode: ReadT
 def clip(queries: Iterable[Query], durations: Mapping[str, float] | None = None) -> list[Query]:
     """Cut moments to their video and drop those left empty, saying how many."""
     kept: list[Query] = []
-    clipped: Counter[str] = Counter()
-    dropped: dict[str, list[Query]] = {}
+    clipped: dict[str, list[Query]] = defaultdict(list)
+    dropped: dict[str, list[Query]] = defaultdict(list)
     for query in queries:
         limit = query.duration_seconds or (durations or {}).get(query.video, float("inf"))
-        clipped[query.split] += any(start < 0 or end > limit for start, end in query.moments)
+        if any(start < 0 or end > limit for start, end in query.moments):
+            clipped[query.split].append(query)
         inside = query.within(limit)
         if inside.moments:
             kept.append(inside)
         else:
-            dropped.setdefault(query.split, []).append(query)
-    for split, count in clipped.items():
-        empty = dropped.get(split, [])
-        if count or empty:
-            example = f" (such as '{empty[0].sentence[:40]}' in {empty[0].video})" if empty else ""
-            log.warning(
-                "%s: %s clipped to their video, %d dropped as empty%s",
-                split or "labels",
-                counted(count, "row"),
-                len(empty),
-                example,
-            )
+            dropped[query.split].append(query)
+    for split in clipped | dropped:
+        example = (dropped[split] or clipped[split])[0]
+        log.warning(
+            "%s: %s clipped to their video, %d dropped as empty (such as '%s' in %s)",
+            split or "labels",
+            counted(len(clipped[split]), "row"),
+            len(dropped[split]),
+            example.sentence[:40],
+            example.video,
+        )
     return kept
 
 

@@ -40,13 +40,21 @@ Record = tuple[str, dict[str, Any]]  # its place in the file, and its values by 
 
 
 def read(path: Path, read_timecode: ReadTimecode | None = None) -> Iterator[Query]:
+    for _, query in read_with_places(path, read_timecode):
+        yield query
+
+
+def read_with_places(path: Path, read_timecode: ReadTimecode | None) -> list[tuple[str, Query]]:
+    """Each query after its place in the file, such as "line 3"."""
+    places = []
     queries = []
     for position, (place, record) in enumerate(_records(path)):
         with parsing.at(path, place):
+            places.append(place)
             queries.append(_query(position, record, read_timecode))
             if bool(queries[-1].split) != bool(queries[0].split):
                 raise ValueError("some rows have a split and some have none")
-    yield from _with_video_durations(path, queries)
+    return list(zip(places, _with_video_durations(path, queries), strict=True))
 
 
 def read_questions(path: Path) -> Iterator[Query]:

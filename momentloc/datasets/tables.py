@@ -3,13 +3,13 @@
 import csv
 import datetime
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from momentloc import files
 from momentloc.datasets import parsing
-from momentloc.errors import MomentlocError, first_line, require
+from momentloc.errors import BlankFile, MomentlocError, first_line, require
 from momentloc.progress import abridged
 
 MAX_TITLE_ROWS = 20
@@ -62,8 +62,14 @@ def read(path: Path, columns: Columns) -> Iterator[Row]:
             yield place, {column: cell.strip() for column, cell in zip(header, cells, strict=False) if column}
 
 
+def _require_filled(path: Path, cells: Iterable[str]) -> None:
+    """A spreadsheet saves cleared rows as bare separators."""
+    if not any(re.search(r"[^\s,;|]", cell) for cell in cells):
+        raise BlankFile(f"{path} is blank, with no header row. Check the file.")
+
+
 def _choose_header(path: Path, candidates: Sequence[Sequence[str]], columns: Columns) -> int:
-    missing = [columns.missing(cells) for cells in candidates] or [list(columns.required)]
+    missing = [columns.missing(cells) for cells in candidates]
     best = min(range(len(missing)), key=lambda index: len(missing[index]))
     if len(missing[best]) == len(columns.required):
         first = max(candidates[:4], key=len, default=[])
@@ -81,7 +87,9 @@ def _listed(cells: Sequence[str]) -> str:
 
 
 def _delimited(path: Path, columns: Columns) -> Iterator[tuple[str, list[str]]]:
-    lines = [f"{line}\n" for line in files.read_text(path).split("\n")]
+    text = files.read_text(path)
+    _require_filled(path, [text])
+    lines = [f"{line}\n" for line in text.split("\n")]
     options = [(number, separator) for number in range(min(len(lines), MAX_TITLE_ROWS)) for separator in ",;\t|"]
     first, separator = options[_choose_header(path, [lines[n].split(mark) for n, mark in options], columns)]
     reader = csv.reader(lines[first:], delimiter=separator, skipinitialspace=True)
@@ -131,6 +139,7 @@ def _sheet(path: Path, columns: Columns) -> Iterator[tuple[str, list[str]]]:
             sheets = {name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in book.sheet_names}
     except (CalamineError, OSError) as error:
         raise MomentlocError(f"Cannot read {path} as a spreadsheet: {first_line(error)}. Save it again.") from error
+    _require_filled(path, (_text(cell) for rows in sheets.values() for row in rows for cell in row))
     tops = [
         (name, n, [*map(_text, row)]) for name, rows in sheets.items() for n, row in enumerate(rows[:MAX_TITLE_ROWS])
     ]

@@ -53,12 +53,12 @@ def _library(store: Path | None) -> Store | None:
     latest_run = next(iter(files.folders_with(RECORD)), None)
     path = store or next(iter(files.folders_with(MANIFEST)), None)
     try:
-        opened = Store(path) if path and read_manifest(path)["format"] > 1 else None  # `index` came with format 2
+        opened = Store(path) if path and read_manifest(path).format > 1 else None  # `index` came with format 2
     except MomentlocError:
         if not latest_run:
             raise
         return None  # the run may have a store of its own
-    if not opened or not opened.follows_folders:
+    if not opened or not opened.is_library:
         return None
     if store or not latest_run or Run.load(latest_run).store_id == opened.id:
         return opened

@@ -6,14 +6,13 @@ import json
 import logging
 import math
 import os
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
 from importlib.util import find_spec
 from itertools import count
 from pathlib import Path
 
-from momentloc import outputs
+from momentloc import clip_names, outputs
 from momentloc.errors import require
 from momentloc.library import inputs
 from momentloc.moments import Moment
@@ -26,7 +25,6 @@ TIMELINES = {
     ".xml": ("opentimelineio", "otio-fcp-adapter"),
     ".otio": ("opentimelineio",),
 }
-MAX_NAME_BYTES = 80  # of each of a clip's name's two parts; file systems take 255 in all
 
 
 def check(path: Path, moments: Sequence[Moment] = ()) -> None:
@@ -73,16 +71,11 @@ def cut(moments: Sequence[Moment], folder: Path, sentences: Sequence[str]) -> li
 
     clips = []
     for moment, sentence, source in zip(moments, sentences, [_source(each) for each in moments], strict=True):
-        parts = _fitted(source.stem), f"{moment.start:.2f}-{moment.end:.2f}", _fitted(re.sub(r"\W+", "-", sentence))
-        stem = "_".join(filter(None, parts))
+        stem = clip_names.stem(source.stem, moment.start, moment.end, sentence)
         names = (folder / (f"{stem}-{n}.mp4" if n > 1 else f"{stem}.mp4") for n in count(1))
         clips.append(next(name for name in names if not os.path.lexists(name)))
         writing.transcode(source, clips[-1], moment.start, moment.end)
     return clips
-
-
-def _fitted(text: str) -> str:
-    return text.encode(errors="replace")[:MAX_NAME_BYTES].decode(errors="ignore").strip("-")
 
 
 def _source(moment: Moment) -> Path:

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from momentloc.errors import require
-from momentloc.store.reader import Entry, Store
+from momentloc.store.reader import Store
+from momentloc.store.records import Entry
 
 
 @dataclass(frozen=True)
@@ -23,8 +24,7 @@ class Filter:
 
 def apply(where: Filter, store: Store, entries: list[Entry]) -> list[Entry]:
     if where.video is not None:
-        require(where.video in store.videos, f"The store has no video '{where.video[:80]}'.")
-        entries = [store.videos[where.video]]
+        entries = [store.entry(where.video)]
     if where.folder is not None:
         entries = _in_folder(Path(where.folder), store, entries)
     if where.since or where.until:
@@ -52,8 +52,11 @@ def _in_folder(folder: Path, store: Store, entries: list[Entry]) -> list[Entry]:
     inside = [
         entry
         for entry in entries
-        if entry.name.id.startswith(f"{folder.as_posix()}/")
-        or os.path.join(roots[entry.name.folder], entry.name.file).startswith(prefixes)
+        if any(
+            name.id.startswith(f"{folder.as_posix()}/")
+            or os.path.join(roots[name.folder], name.file).startswith(prefixes)
+            for name in (entry.name, *entry.mirrors)
+        )
     ]
     require(inside, f"{store.path} has no video in the folder {folder}. Check its spelling.")
     return inside

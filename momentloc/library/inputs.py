@@ -12,7 +12,6 @@ from momentloc.errors import MomentlocError, require
 from momentloc.extractors.embedder import ENCODER, IMAGE_TEXT_MODEL
 from momentloc.runs.run import Run
 from momentloc.store.reader import Store
-from momentloc.store.records import Checksum
 
 SNIFFED_BYTES = 4096
 STORE_AND_RUN_FILES = ("manifest.json", "catalogue.sqlite", "run.json", "videos.json")
@@ -43,7 +42,7 @@ def check_text_output(path: Path, known: Iterable[Path], dataset: Dataset | None
 
 def _known_inputs(store: Store, run: Run | None) -> Iterator[Path]:
     yield from (Path(file.path) for file in store.label_files())
-    yield from (store.path / known.name for known in store.catalogue.select(Checksum))
+    yield from store.own_files()
     yield from store.files()
     if run:
         for folder in RUN_FOLDERS:

@@ -21,7 +21,7 @@ from momentloc.moments import Moment
 from momentloc.results import QueryResult
 from momentloc.scoring.answerer import Answerer
 from momentloc.scoring.examples import Labelled, stored_video
-from momentloc.store.reader import Entry, Store
+from momentloc.store.reader import Store
 from momentloc.store.records import ACCEPTED, PICTURES, REJECTED, SPEECH
 
 if TYPE_CHECKING:
@@ -75,7 +75,7 @@ class Library:
 
     def video(self, video: str) -> EncodedVideo:
         state = self._state
-        return EncodedVideo(self._asker, state.by_sentence.encode([_entry(state.store, video)])[0], state.store.files)
+        return EncodedVideo(self._asker, state.by_sentence.encode([state.store.entry(video)])[0], state.store.files)
 
     def search(
         self,
@@ -101,7 +101,7 @@ class Library:
             probe = None if exact else lambda: asker.picture_query(sentence)
             for hit in state.by_sentence.search(asker.embed(sentence), probe, top, per_video, where):
                 seen.append(
-                    asker.with_confidence(hit, stored_video(state.store, state.store.videos[hit.video]), sentence)
+                    asker.with_confidence(hit, stored_video(state.store, state.store.entry(hit.video)), sentence)
                 )
         return speech.merge(seen, said, top, per_video)
 
@@ -112,7 +112,7 @@ class Library:
         """The moments that look most like a picture file, or like a moment of the store. They have no confidence."""
         state = self._state
         if isinstance(image, Moment):
-            rows = state.store.timed_rows(_entry(state.store, image.video).rows)
+            rows = state.store.timed_rows(state.store.entry(image.video).rows)
             inside = moments.iou(rows.seconds, np.array([image.start, image.end])) > 0
             require(inside.any(), f"{image.video} has no frames from {image.start:g} to {image.end:g} s.")
             query = unit(rows.vectors[inside]).mean(0, keepdims=True)
@@ -132,18 +132,18 @@ class Library:
     def transcript(self, video: str) -> list[Moment]:
         """Each line that is said, in order."""
         state = self._state
-        return state.speech.transcript(_entry(state.store, video))
+        return state.speech.transcript(state.store.entry(video))
 
     def path_of(self, video: str) -> str | None:
         """Where its file was last seen, as in `Moment.path`."""
         store = self._state.store
-        return str(file) if (file := store.file(_entry(store, video).name)) else None
+        return str(file) if (file := store.file(store.entry(video).name)) else None
 
     @explained()
     def media(self, video: str) -> "Media":
         """The video's file, for a player."""
         store = self._state.store
-        file = store.file((entry := _entry(store, video)).name)
+        file = store.file((entry := store.entry(video)).name)
         require(file, f"There is no video file for {video}: its features were imported.")
         assert file
         require(file.is_file(), f"{file} is not there. Plug in its disk, or run `index` again.")
@@ -183,11 +183,6 @@ class Library:
 
     def _note_change(self) -> None:
         self._latest.version = uuid.uuid4().hex
-
-
-def _entry(store: Store, video: str) -> Entry:
-    require(video in store.videos, f"The store has no video '{video[:80]}'.")
-    return store.videos[video]
 
 
 def _per_video(top: int, per_video: int | None) -> int:

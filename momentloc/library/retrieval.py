@@ -15,8 +15,8 @@ from momentloc.library.filters import Filter
 from momentloc.models import zero_shot
 from momentloc.models.scorer import Video
 from momentloc.store import shards
-from momentloc.store.reader import Entry, Store
-from momentloc.store.records import Indexed
+from momentloc.store.reader import Store
+from momentloc.store.records import Entry
 
 if TYPE_CHECKING:
     from momentloc.store.nearest import OpenPart
@@ -106,7 +106,7 @@ class Retriever:
 
     def _entries(self, where: Filter) -> list[Entry]:
         entries = filters.apply(where, self.store, list(self.store.videos.values()))
-        return self._without_copies(entries) if self.store.follows_folders else entries
+        return self._without_copies(entries) if self.store.is_library else entries
 
     def _without_copies(self, entries: list[Entry]) -> list[Entry]:
         """One name for each content: the first whose file is there."""
@@ -119,10 +119,10 @@ class Retriever:
 
     def _divide(self, where: Filter) -> tuple[list[_Part], list[Entry]]:
         entries = {entry.name.content: entry for entry in self.entries(where)}
-        if not self.store.follows_folders or sum(entry.rows.row_count for entry in entries.values()) < EXACT_ROWS:
+        if not self.store.is_library or sum(entry.rows.row_count for entry in entries.values()) < EXACT_ROWS:
             return [], self.entries(where)
         by_shard, parts = defaultdict(list), []
-        for indexed in self.store.catalogue.select(Indexed, "ORDER BY first"):
+        for indexed in self.store.indexed():
             if indexed.content in entries:
                 by_shard[indexed.shard].append(indexed)
         for shard, members in by_shard.items():

@@ -12,7 +12,7 @@ from momentloc.models.zero_shot import ZeroShot
 from momentloc.moments import Moment
 from momentloc.scoring.answerer import Answerer
 from momentloc.scoring.examples import stored_video
-from momentloc.store.reader import Entry
+from momentloc.store.records import Entry
 
 BLOCK_ROWS = 100_000
 RUN_SHORTLIST = 50  # videos of a large library that a trained model scores, at least

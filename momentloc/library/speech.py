@@ -12,9 +12,8 @@ import numpy as np
 from momentloc.extractors.speech import lines
 from momentloc.extractors.speech.meaning import SentenceEncoder
 from momentloc.moments import Moment
-from momentloc.store import transcripts
-from momentloc.store.reader import Entry, Store
-from momentloc.store.records import SPEECH, Said
+from momentloc.store.reader import Store
+from momentloc.store.records import SPEECH, Entry, Said
 
 QUOTED = re.compile(r'["\u201c\u201e\u00ab]([^"\u201c\u201d\u00bb]+)["\u201c\u201d\u00bb]')
 PHRASE_WORDS = 3  # a query this long that was said word for word needs no quotes
@@ -57,7 +56,7 @@ class SpeechSearch:
         return hits[:top]
 
     def transcript(self, entry: Entry) -> list[Moment]:
-        said = transcripts.read(self.store.catalogue, entry.name.content)
+        said = self.store.line_table.read(entry.name.content)
         return [self._moment(entry, [line], 0, None) for line in said]
 
     def weigh(self, sentence: str, entries: Sequence[Entry], top: int) -> list[Evidence]:
@@ -68,7 +67,7 @@ class SpeechSearch:
         quoted = [phrase for text in QUOTED.findall(sentence) if (phrase := lines.words(text))]
         phrases, query = quoted or [words] * (len(words) >= PHRASE_WORDS), self._encoder.embed([sentence])[0]
         cosines = {content: _in_context(self._rows(content) @ query) for content in spoken}
-        counts = {word: transcripts.count(self.store.catalogue, word) for word in words}
+        counts = {word: self.store.line_table.count(word) for word in words}
         total = sum(rows.row_count for rows in self.store.speech.values())
         rarity = {word: math.log((total + 2) / (min(count, total) + 1)) for word, count in counts.items()}
 
@@ -87,21 +86,21 @@ class SpeechSearch:
         return found
 
     def _holding(self, phrases: Sequence[Sequence[str]], spoken: dict[str, Entry]) -> list[tuple[str, int]]:
-        places = transcripts.holding(self.store.catalogue, phrases) if phrases else []
+        places = self.store.line_table.holding(phrases) if phrases else []
         return [place for place in places if place[0] in spoken]
 
     def _passage(self, place: tuple[str, int]) -> list[Said]:
-        [first] = transcripts.read(self.store.catalogue, *place, 1)
-        return transcripts.read(self.store.catalogue, *place, first.last - first.position + 1)
+        [first] = self.store.line_table.read(*place, 1)
+        return self.store.line_table.read(*place, first.last - first.position + 1)
 
     def _saying(self, place: tuple[str, int], phrases: Sequence[list[str]]) -> list[Said]:
         """The lines of the first phrase, if that begins in this line and the others are said around it."""
-        phrase, catalogue = phrases[0], self.store.catalogue
-        said = transcripts.read(catalogue, *place, len(phrase))
+        phrase = phrases[0]
+        said = self.store.line_table.read(*place, len(phrase))
         numbered = [(number, word) for number, line in enumerate(said) for word in lines.words(line.text)]
         words = [word for _, word in numbered]
         starts = [n for n, (number, _) in enumerate(numbered) if number == 0 and words[n : n + len(phrase)] == phrase]
-        nearby = transcripts.read(catalogue, place[0], max(place[1] - 2, 0), 5) if phrases[1:] else []
+        nearby = self.store.line_table.read(place[0], max(place[1] - 2, 0), 5) if phrases[1:] else []
         around = f" {' '.join(word for line in nearby for word in lines.words(line.text))} "
         if not starts or not all(f" {' '.join(other)} " in around for other in phrases[1:]):
             return []
@@ -119,7 +118,7 @@ class SpeechSearch:
 
     @cached_property
     def _encoder(self) -> SentenceEncoder:
-        return SentenceEncoder(self.store.catalogue.fact("speech")["meaning"])
+        return SentenceEncoder(self.store.facts.tracks[SPEECH]["meaning"])
 
 
 def _in_context(cosines: np.ndarray) -> np.ndarray:

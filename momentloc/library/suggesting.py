@@ -14,7 +14,9 @@ Suggestion = tuple[str, Moment]
 
 def suggest(labels: Sequence[Label], search: Callable[[str, int], list[Moment]], count: int) -> list[Suggestion]:
     """Unlabelled hits of the latest sentences. New videos come first, since `adapt` judges by video; then doubt."""
-    latest = list(dict.fromkeys(label.sentence for label in sorted(labels, key=lambda label: -label.id)))[:SENTENCES]
+    newest_first = sorted(labels, key=lambda label: -label.id)
+    worded = [label.sentence for label in newest_first if any(map(str.isalnum, label.sentence))]
+    latest = list(dict.fromkeys(worded))[:SENTENCES]
     hits = [(sentence, hit) for sentence in latest for hit in search(sentence, HITS_EACH)]
     hits = [(sentence, hit) for sentence, hit in hits if not any(_covers(x, sentence, hit) for x in labels)]
     hits.sort(key=lambda pair: abs(0.5 - (0.5 if pair[1].confidence is None else pair[1].confidence)))

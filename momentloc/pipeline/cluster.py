@@ -42,7 +42,7 @@ def run(job: Job, todos: list[Name], writer: Writer, workers: int | None, schedu
         job = replace(job, precision=precision) if precision == int8.NAME else job
     with _connect(job.device, len(todos), workers, scheduler) as client:
         log.info("Extracting %s; dashboard: %s", counted(len(todos), "video"), client.dashboard_link)
-        for path in (job.videos / todos[0].file).parent, job.store / MANIFEST:
+        for path in job.path_of(todos[0]).parent, job.store / MANIFEST:
             for address, seen in client.run(os.path.exists, str(path), on_error="ignore").items():
                 require(seen, blind_worker(address, path))
         if not client.nthreads():

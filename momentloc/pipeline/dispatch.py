@@ -14,7 +14,7 @@ from distributed import Client, KilledWorker, wait
 from momentloc.errors import MomentlocError, first_line, require
 from momentloc.pipeline.worker import Delivery, Job, extract_shard
 from momentloc.progress import abridged
-from momentloc.store.records import Failure, Name
+from momentloc.store.records import PARTIAL_CONTENT, Failure, Name
 from momentloc.store.writer import Writer
 
 log = logging.getLogger(__name__)
@@ -111,11 +111,13 @@ class Dispatcher:
     def _commit(self, delivery: Delivery) -> None:
         require(not delivery.fatal, delivery.fatal)
         self.queue.extendleft(delivery.not_started)
-        with self.writer.catalogue.transaction():
+        with self.writer.transaction():
             for failure in delivery.failed:
                 self.writer.add_failure(failure)
             if delivery.shard:
                 self.writer.add_shard(delivery.shard, delivery.names)
         for name, rows in zip(delivery.names, delivery.shard.rows if delivery.shard else [], strict=True):
-            if rows.lost:
+            if name.content.startswith(PARTIAL_CONTENT):
+                log.warning("%s changed while it was read. Run this again once it is complete", name.id)
+            elif rows.lost:
                 log.warning("Salvaged %s; lost %s", name.id, abridged([f"{a:.1f} to {b:.1f} s" for a, b in rows.lost]))

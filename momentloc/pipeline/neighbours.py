@@ -21,10 +21,9 @@ STRIDE_SECONDS = 2  # the score curve is smooth enough to be sampled this sparse
 
 def update(writer: Writer) -> None:
     """New videos go into new parts, along with those of any part that is small or mostly deleted."""
-    catalogue = writer.catalogue
-    present = "WHERE track = ? AND content IN (SELECT content FROM names WHERE present) ORDER BY shard, first_row"
-    videos = catalogue.select(Rows, present, PICTURES)
-    part_of = {indexed.content: indexed.shard for indexed in catalogue.select(Indexed)}
+    present = set(writer.contents().values())
+    videos = [rows for content, rows in writer.rows(PICTURES).items() if content in present]
+    part_of = {indexed.content: indexed.shard for indexed in writer.indexed()}
     sizes: Counter[str | None] = Counter()
     for rows in videos:
         sizes[part_of.get(rows.content)] += rows.row_count
@@ -46,9 +45,8 @@ def _add_part(writer: Writer, videos: Sequence[Rows]) -> None:
         vectors.append(peak_vectors(rows, steps[-1]))
     shard = nearest.write(writer.path, np.concatenate(vectors), np.concatenate(steps))
     firsts = np.cumsum([0, *map(len, steps)]).tolist()
-    with writer.catalogue.transaction():
-        writer.add_file(shard)
-        writer.catalogue.put(Indexed(rows.content, shard, firsts[n], len(steps[n])) for n, rows in enumerate(videos))
+    members = [Indexed(rows.content, shard, firsts[n], len(steps[n])) for n, rows in enumerate(videos)]
+    writer.add_index_part(shard, members)
 
 
 def _sampled_steps(rows: TimedRows) -> np.ndarray:

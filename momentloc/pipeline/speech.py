@@ -4,22 +4,27 @@ import logging
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
-from functools import cache, lru_cache
+from dataclasses import dataclass, replace
+from functools import cache, lru_cache, partial
 from pathlib import Path
+from typing import Any
 
-from momentloc import files
-from momentloc.errors import MomentlocError, explained, first_line
+import numpy as np
+
+from momentloc import files, settings
+from momentloc.errors import MomentlocError, explained, first_line, require
 from momentloc.extractors.speech import lines, meaning, subtitles, whisper
 from momentloc.extractors.speech.lines import Line
 from momentloc.extractors.video.container import open_video, sound_track
-from momentloc.pipeline.extract import Compute
+from momentloc.moments import TimedRows
+from momentloc.pipeline.compute import Compute
+from momentloc.pipeline.sources.base import Listing
 from momentloc.progress import Progress, counted
-from momentloc.store import transcripts
-from momentloc.store.records import SPEECH, Folder, Name, Rows
-from momentloc.store.transcripts import Transcript
+from momentloc.store.facts import Facts
+from momentloc.store.records import SPEECH, Name, Rows
+from momentloc.store.shards import Features, write_shard
 from momentloc.store.writer import Writer
 
 log = logging.getLogger(__name__)
@@ -34,9 +39,16 @@ class SpeechConfig:
 
 
 @dataclass(frozen=True)
-class _Task:
-    video: str
+class Transcript:
     content: str
+    source: str  # begins with "subtitles", "stream", "whisper" or "none"
+    lines: list[Line]
+    vectors: np.ndarray  # [lines, H]
+
+
+@dataclass(frozen=True)
+class _Task:
+    name: Name
     path: Path
     config: SpeechConfig
     device: str
@@ -46,38 +58,94 @@ class _Task:
     def source(self) -> str:
         return f"whisper {self.config.speech_model} {self.config.language}"
 
+    def is_unchanged(self) -> bool:
+        """Whether the file still holds the content that its pictures came from."""
+        with suppress(OSError):
+            return files.stamp(self.path) == self.name.stamp
+        return False
 
-def run(writer: Writer, folder: Folder, config: SpeechConfig, compute: Compute) -> None:
-    before = writer.catalogue.fact("speech", {})
-    if before != (recipe := vars(config) | {"meaning": before.get("meaning") or meaning.pinned()}):
-        writer.catalogue.set_facts(speech=recipe)
-    done = {rows.content: rows.mark for rows in writer.catalogue.select(Rows, "WHERE track = ?", SPEECH)}
-    tasks, needs_whisper = [], False
-    for name, beside in _videos(writer, folder, config.language):
-        task = _Task(name.id, name.content, Path(folder.path, name.file), config, compute.device, recipe["meaning"])
-        known = done.get(name.content, "")
-        if _from_files(writer, task, beside, known) or known in ("none", task.source, f"stream {config.language}"):
-            continue
-        with suppress(MomentlocError), open_video(task.path) as (container, _):
-            if (has_text := subtitles.has_text_stream(container)) or sound_track(container):
-                tasks.append(task)
-                needs_whisper |= not has_text
-            else:
-                transcripts.save(writer, _transcript(task, "none", []))
-    if needs_whisper:
+
+def stage(
+    facts: Facts, wanted: bool | None, asked: Mapping[str, Any], compute: Compute
+) -> Callable[[Listing, Writer], None] | None:
+    """Once a store has speech, every `index` keeps it up to date, unless `wanted` says otherwise.
+
+    Settings that this command gives are tried here, so that the store never remembers one that is refused.
+    """
+    remembered = facts.tracks.get(SPEECH, {})
+    is_on = bool(remembered) and SPEECH not in facts.paused_tracks if wanted is None else wanted
+    if not is_on:
+        require(not asked, f"The setting {next(iter(asked), '')} needs --speech.")
+        return _pause if remembered else None
+    given = settings.build(SpeechConfig, {**remembered, **asked})
+    model = os.path.abspath(given.speech_model) if os.path.isdir(given.speech_model) else given.speech_model
+    config = SpeechConfig(model, given.language.lower())
+    if "language" in asked:
+        whisper.check_language(config.language)
+    if "speech_model" in asked and model != remembered.get("speech_model"):
+        whisper.prepare(model, config.language)
+    return partial(_run, config=config, compute=compute, is_asked_now=bool(wanted or asked))
+
+
+def _pause(_: Listing, writer: Writer) -> None:
+    writer.set_facts(paused_tracks=sorted({*writer.facts().paused_tracks, SPEECH}))
+
+
+def _run(listing: Listing, writer: Writer, config: SpeechConfig, compute: Compute, is_asked_now: bool) -> None:
+    facts = writer.facts()
+    meaning_model = facts.tracks.get(SPEECH, {}).get("meaning") or meaning.pinned()
+    done = {content: rows.mark for content, rows in writer.rows(SPEECH).items()}
+    known = writer.inventory()
+    read_here: list[tuple[_Task, str, list[Line]]] = []
+    for_workers: list[_Task] = []
+    for_whisper: list[_Task] = []
+    for name, beside in _videos(listing, writer, config.language):
+        task = _Task(name, known.path_of(name), config, compute.device, meaning_model)
+        source = done.get(name.content, "")
+        if found := _from_files(beside, source):
+            if found[0] != source:
+                read_here.append((task, *found))
+        elif source not in ("none", task.source, f"stream {config.language}") and task.is_unchanged():
+            with suppress(MomentlocError), open_video(task.path) as (container, _):
+                if subtitles.has_text_stream(container):
+                    for_workers.append(task)
+                elif sound_track(container):
+                    for_whisper.append(task)
+                else:
+                    read_here.append((task, "none", []))
+    if for_whisper and _prepare_whisper(config, is_asked_now):
+        for_workers += for_whisper
+
+    writer.set_facts(
+        tracks=facts.tracks | {SPEECH: vars(config) | {"meaning": meaning_model}},
+        paused_tracks=[track for track in facts.paused_tracks if track != SPEECH],
+    )
+    for task, source, found_lines in read_here:
+        _save(_transcript(task, source, found_lines), writer)
+    if for_workers:
+        _run_workers(writer, for_workers, compute)
+
+
+def _prepare_whisper(config: SpeechConfig, is_asked_now: bool) -> bool:
+    """What an earlier command asked for must not make this one fail."""
+    try:
         whisper.prepare(config.speech_model, config.language)
-    if tasks:
-        _run_workers(writer, tasks, compute)
+    except MomentlocError as error:
+        if is_asked_now:
+            raise
+        log.warning("New speech is not transcribed. %s To stop trying, give --no-speech", " ".join(str(error).split()))
+        return False
+    return True
 
 
-def _videos(writer: Writer, folder: Folder, language: str) -> Iterator[tuple[Name, list[Path]]]:
+def _videos(listing: Listing, writer: Writer, language: str) -> Iterator[tuple[Name, list[Path]]]:
     """One name for each content, with the subtitle files beside it and beside its copies."""
-    folders, embedded = {known.id: known.path for known in writer.catalogue.select(Folder)}, writer.embedded()
-    names = [name for name in writer.catalogue.select(Name, "WHERE present ORDER BY id") if name.content in embedded]
-    own = {name.content: name for name in reversed(names) if name.folder == folder.id}
+    known = writer.inventory()
+    names = [known.names[video] for video in writer.contents()]
+    own = {name.content: name for name in reversed(names) if name.id in listing.names}
     by_parent: dict[Path, dict[str, str]] = defaultdict(dict)
     for name in names:
-        path = Path(folders[name.folder], name.file)
+        path = known.path_of(name)
         by_parent[path.parent] |= {path.stem.casefold(): name.content, path.name.casefold(): name.content}
     tagged: dict[str, dict[str, str]] = defaultdict(dict)
     for parent, videos in by_parent.items():
@@ -89,7 +157,7 @@ def _videos(writer: Writer, folder: Folder, language: str) -> Iterator[tuple[Nam
 
 def _subtitle_files(parent: Path, videos: dict[str, str]) -> Iterator[tuple[str, str, str]]:
     """Each file, the longest video name that it begins with, and the tags after that."""
-    for file in os.listdir(parent) if parent.is_dir() else []:
+    for file in os.listdir(parent) if os.access(parent, os.R_OK) else []:
         name, suffix = os.path.splitext(file.casefold())
         if suffix in subtitles.SUFFIXES:
             ends = [len(name), *(dot for dot in reversed(range(len(name))) if name[dot] == ".")]
@@ -98,20 +166,37 @@ def _subtitle_files(parent: Path, videos: dict[str, str]) -> Iterator[tuple[str,
                 yield file, name[:end], name[end + 1 :]
 
 
-def _from_files(writer: Writer, task: _Task, paths: list[Path], known: str) -> bool:
+def _from_files(paths: list[Path], known_source: str) -> tuple[str, list[Line]] | None:
+    """The source and the lines of the first file that can be read. No lines, if the store already has them."""
     for path in paths:
         try:
             with explained():
-                if known == (source := f"subtitles {files.stamp(path)}"):
-                    return True
+                source = f"subtitles {files.stamp(path)}"
+                if source == known_source:
+                    return source, []
                 found = subtitles.read_file(path)
         except MomentlocError as error:
             log.warning("Leaving out subtitles: %s", error)
             continue
-        transcripts.save(writer, _transcript(task, source, found))
         log.info("Read %s from %s", counted(len(found), "line"), path)
-        return True
-    return False
+        return source, found
+    return None
+
+
+def _save(transcript: Transcript, writer: Writer) -> None:
+    found = transcript.lines
+    rows = Rows(transcript.content, SPEECH, "", 0, 0, 0, 0, transcript.source)
+    shard = None
+    if found:
+        seconds = np.array([(line.start, line.end) for line in found])
+        timed = TimedRows(transcript.vectors, seconds, len(found), 1)
+        shard = write_shard(writer.path, [Features(transcript.content, timed, found[-1].end)])
+        rows = replace(shard.rows[0], track=SPEECH, mark=transcript.source)
+    with writer.transaction():
+        if shard:
+            writer.add_file(shard.name, shard.sha256)
+        writer.put_rows([rows])
+        writer.line_table.replace(transcript.content, found)
 
 
 def _run_workers(writer: Writer, tasks: list[_Task], compute: Compute) -> None:
@@ -121,9 +206,11 @@ def _run_workers(writer: Writer, tasks: list[_Task], compute: Compute) -> None:
     with Progress("Speech", len(tasks)) as progress:
         for task, outcome in cluster.run_each(_listen, tasks, compute.device, compute.workers, compute.scheduler):
             if isinstance(outcome, Exception):
-                log.warning("No speech for %s, until the next `index`: %s", task.video, first_line(outcome))
+                log.warning("No speech for %s, until the next `index`: %s", task.name.id, first_line(outcome))
+            elif task.is_unchanged():
+                _save(outcome, writer)
             else:
-                transcripts.save(writer, outcome)
+                log.warning("No speech for %s, until the next `index`: it changed while it was read", task.name.id)
             progress.advance()
 
 
@@ -154,4 +241,4 @@ def _encoder(model: str) -> meaning.SentenceEncoder:
 
 
 def _transcript(task: _Task, source: str, found: list[Line]) -> Transcript:
-    return Transcript(task.content, source, found, _encoder(task.meaning_model).embed(lines.passages(found)))
+    return Transcript(task.name.content, source, found, _encoder(task.meaning_model).embed(lines.passages(found)))

@@ -84,7 +84,7 @@ def run(sentences: Sequence[str], source: Source, writer: Writer) -> None:
     texts = writer.texts()
     recipe = source.recognise(list(texts.values()))
     folder = _folder_of(recipe, texts)
-    if folder and writer.catalogue.fact("embedded") == files.fingerprint([folder, sentences]):
+    if folder and writer.facts().embedded == files.fingerprint([folder, sentences]):
         return
     if folder and _can_use_saved(texts[folder], _lacking(writer, folder, sentences)):
         encoder, recipe = sources.open_saved(writer.path / folder / ENCODER, texts[folder].tokenizer), texts[folder]
@@ -97,7 +97,7 @@ def run(sentences: Sequence[str], source: Source, writer: Writer) -> None:
     elif new:
         writer.add_sentences(folder, recipe, _embed(encoder, new, writer, f"{folder}/{uuid.uuid4().hex}.h5"))
     share, examples = _unknown_words(encoder, sentences)
-    writer.catalogue.set_facts(text=folder, embedded=files.fingerprint([folder, sentences]), unknown_word_share=share)
+    writer.set_facts(text=folder, embedded=files.fingerprint([folder, sentences]), unknown_word_share=share)
     log.info(
         "Embedded %s (%s) with %s; %.2f%% of words are unknown%s",
         counted(len(sentences), "query"),
@@ -120,7 +120,7 @@ def _can_use_saved(recipe: Words, new: Sequence[str]) -> bool:
 
 
 def _lacking(writer: Writer, folder: str, sentences: Sequence[str]) -> list[str]:
-    stored = {sentence for (sentence,) in writer.catalogue.run("SELECT sentence FROM sentences WHERE text = ?", folder)}
+    stored = writer.embedded_sentences(folder)
     return [sentence for sentence in dict.fromkeys(sentences) if sentence not in stored]
 
 

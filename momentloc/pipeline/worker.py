@@ -3,20 +3,21 @@
 import json
 import threading
 import time
+import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from distributed import get_worker
 
-from momentloc import process
+from momentloc import files, process
 from momentloc.errors import MomentlocError, require
 from momentloc.extractors import int8
 from momentloc.extractors.embedder import Embedder
 from momentloc.extractors.features import Embeds, FeatureExtractor, Outcome, WorkConfig, build_extractor
 from momentloc.store.formats import MANIFEST
-from momentloc.store.records import Failure, Name
+from momentloc.store.records import PARTIAL_CONTENT, Failure, Name
 from momentloc.store.shards import Features, Shard, write_shard
 
 MAX_SHARD_BYTES = 256 << 20
@@ -28,7 +29,7 @@ _loaded: dict[str, FeatureExtractor] = {}
 @dataclass(frozen=True)
 class Job:
     id: str
-    videos: Path
+    folders: dict[int, Path]
     embedder: Embedder  # its home is the store
     model_copy: Path | None  # the driver's copy of an image-text model; a worker that sees it needs no network
     work: WorkConfig
@@ -40,6 +41,9 @@ class Job:
     @property
     def store(self) -> Path:
         return self.embedder.home
+
+    def path_of(self, name: Name) -> Path:
+        return self.folders[name.folder] / name.file
 
 
 @dataclass
@@ -60,17 +64,19 @@ def extract_shard(job: Job, todos: list[Name]) -> Delivery:
 
 
 def _extract(job: Job, todos: list[Name], threads: int) -> Delivery:
-    for path in job.videos, job.store / MANIFEST:
+    for path in job.folders[todos[0].folder], job.store / MANIFEST:
         require(path.exists(), blind_worker(get_worker().address, path))
     extractor = _extractor(job, threads)
     delivery, by_id = Delivery(not_started=todos[::-1]), {todo.id: todo for todo in todos}
     done: list[Features] = []
+    stamps_before: dict[str, str | None] = {}
     reported = started = time.monotonic()
 
     def while_there_is_room() -> Iterator[tuple[str, Path]]:
         while delivery.not_started:
             todo = delivery.not_started.pop()
-            yield todo.id, job.videos / todo.file
+            stamps_before[todo.id] = _stamp(job.path_of(todo))
+            yield todo.id, job.path_of(todo)
             held_bytes = sum(video.rows.vectors.nbytes for video in done)
             if time.monotonic() > started + job.work.shard_seconds or held_bytes > MAX_SHARD_BYTES:
                 return
@@ -86,11 +92,25 @@ def _extract(job: Job, todos: list[Name], threads: int) -> Delivery:
         if outcome.rows is None:
             delivery.failed.append(Failure(todo.id, todo.folder, outcome.error))
         else:
-            done.append(_features(outcome, job, extractor.network.precision))
-            delivery.names.append(replace(todo, content=outcome.sha256))
+            name = _as_read(todo, outcome.sha256, stamps_before[todo.id], _stamp(job.path_of(todo)))
+            done.append(_features(name.content, outcome, job, extractor.network.precision))
+            delivery.names.append(name)
         _report(job, {}, {todo.id: outcome.findings.duration_seconds})
     delivery.shard = write_shard(job.store, done) if done else None
     return delivery
+
+
+def _stamp(path: Path) -> str | None:
+    with suppress(OSError):
+        return files.stamp(path)
+    return None
+
+
+def _as_read(todo: Name, sha256: str, stamp_before: str | None, stamp_after: str | None) -> Name:
+    """The hash is taken after decoding. If the file changed meanwhile, the rows are not those of that content."""
+    if stamp_before and stamp_before == stamp_after:
+        return replace(todo, content=sha256, stamp=stamp_before)
+    return replace(todo, content=PARTIAL_CONTENT + uuid.uuid4().hex)
 
 
 def _report(job: Job, shares_done: dict[str, float], finished_seconds: dict[str, float]) -> None:
@@ -98,11 +118,11 @@ def _report(job: Job, shares_done: dict[str, float], finished_seconds: dict[str,
     get_worker().log_event(job.id, json.dumps([shares_done, finished_seconds]))
 
 
-def _features(outcome: Outcome, job: Job, precision: str) -> Features:
+def _features(content: str, outcome: Outcome, job: Job, precision: str) -> Features:
     found, rows = outcome.findings, outcome.timed_rows(job.embedder.pictures.step_seconds)
     skips = job.embedder.pictures.skip_alike
     return Features(
-        content=outcome.sha256,
+        content=content,
         rows=rows.merged() if skips else rows,
         duration_seconds=found.duration_seconds,
         precision=precision,

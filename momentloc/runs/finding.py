@@ -102,7 +102,7 @@ def _own_store(run: Run) -> Path | None:
     nearby = [*parent.glob(f"*/{formats.MANIFEST}"), *parent.parent.glob(f"stores/*/{formats.MANIFEST}")]
     for folder in [*files.folders_with(formats.MANIFEST), *(path.parent for path in nearby)]:
         with suppress(MomentlocError):  # some other program's manifest
-            if formats.read_manifest(folder)["id"] == run.store_id:
+            if formats.read_manifest(folder).id == run.store_id:
                 log.info("Using the run's store, %s", folder)
                 return folder
     return None

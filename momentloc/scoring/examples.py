@@ -17,7 +17,8 @@ from momentloc.models.scorer import Example, Video
 from momentloc.progress import counted
 from momentloc.runs import finding
 from momentloc.runs.run import Run
-from momentloc.store.reader import Entry, Store, Text
+from momentloc.store.reader import Store, Text
+from momentloc.store.records import Entry
 
 log = logging.getLogger(__name__)
 NO_WORDS = "?"

@@ -1,81 +1,108 @@
-"""The SQLite file that says what belongs to a store. Rollback journal, since WAL fails on network disks."""
+"""The SQLite file that says what belongs to a store. Nothing outside the store's package may use it directly.
+
+It uses the rollback journal, because write-ahead logging fails on network disks.
+"""
 
 import json
 import sqlite3
 import threading
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import fields
+from contextlib import closing, contextmanager
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
+from momentloc import files
 from momentloc.errors import MomentlocError
-from momentloc.store.records import Checksum, Failure, Folder, Indexed, Label, LabelFile, Name, Rows, Said, Sentence
+from momentloc.store import schema
+from momentloc.store.facts import Facts
+from momentloc.store.records import (
+    Checksum,
+    Failure,
+    Folder,
+    FormerName,
+    Indexed,
+    LabelFile,
+    Name,
+    Rows,
+    Said,
+    Sentence,
+    StoredLabel,
+)
 
 CATALOGUE = "catalogue.sqlite"
 WAIT_SECONDS = 120  # for another process's transaction
-SCHEMA = """
-CREATE TABLE facts (key TEXT PRIMARY KEY, value TEXT NOT NULL);
-CREATE TABLE folders (id INTEGER PRIMARY KEY, path TEXT NOT NULL, prefix TEXT NOT NULL);
-CREATE TABLE names (
-    id TEXT PRIMARY KEY, content TEXT NOT NULL, first_name TEXT NOT NULL, folder INTEGER NOT NULL,
-    file TEXT NOT NULL, stamp TEXT NOT NULL, present INTEGER NOT NULL);
-CREATE INDEX names_by_content ON names (content);
-CREATE TABLE rows (
-    content TEXT, track TEXT, shard TEXT NOT NULL, first_row INTEGER NOT NULL, row_count INTEGER NOT NULL,
-    clips INTEGER NOT NULL, duration REAL NOT NULL, mark TEXT NOT NULL, precision TEXT, hdr INTEGER,
-    lost TEXT NOT NULL, recorded REAL, skip_alike INTEGER NOT NULL, PRIMARY KEY (content, track));
-CREATE INDEX rows_by_shard ON rows (shard);
-CREATE TABLE nearest (content TEXT PRIMARY KEY, shard TEXT NOT NULL, first INTEGER NOT NULL, count INTEGER NOT NULL);
-CREATE TABLE lines (
-    id INTEGER PRIMARY KEY, content TEXT NOT NULL, position INTEGER NOT NULL, start REAL NOT NULL, end REAL NOT NULL,
-    text TEXT NOT NULL, last INTEGER NOT NULL, UNIQUE (content, position));
-CREATE VIRTUAL TABLE words USING fts5 (onward, tokenize = ascii);
-CREATE TRIGGER forget_words AFTER DELETE ON lines BEGIN DELETE FROM words WHERE rowid = old.id; END;
-CREATE TABLE labels (
-    id INTEGER PRIMARY KEY AUTOINCREMENT, origin INTEGER NOT NULL, position INTEGER NOT NULL, named TEXT NOT NULL,
-    video TEXT NOT NULL, qid TEXT NOT NULL, sentence TEXT NOT NULL, moments TEXT NOT NULL, duration_seconds REAL,
-    votes TEXT NOT NULL, split TEXT NOT NULL, saliency TEXT NOT NULL, kind TEXT NOT NULL,
-    deleted INTEGER NOT NULL);
-CREATE INDEX labels_by_video ON labels (video);
-CREATE TABLE label_files (origin INTEGER, path TEXT, sha256 TEXT NOT NULL, PRIMARY KEY (origin, path));
-CREATE TABLE sentences (
-    text TEXT, sentence TEXT, file TEXT NOT NULL, position INTEGER NOT NULL, PRIMARY KEY (text, sentence));
-CREATE TABLE checksums (name TEXT PRIMARY KEY, sha256 TEXT NOT NULL, stamp TEXT NOT NULL);
-CREATE TABLE failures (video TEXT PRIMARY KEY, folder INTEGER NOT NULL, reason TEXT NOT NULL);
-"""
 TABLES: dict[type, str] = {
-    Folder: "folders", Name: "names", Rows: "rows", Label: "labels", LabelFile: "label_files",
-    Sentence: "sentences", Checksum: "checksums", Failure: "failures", Indexed: "nearest", Said: "lines",
-}  # fmt: skip
+    Checksum: "checksums",
+    Failure: "failures",
+    Folder: "folders",
+    FormerName: "former_names",
+    Indexed: "nearest",
+    LabelFile: "label_files",
+    Name: "names",
+    Rows: "rows",
+    Said: "lines",
+    Sentence: "sentences",
+    StoredLabel: "labels",
+}
 JSON_COLUMNS = ("qid", "moments", "votes", "lost", "saliency")
+_CONNECTION_OPTIONS: dict[str, Any] = {"isolation_level": None, "check_same_thread": False}
 
 Record = TypeVar("Record")
 
 
 class Catalogue:
     def __init__(self, path: Path, connection: sqlite3.Connection) -> None:
-        self.path, self._connection = path, connection
+        self.path = path
+        self._connection = connection
         self._turn = threading.RLock()  # the viewer's threads share one connection
 
     @classmethod
     def open(cls, path: Path) -> "Catalogue":
+        # This mode never creates the file, and only reads where it may not write.
+        address = f"{path.absolute().as_uri()}?mode=rw"
         with _explained(path):
-            address = f"{path.absolute().as_uri()}?mode=rw"  # never creates; reads only, where it may not write
-            return cls(path, sqlite3.connect(address, WAIT_SECONDS, uri=True, **_OPTIONS))
+            return cls(path, sqlite3.connect(address, WAIT_SECONDS, uri=True, **_CONNECTION_OPTIONS))
 
     @classmethod
-    def in_memory(cls, path: Path) -> "Catalogue":
-        """Empty. `path` is what messages name."""
-        connection = sqlite3.connect(":memory:", **_OPTIONS)
-        connection.executescript(SCHEMA)
-        return cls(path, connection)
+    def new_in_memory(cls, path: Path) -> "Catalogue":
+        """An empty catalogue of the newest format. `path` is what messages name."""
+        catalogue = cls(path, sqlite3.connect(":memory:", **_CONNECTION_OPTIONS))
+        catalogue.migrate()
+        return catalogue
 
-    def to_bytes(self) -> bytes:
-        return self._connection.serialize()
+    def copy_in_memory(self) -> "Catalogue":
+        connection = sqlite3.connect(":memory:", **_CONNECTION_OPTIONS)
+        with _explained(self.path):
+            self._connection.backup(connection)
+        return Catalogue(self.path, connection)
+
+    def save_as(self, path: Path) -> None:
+        with files.atomic(path) as scratch, _explained(path), closing(sqlite3.connect(scratch)) as target:
+            target.execute("PRAGMA journal_mode = OFF")  # the scratch file is thrown away on any fault
+            self._connection.backup(target)
 
     def close(self) -> None:
         self._connection.close()
+
+    def format(self) -> int:
+        """The number of the last migration that it has had."""
+        if number := self.run("PRAGMA user_version")[0][0]:
+            return number
+        # Format 2 did not write its number.
+        return 2 if self.run("SELECT 1 FROM sqlite_master LIMIT 1") else 0
+
+    def migrate(self) -> None:
+        """Run the migrations that it lacks. They are one transaction, so a kill leaves it as it was."""
+        if self.format() >= schema.NEWEST:
+            return
+        with self.transaction():
+            current = self.format()
+            for migration in schema.MIGRATIONS:
+                if migration.number > current:
+                    for statement in migration.statements:
+                        self.run(statement)
+            self.run(f"PRAGMA user_version = {schema.NEWEST}")
 
     @contextmanager
     def transaction(self, write: bool = True) -> Iterator[None]:
@@ -97,37 +124,43 @@ class Catalogue:
         return [tuple(map(_from_sql, row)) if bytes in map(type, row) else row for row in rows]
 
     def select(self, kind: type[Record], clause: str = "", *values: object) -> list[Record]:
-        rows: Sequence[Sequence[Any]] = self.run(f"SELECT {TABLES[kind]}.* FROM {TABLES[kind]} {clause}", *values)
-        for position in [n for n, column in enumerate(_columns(kind)) if column in JSON_COLUMNS]:
-            rows = [(*row[:position], _from_json(row[position]), *row[position + 1 :]) for row in rows]
+        columns = _columns(kind)
+        statement = f"SELECT {', '.join(columns)} FROM {TABLES[kind]} {clause}"
+        rows: Sequence[Sequence[Any]] = self.run(statement, *values)
+        for position, column in enumerate(columns):
+            if column in JSON_COLUMNS:
+                rows = [(*row[:position], _from_json(row[position]), *row[position + 1 :]) for row in rows]
         return [kind(*row) for row in rows]
 
     def put(self, records: Iterable[Any], replace: bool = True) -> None:
         """A record whose key is taken replaces that row or, without `replace`, is dropped."""
+        action = "REPLACE" if replace else "IGNORE"
         with self.transaction():
             for record in records:
-                values = [json.dumps(value) if key in JSON_COLUMNS else value for key, value in vars(record).items()]
-                marks, action = ", ".join("?" * len(values)), "REPLACE" if replace else "IGNORE"
-                self.run(f"INSERT OR {action} INTO {TABLES[type(record)]} VALUES ({marks})", *values)
+                cells = vars(record)
+                values = [json.dumps(value) if column in JSON_COLUMNS else value for column, value in cells.items()]
+                marks = ", ".join("?" * len(values))
+                self.run(
+                    f"INSERT OR {action} INTO {TABLES[type(record)]} ({', '.join(cells)}) VALUES ({marks})", *values
+                )
 
-    def delete(self, kind: type, clause: str, *values: object) -> None:
+    def delete(self, kind: type, clause: str = "", *values: object) -> None:
         self.run(f"DELETE FROM {TABLES[kind]} {clause}", *values)
 
-    def fact(self, key: str, default: Any = None) -> Any:
-        found = self.run("SELECT value FROM facts WHERE key = ?", key)
-        return json.loads(found[0][0]) if found else default
+    def facts(self) -> Facts:
+        return Facts(**{key: json.loads(value) for key, value in self.run("SELECT key, value FROM facts")})
 
-    def set_facts(self, **facts: object) -> None:
+    def set_facts(self, **changes: Any) -> None:
+        """Only what differs is written, so that a command with nothing to do disturbs no reader."""
         with self.transaction():
-            for key, value in facts.items():
-                self.run("INSERT OR REPLACE INTO facts VALUES (?, ?)", key, json.dumps(value))
+            before = self.facts()
+            for key, value in vars(replace(before, **changes)).items():
+                if value != getattr(before, key):
+                    self.run("INSERT OR REPLACE INTO facts VALUES (?, ?)", key, json.dumps(value))
 
     def version(self) -> int:
         """Differs after another connection has written."""
         return self.run("PRAGMA data_version")[0][0]
-
-
-_OPTIONS: dict[str, Any] = {"isolation_level": None, "check_same_thread": False}
 
 
 @contextmanager
@@ -135,7 +168,7 @@ def _explained(path: Path) -> Iterator[None]:
     try:
         yield
     except sqlite3.DatabaseError as error:
-        if error.sqlite_errorcode == sqlite3.SQLITE_FULL:
+        if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL:
             raise MomentlocError(f"Cannot write {path}: No space left on device. Free some, and try again.") from error
         raise MomentlocError(f"Cannot use {path}: {error}. Restore it, or extract to a new --out.") from error
 

@@ -3,8 +3,9 @@
 import logging
 import os
 import resource
-from collections import Counter
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -18,32 +19,30 @@ from momentloc.extractors.embedder import ENCODER, Embedder
 from momentloc.extractors.text import tower
 from momentloc.moments import TimedRows
 from momentloc.recipes import Extracted, Pictures, Recipe, Words
-from momentloc.results import StoreSummary
 from momentloc.store import formats, shards, upkeep
+from momentloc.store.catalogue import CATALOGUE
+from momentloc.store.facts import FOLLOWED_FOLDERS
+from momentloc.store.inventory import Inventory
+from momentloc.store.label_table import LabelTable, Placement
+from momentloc.store.line_table import LineTable
 from momentloc.store.records import (
     ACCEPTED,
-    BY_HAND,
     PICTURES,
     SPEECH,
+    Checksum,
+    Entry,
     Failure,
     Folder,
-    Label,
+    Indexed,
     LabelFile,
     Name,
     Rows,
     Sentence,
+    StoredLabel,
 )
 
 log = logging.getLogger(__name__)
 MAX_OPEN_SHARDS = 4096
-
-
-@dataclass(frozen=True)
-class Entry:
-    """A video that can be searched."""
-
-    name: Name
-    rows: Rows
 
 
 @dataclass(frozen=True)
@@ -59,112 +58,162 @@ class Store:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        manifest = formats.read_manifest(path)
+        self.id = formats.read_manifest(path).id
         upkeep.hold_files(self, path)
-        self.id: str = manifest["id"]
-        self._format: int = manifest["format"]
-        self.catalogue = formats.open_catalogue(path, manifest)
-        with self.catalogue.transaction(write=False):
-            fact, self._version = self.catalogue.fact, self.catalogue.version()
-            require(fact("tracks"), f"{path} is empty. Run the command that made it again.")
-            self.dataset = datasets.get(fact("dataset"))
-            self.pictures: Pictures = Recipe.from_json(fact("tracks")[PICTURES]).pictures
-            self.follows_folders: bool = fact("follows_folders", False)  # as one made by `index` does
-            self.texts = [Text(folder, Words.from_json(words)) for folder, words in fact("texts", {}).items()]
-            self.text = next((text for text in self.texts if text.folder == fact("text")), None)  # the latest used
-            self._model_folder: str | None = fact("model_folder")
-        open_files = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
-        self._shard = lru_cache(min(open_files // 2, MAX_OPEN_SHARDS) if open_files > 0 else MAX_OPEN_SHARDS)(
-            shards.OpenShard
-        )
+        # A store of an older format is read through a copy, which sees no later change.
+        self._stamps_when_copied = None if formats.is_current(path) else self._stamps()
+        self._catalogue = formats.open_to_read(path)
+        with self._catalogue.transaction(write=False):
+            self.facts = self._catalogue.facts()
+            self._version = self._catalogue.version()
+        require(self.facts.tracks, f"{path} is empty. Run the command that made it again.")
+        self.dataset = datasets.get(self.facts.dataset)
+        self.pictures: Pictures = Recipe.from_json(self.facts.tracks[PICTURES]).pictures
+        self.texts = [Text(folder, Words.from_json(words)) for folder, words in self.facts.texts.items()]
+        self.text = next((text for text in self.texts if text.folder == self.facts.text), None)  # the latest used
+        self.line_table = LineTable(self._catalogue)
+        self._label_table = LabelTable(self._catalogue)
+        self._shard = lru_cache(_most_open_shards())(shards.OpenShard)
         self._sentence_file = lru_cache(None)(shards.OpenSentences)
 
     @classmethod
-    def latest(cls) -> "Store":
+    def open(cls, path: Path | None) -> "Store":
+        """The store at `path`, or else the latest under ./work."""
+        if path:
+            return cls(path)
         found = files.folders_with(formats.MANIFEST)
         require(found, f"There is no store under ./{files.WORK}. Run `extract` first, or `index`, or give --store.")
         log.info("Using the latest store, %s", found[0])
         return cls(found[0])
 
-    @classmethod
-    def open(cls, path: Path | None) -> "Store":
-        return cls(path) if path else cls.latest()
+    # The store as a whole.
+
+    @property
+    def is_library(self) -> bool:
+        """Whether `index` made it."""
+        return self.facts.source == FOLLOWED_FOLDERS
 
     def has_changed(self) -> bool:
-        if self._format < formats.FORMAT:  # its catalogue is a copy in memory
-            return formats.read_manifest(self.path)["format"] != self._format
-        return self.catalogue.version() != self._version
+        if self._stamps_when_copied is not None:
+            return self._stamps() != self._stamps_when_copied
+        return self._catalogue.version() != self._version
+
+    def _stamps(self) -> list[str]:
+        paths = self.path / formats.MANIFEST, self.path / CATALOGUE
+        return [files.stamp(path) for path in paths if path.exists()]
+
+    def has_features(self) -> bool:
+        return bool(self._catalogue.run("SELECT 1 FROM rows LIMIT 1"))
+
+    def inventory(self) -> Inventory:
+        return Inventory.of(self._catalogue)
+
+    def failures(self) -> list[Failure]:
+        return self._catalogue.select(Failure, "ORDER BY video")
+
+    def own_files(self) -> list[Path]:
+        """The shards, encoders and weights that it holds."""
+        return [self.path / known.name for known in self._catalogue.select(Checksum)]
+
+    def holds_intact(self, name: str) -> bool:
+        """Whether one of its own files is there, with the right checksum."""
+        return upkeep.is_whole(self.path, self._catalogue, name)
 
     def embedder(self, text: Text | None = None) -> Embedder:
         """With no `text`, sentences go to the image-text model itself."""
-        model = Path(self._model_folder) if self._model_folder else None
-        encoder = self.path / text.folder / ENCODER if text else None
-        return Embedder(Recipe(self.pictures, text.recipe if text else None), self.path, encoder, model)
+        return Embedder(
+            recipe=Recipe(self.pictures, text.recipe if text else None),
+            home=self.path,
+            encoder_folder=self.path / text.folder / ENCODER if text else None,
+            model_folder=Path(self.facts.model_folder) if self.facts.model_folder else None,
+        )
+
+    # Videos.
 
     @cached_property
     def folders(self) -> dict[int, Folder]:
-        return {folder.id: folder for folder in self.catalogue.select(Folder)}
+        return {folder.id: folder for folder in self._catalogue.select(Folder)}
 
     @cached_property
     def videos(self) -> dict[str, Entry]:
-        with self.catalogue.transaction(write=False):
-            rows = {rows.content: rows for rows in self.catalogue.select(Rows, "WHERE track = ?", PICTURES)}
-            names = self.catalogue.select(Name, "WHERE present ORDER BY id")
+        """By id. A file that is in several copies of a folder is listed once."""
+        entries = list(self._entries.values())
+        if self.is_library and len(self.folders) > 1:
+            entries = self._without_mirrors(entries)
+        return {entry.name.id: entry for entry in entries}
+
+    def entry(self, video: str) -> Entry:
+        """Any id will do, also one that `videos` leaves out as a copy."""
+        require(video in self._entries, f"The store has no video '{video[:80]}'.")
+        return self._entries[video]
+
+    @cached_property
+    def _entries(self) -> dict[str, Entry]:
+        with self._catalogue.transaction(write=False):
+            rows = self.rows(PICTURES)
+            names = self._catalogue.select(Name, "WHERE present ORDER BY id")
             vars(self).pop("folders", None)  # a folder may have come with its videos
         return {name.id: Entry(name, rows[name.content]) for name in names if name.content in rows}
 
-    @cached_property
-    def speech(self) -> dict[str, Rows]:
-        """By content, for those with any lines."""
-        return {rows.content: rows for rows in self.catalogue.select(Rows, "WHERE track = ? AND row_count", SPEECH)}
+    def _without_mirrors(self, entries: Sequence[Entry]) -> list[Entry]:
+        """Of a file's copies, keep the one in the earliest folder that can be reached."""
+        groups = defaultdict(list)
+        for entry in entries:
+            groups[entry.name.content, entry.name.file].append(entry)
+        kept = []
+        for group in groups.values():
+            if len(group) > 1:
+                group.sort(key=lambda entry: (not os.path.exists(self.file(entry.name) or ""), entry.name.folder))
+            first, *others = group
+            kept.append(replace(first, mirrors=tuple(other.name for other in others)) if others else first)
+        return sorted(kept, key=lambda entry: entry.name.id)
 
     def file(self, name: Name) -> Path | None:
         """Where the video was last seen; None for imported features."""
         return Path(self.folders[name.folder].path, name.file) if name.file else None
 
     def files(self) -> Iterator[Path]:
-        return filter(None, (self.file(entry.name) for entry in self.videos.values()))
+        return filter(None, (self.file(entry.name) for entry in self._entries.values()))
+
+    def first_name(self, video: str) -> str:
+        """Its id before any rename."""
+        return self._first_names.get(video, video)
+
+    @cached_property
+    def _first_names(self) -> dict[str, str]:
+        return dict(self._catalogue.run("SELECT id, first_name FROM names WHERE id != first_name"))
+
+    # Rows.
+
+    def rows(self, track: str) -> dict[str, Rows]:
+        """By content, for those that have any."""
+        found = self._catalogue.select(Rows, "WHERE track = ? AND row_count", track)
+        return {rows.content: rows for rows in found}
+
+    @cached_property
+    def speech(self) -> dict[str, Rows]:
+        return self.rows(SPEECH)
 
     def timed_rows(self, rows: Rows, steps: range | None = None) -> TimedRows:
-        step = self.pictures.step_seconds if isinstance(self.pictures, Extracted) else rows.duration / rows.clips
+        recipe = self.pictures
+        step_seconds = recipe.step_seconds if isinstance(recipe, Extracted) else rows.duration / rows.clips
         with shards.reading(self.path, rows.shard) as path:
-            return self._shard(path).read(rows, step, steps or range(rows.clips))
-
-    def shard_rows(self, name: str) -> int:
-        with shards.reading(self.path, name) as path:
-            return len(self._shard(path).features)
+            return self._shard(path).read(rows, step_seconds, steps or range(rows.clips))
 
     def features(self, video: str) -> np.ndarray:
         """`[clips, feature_dim]`."""
         return self.timed_rows(self.videos[video].rows).evenly()
 
-    def sentences(self, text: Text) -> dict[str, Sentence]:
-        return {found.sentence: found for found in self.catalogue.select(Sentence, "WHERE text = ?", text.folder)}
+    def shard_rows(self, name: str) -> int:
+        """How many rows a shard holds, used or not."""
+        with shards.reading(self.path, name) as path:
+            return len(self._shard(path).features)
 
-    def words(self, sentence: Sentence) -> np.ndarray:
-        """`[words, word_dim]`."""
-        with shards.reading(self.path, sentence.file) as path:
-            return self._sentence_file(path).read(sentence.position)
+    def indexed(self) -> list[Indexed]:
+        """Where each content is in the nearest-neighbour index, in the order of their positions."""
+        return self._catalogue.select(Indexed, "ORDER BY first")
 
-    @cached_property
-    def labels(self) -> list[Query]:
-        """All of them, with or without a video. Those that came with no split take their video's."""
-        labels = self.marked(ACCEPTED)
-        split_of = {label.video: label.split for label in labels if label.split}
-        queries = [replace(label.query(), split=label.split or split_of.get(label.video, "")) for label in labels]
-        return splits.complete(queries, self.first_name)
-
-    def marked(self, kind: str) -> list[Label]:
-        """Those of files, then those made by hand, unless a file has come to hold them."""
-        order = "WHERE kind = ? AND NOT deleted ORDER BY origin < 0, origin, position, id"
-        labels = self.catalogue.select(Label, order, kind)
-        filed = {label.key for label in labels if label.origin != BY_HAND}
-        return [label for label in labels if label.origin != BY_HAND or label.key not in filed]
-
-    def forget_labels(self) -> None:
-        """After this store's own connection has changed them."""
-        for name in "labels", "queries", "annotated":
-            vars(self).pop(name, None)
+    # Sentences.
 
     @cached_property
     def readable_texts(self) -> list[Text]:
@@ -173,12 +222,31 @@ class Store:
             return self.texts
         return [*self.texts, Text("", self.embedder().text_tower.recipe())]
 
-    def first_name(self, video: str) -> str:
-        return self._first_names.get(video, video)
+    def sentences(self, text: Text) -> dict[str, Sentence]:
+        return {found.sentence: found for found in self._catalogue.select(Sentence, "WHERE text = ?", text.folder)}
+
+    def words(self, sentence: Sentence) -> np.ndarray:
+        """`[words, word_dim]`."""
+        with shards.reading(self.path, sentence.file) as path:
+            return self._sentence_file(path).read(sentence.position)
+
+    # Labels.
+
+    def placement(self) -> Placement:
+        """The labels as they are now, each with its video."""
+        return self._label_table.place({video: entry.name.content for video, entry in self.videos.items()})
+
+    def marked(self, kind: str) -> list[StoredLabel]:
+        """The labels of one kind: those of files, then those made by hand."""
+        return [label for label in self.placement().shown if label.kind == kind]
 
     @cached_property
-    def _first_names(self) -> dict[str, str]:
-        return dict(self.catalogue.run("SELECT id, first_name FROM names WHERE id != first_name"))
+    def labels(self) -> list[Query]:
+        """The accepted ones, with or without a video. Those that came with no split take their video's."""
+        labels = self.marked(ACCEPTED)
+        split_of = {label.video: label.split for label in labels if label.split}
+        queries = [replace(label.query(), split=label.split or split_of.get(label.video, "")) for label in labels]
+        return splits.complete(queries, self.first_name)
 
     @cached_property
     def queries(self) -> dict[int, Query]:
@@ -192,36 +260,29 @@ class Store:
 
     @cached_property
     def annotated(self) -> dict[str, int]:
-        """Labels by split, with or without a video."""
-        return self.catalogue.fact("annotated") or dict(Counter(query.split for query in self.labels))
+        """How many labels each split has, with or without a video."""
+        return self._catalogue.facts().annotated or dict(Counter(query.split for query in self.labels))
 
     def label_files(self) -> list[LabelFile]:
-        return self.catalogue.select(LabelFile)
+        return self._label_table.files()
 
     def warn_of_edited_labels(self) -> None:
+        command = "index" if self.is_library else "extract"
         for file in self.label_files():
             if os.path.isfile(file.path) and files.sha256(Path(file.path)) != file.sha256:
-                command = "index" if self.follows_folders else "extract"
                 log.warning("%s has changed since it was read. Run `%s` again to use the changes", file.path, command)
 
-    def describe(self) -> StoreSummary:
-        videos = self.videos
-        failed = {failure.video: failure.reason for failure in self.catalogue.select(Failure, "ORDER BY video")}
-        absent = {query.video for query in self.labels} - videos.keys() - failed.keys()
-        spoken = {rows.content: rows.mark.partition(" ")[0] for rows in self.speech.values()}
-        counts = Counter(query.split for query in self.queries.values())
-        return {
-            "path": str(self.path),
-            "dataset": self.dataset.name,
-            "recipe": self.embedder(self.text).recipe.to_json(),
-            "videos": {video: {"clips": e.rows.clips, "duration": e.rows.duration} for video, e in videos.items()},
-            "queries": dict.fromkeys(self.annotated, 0) | counts,
-            "annotated_queries": self.annotated,
-            "unknown_word_share": self.catalogue.fact("unknown_word_share", 0),
-            "missing": self.catalogue.fact("missing") or sorted(absent),
-            "failed": failed,
-            "salvaged": {video: [list(span) for span in e.rows.lost] for video, e in videos.items() if e.rows.lost},
-            "hdr": [video for video, entry in videos.items() if entry.rows.hdr],
-            "speech": {video: spoken[e.name.content] for video, e in videos.items() if e.name.content in spoken},
-            "folders": [folder.path for folder in self.folders.values()],
-        }
+    @contextmanager
+    def changing_labels(self) -> Iterator[LabelTable]:
+        """One transaction, which needs no writer's lock. The store must be of the newest format."""
+        assert self._stamps_when_copied is None
+        with self._catalogue.transaction():
+            yield self._label_table
+            self._catalogue.set_facts(annotated=None)
+        for cached in "labels", "queries", "annotated":
+            vars(self).pop(cached, None)
+
+
+def _most_open_shards() -> int:
+    open_files = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+    return min(open_files // 2, MAX_OPEN_SHARDS) if open_files > 0 else MAX_OPEN_SHARDS

@@ -4,10 +4,18 @@ from dataclasses import dataclass, fields
 
 from momentloc.datasets.base import Query, Span
 
-PICTURES, SPEECH = "pictures", "speech"  # the tracks
-ACCEPTED, REJECTED, COLLECTED = "accepted", "rejected", "collected"  # the kinds of label
+# The built-in tracks.
+PICTURES = "pictures"
+SPEECH = "speech"
+
+# The kinds of label.
+ACCEPTED = "accepted"
+REJECTED = "rejected"
+COLLECTED = "collected"
+
 BY_HAND = -1  # the origin of labels that no file holds
 UNKNOWN_CONTENT = "unknown:"  # begins the id of a video that format 1 knew only by name
+PARTIAL_CONTENT = "partial:"  # begins the id of what was read of a file that changed meanwhile
 
 
 @dataclass(frozen=True)
@@ -29,7 +37,7 @@ class Name:
     folder: int
     file: str  # relative to the folder; empty for imported features
     stamp: str
-    present: bool = True  # false once deleted or renamed; the row stays, so that labels can follow the content
+    present: bool = True  # false once deleted or renamed; the row stays, so that the content is known if it returns
 
     @property
     def size_bytes(self) -> int:
@@ -39,6 +47,11 @@ class Name:
     def modified(self) -> float:
         """Seconds since 1970."""
         return int(self.stamp.split(":")[1]) / 1e9
+
+
+@dataclass(frozen=True)
+class FormerName(Name):
+    """The last name of a labelled content, after another content has taken that name."""
 
 
 @dataclass(frozen=True)
@@ -58,6 +71,7 @@ class Rows:
     lost: tuple[Span, ...] = ()
     recorded: float | None = None  # seconds since 1970, where the file says
     skip_alike: bool = False
+    is_checked: bool = True  # false if format 2 wrote them, which did not notice a file that grew while it was read
 
 
 @dataclass(frozen=True)
@@ -84,12 +98,14 @@ class Indexed:
 
 
 @dataclass(frozen=True)
-class Label:
+class StoredLabel:
+    """A sentence, its moments and a verdict, on a content."""
+
     id: int | None  # None until it is saved; never reused
-    origin: int  # the folder whose label file holds it
+    origin: int  # the folder whose label file holds it, or BY_HAND
     position: int  # in that file
-    named: str  # the video that the file names
-    video: str  # the one that it is about; they differ after a rename
+    named: str  # the video as that file spells it, or as it was called when the label was made
+    video: str  # the name under which its content was last seen
     qid: int | str
     sentence: str
     moments: tuple[Span, ...]
@@ -99,14 +115,18 @@ class Label:
     saliency: tuple[tuple[int, ...], ...] = ()
     kind: str = ACCEPTED
     deleted: bool = False  # the row stays, for undoing, and so that its file does not bring it back
+    content: str | None = None  # None until its video has been read, and always for a benchmark's or imported ids
+    made_by_hand: bool = False  # even if a file has come to hold it since
+    withdrawn: bool = False  # its file is gone or empty; the row stays, to find its content if the file returns
 
     @classmethod
-    def of(cls, query: Query, origin: int, position: int) -> "Label":
+    def of(cls, query: Query, origin: int, position: int) -> "StoredLabel":
         return cls(None, origin, position, named=query.video, **vars(query))
 
     @property
-    def key(self) -> tuple[str, str, tuple[Span, ...]]:
-        return self.video, self.sentence, self.moments
+    def key(self) -> tuple[str, str, str, tuple[Span, ...]]:
+        """Two labels with one key say the same thing about the same footage."""
+        return self.content or self.video, self.kind, self.sentence, self.moments
 
     def query(self) -> Query:
         return Query(**{field.name: getattr(self, field.name) for field in fields(Query)})
@@ -138,6 +158,19 @@ class Checksum:
 
 @dataclass(frozen=True)
 class Failure:
-    video: str
+    video: str  # or a subfolder, with a slash at its end
     folder: int
     reason: str
+
+    @property
+    def is_folder(self) -> bool:
+        return self.video.endswith("/")
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A video that can be searched."""
+
+    name: Name
+    rows: Rows
+    mirrors: tuple[Name, ...] = ()  # the same file in copies of its folder

@@ -54,13 +54,13 @@ def sweep(store: Path, catalogue: Catalogue) -> None:
             if re.fullmatch(r"[0-9a-f]{32}\.h5", path.name) and f"{SHARDS}/{path.name}" not in named:
                 path.unlink(missing_ok=True)
         for path in store.glob("text-" + "[0-9a-f]" * 16):
-            if path.name not in catalogue.fact("texts", {}):
+            if path.name not in catalogue.facts().texts:
                 shutil.rmtree(path, ignore_errors=True)
 
 
 def verify(store: Path) -> dict[str, str]:
     """Checksum every file. What is wrong is left in a report that the next writer acts on."""
-    with closing(formats.open_catalogue(store, formats.read_manifest(store))) as catalogue:
+    with closing(formats.open_to_read(store)) as catalogue:
         damage = {known.name: fault for known in catalogue.select(Checksum) if (fault := _fault(store, known))}
         if (verdict := catalogue.run("PRAGMA integrity_check")[0][0]) != "ok":
             damage[CATALOGUE] = f"{verdict[:80]}; restore it"
@@ -105,7 +105,8 @@ def forget_damaged(store: Path, catalogue: Catalogue) -> None:
 
 
 def forget_text(catalogue: Catalogue, folder: str) -> None:
-    if (texts := catalogue.fact("texts", {})).pop(folder, None):
+    texts = catalogue.facts().texts
+    if texts.pop(folder, None):
         catalogue.set_facts(texts=texts)
         catalogue.delete(Sentence, "WHERE text = ?", folder)
         catalogue.delete(Checksum, "WHERE name LIKE ?", f"{folder}/%")

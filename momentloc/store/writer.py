@@ -1,30 +1,36 @@
 """Change a store so that it opens whenever the process is killed. Each method is one transaction."""
 
 import os
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-from momentloc import files, recipes
+from momentloc import datasets, files, recipes
 from momentloc.errors import require
 from momentloc.recipes import Pictures, Recipe, Words
 from momentloc.store import formats, upkeep
 from momentloc.store.catalogue import CATALOGUE, Catalogue
+from momentloc.store.facts import Facts
+from momentloc.store.inventory import Inventory
+from momentloc.store.label_table import LabelTable
+from momentloc.store.line_table import LineTable
 from momentloc.store.records import (
+    PARTIAL_CONTENT,
     PICTURES,
     SPEECH,
     Checksum,
     Failure,
     Folder,
+    FormerName,
     Indexed,
-    Label,
     LabelFile,
     Name,
     Rows,
     Said,
     Sentence,
+    StoredLabel,
 )
 from momentloc.store.shards import SHARDS, Shard
 
@@ -34,24 +40,22 @@ CURE = "Give another --out, or repeat the options that made it."
 @contextmanager
 def writing(path: Path, dataset: str, pictures: Pictures) -> Iterator["Writer"]:
     """Open or create a store. What was added is kept even if the block fails."""
+    is_store = (path / formats.MANIFEST).exists()
     strangers = [entry for entry in path.glob("[!.]*") if entry.name not in ("lost+found", CATALOGUE)]
-    require(
-        (path / formats.MANIFEST).exists() or not strangers,
-        f"{path} holds other files. Give --out a new or empty folder.",
-    )
+    require(is_store or not strangers, f"{path} holds other files. Give --out a new or empty folder.")
     with files.sole_writer(path):
         if (path / formats.MANIFEST).exists():  # a refused command migrates nothing
-            with closing(formats.open_catalogue(path, formats.read_manifest(path))) as catalogue:
+            with closing(formats.open_to_read(path)) as catalogue:
                 _require_same(path, catalogue, dataset, pictures)
-        migrated = formats.make_current(path)
+        # A reader of an older format holds the manifest that was replaced, where we cannot see it.
+        may_delete_files = not formats.make_current(path)
         with closing(Catalogue.open(path / CATALOGUE)) as catalogue:
-            writer = Writer(path, catalogue)
-            writer.begin(dataset, pictures)
-            if not migrated:  # a reader of format 1 holds the manifest that was replaced, where we cannot see it
+            _begin(path, catalogue, dataset, pictures)
+            if may_delete_files:
                 upkeep.sweep(path, catalogue)
-            yield writer
-            writer.drop_unused()
-            if not migrated:
+            yield Writer(path, catalogue)
+            _drop_unused(catalogue)
+            if may_delete_files:
                 upkeep.sweep(path, catalogue)
 
 
@@ -60,113 +64,197 @@ def _has_features(catalogue: Catalogue) -> bool:
 
 
 def _require_same(path: Path, catalogue: Catalogue, dataset: str, pictures: Pictures) -> None:
-    if _has_features(catalogue):
-        require(
-            catalogue.fact("dataset") == dataset, f"{path} holds {catalogue.fact('dataset')}, not {dataset}. {CURE}"
-        )
-        own = Recipe.from_json(catalogue.fact("tracks")[PICTURES]).pictures
-        recipes.require_no(recipes.differences(own, pictures), f"{path} has another recipe", CURE)
+    if not _has_features(catalogue):
+        return
+    facts = catalogue.facts()
+    require(facts.dataset == dataset, f"{path} holds {facts.dataset}, not {dataset}. {CURE}")
+    own = Recipe.from_json(facts.tracks[PICTURES]).pictures
+    recipes.require_no(recipes.differences(own, pictures), f"{path} has another recipe", CURE)
+
+
+def _begin(path: Path, catalogue: Catalogue, dataset: str, pictures: Pictures) -> None:
+    facts = catalogue.facts()
+    is_same = facts.dataset == dataset and facts.tracks.get(PICTURES) == pictures.to_json()
+    if not is_same and not _has_features(catalogue):  # an earlier attempt with other options came to nothing
+        with catalogue.transaction():
+            for kind in Name, FormerName, StoredLabel, LabelFile, Sentence, Checksum, Failure, Folder:
+                catalogue.delete(kind)
+            catalogue.run("DELETE FROM facts")
+            catalogue.set_facts(dataset=dataset, tracks={PICTURES: pictures.to_json()})
+    upkeep.forget_damaged(path, catalogue)
+    os.utime(path / formats.MANIFEST)  # makes it "the latest store"
+
+
+def _drop_unused(catalogue: Catalogue) -> None:
+    """A labelled content keeps its rows, so that a later file can be compared with them."""
+    labelled = "SELECT content FROM labels WHERE content IS NOT NULL"
+    used_shards = "SELECT shard FROM rows UNION SELECT shard FROM nearest"
+    with catalogue.transaction():
+        catalogue.delete(FormerName, f"WHERE content NOT IN ({labelled})")
+        catalogue.delete(Rows, f"WHERE content NOT IN (SELECT content FROM names UNION {labelled})")
+        catalogue.delete(Indexed, "WHERE content NOT IN (SELECT content FROM rows)")
+        catalogue.delete(Said, "WHERE content NOT IN (SELECT content FROM rows WHERE track = ?)", SPEECH)
+        catalogue.delete(Checksum, f"WHERE name LIKE ? AND name NOT IN ({used_shards})", f"{SHARDS}/%")
 
 
 class Writer:
+    """Get one from `writing`."""
+
     def __init__(self, path: Path, catalogue: Catalogue) -> None:
-        self.path, self.catalogue = path, catalogue
+        self.path = path
+        self.label_table = LabelTable(catalogue)
+        self.line_table = LineTable(catalogue)
+        self._catalogue = catalogue
+        self._binds_labels = datasets.get(catalogue.facts().dataset).named_by_path
 
-    def begin(self, dataset: str, pictures: Pictures) -> None:
-        catalogue, tracks = self.catalogue, {PICTURES: pictures.to_json()}
-        same = (catalogue.fact("dataset"), catalogue.fact("tracks")) == (dataset, tracks)
-        if not same and not _has_features(catalogue):  # an earlier attempt with other options came to nothing
-            with catalogue.transaction():
-                for kind in Name, Label, LabelFile, Sentence, Checksum, Failure, Folder:
-                    catalogue.delete(kind, "")
-                catalogue.run("DELETE FROM facts")
-                catalogue.set_facts(dataset=dataset, tracks=tracks)
-        upkeep.forget_damaged(self.path, catalogue)
-        os.utime(self.path / formats.MANIFEST)  # makes it "the latest store"
+    def transaction(self) -> AbstractContextManager[None]:
+        """Join several changes into one."""
+        return self._catalogue.transaction()
 
-    def names(self) -> dict[str, Name]:
-        return {name.id: name for name in self.catalogue.select(Name, "ORDER BY id")}
+    # The store as a whole.
 
-    def embedded(self) -> set[str]:
-        """The contents that have features."""
-        return {content for (content,) in self.catalogue.run("SELECT content FROM rows WHERE track = ?", PICTURES)}
+    def facts(self) -> Facts:
+        return self._catalogue.facts()
+
+    def set_facts(self, **changes: Any) -> None:
+        """The keywords are fields of `Facts`."""
+        self._catalogue.set_facts(**changes)
+
+    def inventory(self) -> Inventory:
+        return Inventory.of(self._catalogue)
 
     def has_file(self, name: str) -> bool:
-        return bool(self.catalogue.select(Checksum, "WHERE name = ?", name))
+        return bool(self._catalogue.select(Checksum, "WHERE name = ?", name))
 
     def add_file(self, name: str, sha256: str = "") -> None:
+        """Take in a file that has been written inside the store."""
         path = self.path / name
-        self.catalogue.put([Checksum(name, sha256 or files.sha256(path), files.stamp(path))])
+        self._catalogue.put([Checksum(name, sha256 or files.sha256(path), files.stamp(path))])
 
-    def add_shard(self, shard: Shard, names: Iterable[Name]) -> None:
-        with self.catalogue.transaction():
-            self.add_file(shard.name, shard.sha256)
-            self.catalogue.put(shard.rows, replace=False)
-            self.add_names(names)
+    # Folders and names.
+
+    def add_folders(self, folders: Iterable[Folder]) -> None:
+        known = self._catalogue.select(Folder)
+        self._catalogue.put(folder for folder in folders if folder not in known)
+
+    def names(self) -> dict[str, Name]:
+        """Absent ones too."""
+        return {name.id: name for name in self._catalogue.select(Name, "ORDER BY id")}
+
+    def former_names(self) -> list[FormerName]:
+        return self._catalogue.select(FormerName)
+
+    def contents(self) -> dict[str, str]:
+        """The content of each video that is there and has features, by its id."""
+        embedded = self.embedded()
+        return {name.id: name.content for name in self.names().values() if name.present and name.content in embedded}
 
     def add_names(self, names: Iterable[Name]) -> None:
-        with self.catalogue.transaction():
+        with self.transaction():
             for name in names:
-                self.catalogue.put([name])
-                self.catalogue.delete(Failure, "WHERE video = ?", name.id)
+                for old in self._catalogue.select(Name, "WHERE id = ? AND content != ?", name.id, name.content):
+                    self._catalogue.put([FormerName(**vars(replace(old, present=False)))])
+                self._catalogue.put([name])
+                self._catalogue.delete(Failure, "WHERE video = ?", name.id)
+                self._bind_labels(name)
 
-    def add_failure(self, failure: Failure) -> None:
-        with self.catalogue.transaction():
-            self.catalogue.put([failure])
-            # Its file has changed, so any earlier features describe something else.
-            self.catalogue.run("UPDATE names SET present = 0 WHERE id = ?", failure.video)
+    def _bind_labels(self, name: Name) -> None:
+        """Labels that were waiting for a video become its content's, once that has been read whole."""
+        if self._binds_labels and name.file and not name.content.startswith(PARTIAL_CONTENT):
+            self._catalogue.run(
+                """UPDATE labels SET content = ?1
+                WHERE video IN (SELECT id FROM names WHERE content = ?1 AND present) AND +content IS NULL
+                AND EXISTS (SELECT 1 FROM rows WHERE content = ?1)""",
+                name.content,
+            )
+
+    def mark_absent(self, names: Iterable[Name]) -> None:
+        self._catalogue.put(replace(name, present=False) for name in names)
 
     def identify(self, unknown: str, content: str, hdr: bool) -> None:
         """Give a video of format 1 its content's id. If it is HDR, its features were wrong, and are dropped."""
-        with self.catalogue.transaction():
-            self.catalogue.run("UPDATE names SET content = ? WHERE content = ?", content, unknown)
+        with self.transaction():
+            self._catalogue.run("UPDATE names SET content = ? WHERE content = ?", content, unknown)
+            self._catalogue.run("UPDATE labels SET content = ? WHERE content = ?", content, unknown)
             if not hdr:
-                self.catalogue.run("UPDATE OR IGNORE rows SET content = ?, hdr = 0 WHERE content = ?", content, unknown)
+                renumber = "UPDATE OR IGNORE rows SET content = ?, hdr = 0 WHERE content = ?"
+                self._catalogue.run(renumber, content, unknown)
 
-    def replace_labels(self, origin: int, labels: Sequence[Label], sources: Iterable[LabelFile]) -> None:
-        """A label that the file still holds keeps its id, and the video that it has followed."""
-        with self.catalogue.transaction():  # the viewer may be deleting one
-            before, changed = defaultdict(list), []
-            for label in self.catalogue.select(Label, "WHERE origin = ? ORDER BY position", origin):
-                before[label.named, label.sentence, label.moments].append(label)
-            for label in labels:
-                same = before[label.named, label.sentence, label.moments]
-                old = same.pop(0) if same else None
-                if (new := replace(label, id=old.id, video=old.video, deleted=old.deleted) if old else label) != old:
-                    changed.append(new)
-            for label in [label for left in before.values() for label in left]:
-                self.catalogue.delete(Label, "WHERE id = ?", label.id)
-            self.catalogue.put(changed)
-            self.catalogue.delete(LabelFile, "WHERE origin = ?", origin)
-            self.catalogue.put(sources)
-            self.catalogue.set_facts(annotated=None, missing=None)
+    # Failures.
 
-    def move_labels(self, new_names: Mapping[str, str]) -> None:
-        """All at once, since two videos may have swapped names."""
-        with self.catalogue.transaction():
-            moving = [label for old in new_names for label in self.catalogue.select(Label, "WHERE video = ?", old)]
-            self.catalogue.put(replace(label, video=new_names[label.video]) for label in moving)
+    def failures(self) -> list[Failure]:
+        return self._catalogue.select(Failure)
+
+    def add_failure(self, failure: Failure) -> None:
+        """Of a file that has changed, so that any earlier features of its name describe something else."""
+        with self.transaction():
+            self._catalogue.put([failure])
+            self._catalogue.run("UPDATE names SET present = 0 WHERE id = ?", failure.video)
+
+    def change_failures(self, forgotten: Iterable[str], added: Iterable[Failure]) -> None:
+        """The videos keep whatever features they have."""
+        with self.transaction():
+            for video in forgotten:
+                self._catalogue.delete(Failure, "WHERE video = ?", video)
+            self._catalogue.put(added)
+
+    # Rows.
+
+    def rows(self, track: str) -> dict[str, Rows]:
+        """By content, in the order in which they lie in the shards."""
+        found = self._catalogue.select(Rows, "WHERE track = ? ORDER BY shard, first_row", track)
+        return {rows.content: rows for rows in found}
+
+    def rows_of_all_tracks(self) -> list[Rows]:
+        return self._catalogue.select(Rows)
+
+    def embedded(self) -> set[str]:
+        """The contents that have features."""
+        return {content for (content,) in self._catalogue.run("SELECT content FROM rows WHERE track = ?", PICTURES)}
+
+    def add_shard(self, shard: Shard, names: Iterable[Name]) -> None:
+        """A content that already has rows keeps them."""
+        with self.transaction():
+            self.add_file(shard.name, shard.sha256)
+            self._catalogue.put(shard.rows, replace=False)
+            self.add_names(names)
+
+    def put_rows(self, rows: Iterable[Rows]) -> None:
+        self._catalogue.put(rows)
+
+    def drop_rows(self, rows: Iterable[Rows]) -> None:
+        with self.transaction():
+            for each in rows:
+                self._catalogue.delete(Rows, "WHERE content = ? AND track = ?", each.content, each.track)
+                if each.track == PICTURES:
+                    self._catalogue.delete(Indexed, "WHERE content = ?", each.content)
+
+    def indexed(self) -> list[Indexed]:
+        """Where each content is in the nearest-neighbour index."""
+        return self._catalogue.select(Indexed)
+
+    def add_index_part(self, shard: str, members: Iterable[Indexed]) -> None:
+        with self.transaction():
+            self.add_file(shard)
+            self._catalogue.put(members)
+
+    # Sentences.
 
     def texts(self) -> dict[str, Words]:
-        return {folder: Words.from_json(words) for folder, words in self.catalogue.fact("texts", {}).items()}
+        """Each text encoder's recipe, by its folder."""
+        return {folder: Words.from_json(words) for folder, words in self.facts().texts.items()}
+
+    def embedded_sentences(self, folder: str) -> set[str]:
+        return {text for (text,) in self._catalogue.run("SELECT sentence FROM sentences WHERE text = ?", folder)}
 
     def add_sentences(self, folder: str, recipe: Words, sentences: Iterable[Sentence], replacing: str = "") -> None:
-        """Take in the new files of a text's folder."""
-        found = [
-            path.relative_to(self.path).as_posix() for path in (self.path / folder).rglob("[!.]*") if path.is_file()
-        ]
-        with self.catalogue.transaction():
-            upkeep.forget_text(self.catalogue, replacing)
-            for name in found:
+        """Take in the new files of a text encoder's folder."""
+        paths = [path for path in (self.path / folder).rglob("[!.]*") if path.is_file()]
+        with self.transaction():
+            upkeep.forget_text(self._catalogue, replacing)
+            for path in paths:
+                name = path.relative_to(self.path).as_posix()
                 if not self.has_file(name):
                     self.add_file(name)
-            self.catalogue.put(sentences)
-            self.catalogue.set_facts(texts=self.catalogue.fact("texts", {}) | {folder: recipe.to_json()})
-
-    def drop_unused(self) -> None:
-        with self.catalogue.transaction():
-            self.catalogue.delete(Rows, "WHERE content NOT IN (SELECT content FROM names)")
-            self.catalogue.delete(Indexed, "WHERE content NOT IN (SELECT content FROM rows)")
-            self.catalogue.delete(Said, "WHERE content NOT IN (SELECT content FROM rows WHERE track = ?)", SPEECH)
-            used = "SELECT shard FROM rows UNION SELECT shard FROM nearest"
-            self.catalogue.delete(Checksum, f"WHERE name LIKE ? AND name NOT IN ({used})", f"{SHARDS}/%")
+            self._catalogue.put(sentences)
+            self.set_facts(texts=self.facts().texts | {folder: recipe.to_json()})

@@ -10,7 +10,7 @@ from momentloc import models, process
 from momentloc.errors import MomentlocError, explained, first_line, require
 from momentloc.hardware import Hardware
 from momentloc.pipeline import cluster, worker
-from momentloc.pipeline.extract import Compute
+from momentloc.pipeline.compute import Compute
 from momentloc.progress import counted
 from momentloc.results import SweepSummary
 from momentloc.sweeps import scores

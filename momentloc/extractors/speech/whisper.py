@@ -1,6 +1,7 @@
 """Whisper through CTranslate2, a few minutes of sound at a time."""
 
 import logging
+import re
 import shutil
 from collections.abc import Iterable, Iterator
 from importlib.util import find_spec
@@ -31,9 +32,7 @@ MOST_COMPRESSION, MOST_NO_SPEECH, LEAST_LOG_PROBABILITY = 2.4, 0.6, -1.0
 def prepare(model: str, language: str) -> Path:
     """The folder of the converted model. It is downloaded and converted once."""
     require(find_spec("faster_whisper"), "Transcribing needs the speech extra: `pip install '.[speech]'`.")
-    from faster_whisper.tokenizer import _LANGUAGE_CODES
-
-    require(language in ("", *_LANGUAGE_CODES), f"Whisper has no language '{language}'. Give a code such as en or de.")
+    require(language in ("", *_languages()), f"Whisper has no language '{language}'. Give a code such as en or de.")
     source = downloads.hub_folder(model, FILES, CURE)
     target = files.cache_folder() / "whisper" / files.remembered_sha256(source / "model.safetensors")[:16]
     target.parent.mkdir(parents=True, exist_ok=True)
@@ -41,6 +40,17 @@ def prepare(model: str, language: str) -> Path:
         if not target.exists():
             _convert(model, source, target)
     return target
+
+
+def check_language(language: str) -> None:
+    """Subtitles may be in a language that Whisper lacks, so this asks only for the form of a code."""
+    require(re.fullmatch(r"([a-z]{2,3})?", language), f"'{language}' is no language code. Give one such as en or de.")
+
+
+def _languages() -> tuple[str, ...]:
+    from faster_whisper.tokenizer import _LANGUAGE_CODES
+
+    return _LANGUAGE_CODES
 
 
 def _convert(model: str, source: Path, target: Path) -> None:

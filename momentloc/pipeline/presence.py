@@ -1,0 +1,33 @@
+"""Whether a file that cannot be seen has really been deleted."""
+
+import os
+from enum import Enum, auto
+from pathlib import Path
+
+
+class Presence(Enum):
+    THERE = auto()
+    DELETED = auto()
+    IN_EMPTY_FOLDER = auto()  # deleted, or on a disk that is not mounted there; nothing can tell which
+    UNREACHABLE = auto()  # in a folder that cannot be read, or behind a link that leads nowhere
+
+
+def presence(path: Path) -> Presence:
+    try:
+        os.lstat(path)
+    except (FileNotFoundError, NotADirectoryError):
+        return _absent_from(next(folder for folder in path.parents if os.path.lexists(folder)))
+    except OSError:
+        return Presence.UNREACHABLE
+    return Presence.THERE
+
+
+def _absent_from(folder: Path) -> Presence:
+    try:
+        with os.scandir(folder) as entries:
+            holds_others = any(not entry.name.startswith(".") for entry in entries)
+    except NotADirectoryError:
+        return Presence.DELETED
+    except OSError:
+        return Presence.UNREACHABLE
+    return Presence.DELETED if holds_others else Presence.IN_EMPTY_FOLDER

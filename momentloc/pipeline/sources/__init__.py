@@ -1,0 +1,1 @@
+"""Where videos come from: followed folders, a benchmark's videos, or imported features."""

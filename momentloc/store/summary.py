@@ -1,0 +1,44 @@
+"""What `inspect` says about a store."""
+
+from collections import Counter
+
+from momentloc.results import StoreSummary
+from momentloc.store.reader import Store
+
+
+def describe(store: Store) -> StoreSummary:
+    videos = store.videos
+    failed = {failure.video: failure.reason for failure in store.failures()}
+    absent = {query.video for query in store.labels} - videos.keys() - failed.keys()
+    usable_queries = Counter(query.split for query in store.queries.values())
+    set_aside = Counter(label.video for label in store.placement().set_aside)
+    return {
+        "path": str(store.path),
+        "dataset": store.dataset.name,
+        "recipe": store.embedder(store.text).recipe.to_json(),
+        "videos": {
+            video: {"clips": entry.rows.clips, "duration": entry.rows.duration} for video, entry in videos.items()
+        },
+        "queries": dict.fromkeys(store.annotated, 0) | usable_queries,
+        "annotated_queries": store.annotated,
+        "unknown_word_share": store.facts.unknown_word_share,
+        "missing": store.facts.missing or sorted(absent),
+        "failed": failed,
+        "salvaged": {
+            video: [list(span) for span in entry.rows.lost] for video, entry in videos.items() if entry.rows.lost
+        },
+        "hdr": [video for video, entry in videos.items() if entry.rows.hdr],
+        "speech": _speech_sources(store),
+        "folders": [folder.path for folder in store.folders.values()],
+        "excluded": store.facts.excluded,
+        "set_aside": dict(set_aside),
+    }
+
+
+def _speech_sources(store: Store) -> dict[str, str]:
+    """Where each video's lines came from: the first word of their mark."""
+    return {
+        video: store.speech[entry.name.content].mark.partition(" ")[0]
+        for video, entry in store.videos.items()
+        if entry.name.content in store.speech
+    }
