@@ -18,6 +18,7 @@ from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
+import psutil
 
 import momentloc
 from momentloc import moments
@@ -80,7 +81,9 @@ def search_all(path: Path, sentences: list[str], exact: bool) -> tuple[float, fl
     library = momentloc.open_library(path)
     library.search("a warm-up", exact=exact)
     seconds, hits = zip(*(timed(library.search, sentence, TOP, exact=exact) for sentence in sentences), strict=True)
-    return float(np.median(seconds)), (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - with_model) / 1e3, hits
+    own_megabytes = (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - with_model) / 1e3
+    faiss_megabytes = sum(child.memory_info().rss for child in psutil.Process().children()) / 1e6
+    return float(np.median(seconds)), own_megabytes + faiss_megabytes, hits
 
 
 def share_found(exact: list, rough: list) -> float:

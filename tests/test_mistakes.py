@@ -172,13 +172,10 @@ def test_fp32_turns_tf32_off_in_both_passes_and_only_there():
 def test_make_chooses_a_supported_python_or_names_one():
     Path("bin").mkdir()
     shutil.copy(ROOT / "Makefile", ".")
-    Path("bin/python3").write_text("#!/bin/sh\nexit 1\n")  # what the version check does on 3.14
+    Path("bin/python3").write_text("#!/bin/sh\nexit 1\n")  # what the version check does on 3.10
     Path("bin/python3").chmod(0o755)
-    command, only_ours = [shutil.which("make"), ".venv/bin/pip"], {"PATH": str(Path("bin").absolute())}
-    assert (
-        "needs Python 3.11, 3.12 or 3.13"
-        in subprocess.run(command, env=only_ours, capture_output=True, text=True).stderr
-    )
+    command, only_ours = [shutil.which("make"), ".venv/bin/uv"], {"PATH": str(Path("bin").absolute())}
+    assert "needs Python 3.11 to 3.14" in subprocess.run(command, env=only_ours, capture_output=True, text=True).stderr
     os.symlink(sys.executable, "bin/python3.12")
     assert "python3.12 -m venv" in subprocess.check_output([*command, "--dry-run"], env=only_ours, text=True)
 

@@ -67,7 +67,7 @@ def save(sheet: Sheet, rows: Sequence[Row], before: Placement, writer: Writer) -
         stored = table.all()
         own = [label for label in stored if label.origin == sheet.origin]
         if not rows:
-            _withdraw(sheet, own, writer)
+            _withdraw(sheet, own, set_aside, writer)
             return
         by_hand = [label for label in stored if label.origin == BY_HAND and label.kind == ACCEPTED]
         _pair(rows, own, by_hand, before)
@@ -151,7 +151,7 @@ def _continued(row: Row, deleted_elsewhere: Collection[object]) -> StoredLabel:
     return replace(label, content=before.content, video=before.video)
 
 
-def _withdraw(sheet: Sheet, own: list[StoredLabel], writer: Writer) -> None:
+def _withdraw(sheet: Sheet, own: list[StoredLabel], set_aside: Collection[int | None], writer: Writer) -> None:
     """The file is empty or gone, and so are its labels. Those that a deleted file only copied from the viewer stay."""
     table = writer.label_table
     remembered = [file for file in table.files() if file.origin == sheet.origin]
@@ -161,8 +161,10 @@ def _withdraw(sheet: Sheet, own: list[StoredLabel], writer: Writer) -> None:
             log.info("No annotations: indexing the videos only")
         return
     held = [label for label in own if not label.withdrawn]
-    staying = [label for label in held if is_gone and label.made_by_hand]
-    leaving = [label for label in held if not (is_gone and label.made_by_hand)]
+    # An empty file may be an export, which leaves out what is set aside.
+    staying_ids = {label.id for label in held if label.made_by_hand} if is_gone else set_aside
+    staying = [label for label in held if label.id in staying_ids]
+    leaving = [label for label in held if label.id not in staying_ids]
     table.put(replace(label, origin=BY_HAND, position=0) for label in staying)
     table.put(replace(label, withdrawn=True) for label in leaving)
     if sheet.files:

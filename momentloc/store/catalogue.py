@@ -62,7 +62,7 @@ class Catalogue:
         # This mode never creates the file, and only reads where it may not write.
         address = f"{path.absolute().as_uri()}?mode=rw"
         with _explained(path):
-            return cls(path, sqlite3.connect(address, WAIT_SECONDS, uri=True, **_CONNECTION_OPTIONS))
+            return cls(path, sqlite3.connect(address, timeout=WAIT_SECONDS, uri=True, **_CONNECTION_OPTIONS))
 
     @classmethod
     def new_in_memory(cls, path: Path) -> "Catalogue":
