@@ -11,9 +11,11 @@ from pathlib import Path
 
 import numpy as np
 
-from momentloc.adaptation import cases, judging
-from momentloc.adaptation.learning import Case
-from momentloc.library import confidence, labelling
+from momentloc.encoders.background import mean_vector
+from momentloc.labels import editor
+from momentloc.labels.adaptation import cases
+from momentloc.labels.adaptation import verdict as judging
+from momentloc.labels.adaptation.lessons import Case
 from momentloc.models.zero_shot import ZeroShot
 from momentloc.scoring.examples import Vocabulary
 from momentloc.store.reader import Store
@@ -81,9 +83,9 @@ def shuffled(labels: Sequence[Case], count: int) -> None:
 def load(path: Path, annotations: Path) -> tuple[list[Case], np.ndarray]:
     """The labels, and which are in the tuning half: the even videos, ordered by id."""
     store = Store(path)
-    queries, embedder = cases.usable(labelling.read_file(store, annotations), store), store.embedder()
+    queries, embedder = cases.usable(editor.read_file(store, annotations), store), store.embedder()
     tuning = np.isin([query.video for query in queries], sorted(store.videos)[::2])
-    return cases.prepare(queries, store, Vocabulary(store, embedder, None), confidence.background(embedder)), tuning
+    return cases.prepare(queries, store, Vocabulary(store, embedder, None), mean_vector(embedder)), tuning
 
 
 def main() -> None:

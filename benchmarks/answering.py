@@ -16,10 +16,10 @@ from momentloc import moments
 from momentloc.hardware import Hardware
 from momentloc.models.scorer import Video
 from momentloc.process import reuse_freed_memory
-from momentloc.runs import finding
+from momentloc.runs import lookup
 from momentloc.runs.run import Run
-from momentloc.scoring.answerer import Answerer
 from momentloc.scoring.examples import Examples, Labelled
+from momentloc.scoring.runner import ScorerRunner
 
 
 def seconds(action: Callable[[], object]) -> float:
@@ -39,9 +39,9 @@ def speed(run: Run, examples: Examples) -> None:
     print(f"search of {len(library.durations)} videos: first {first:.2f} s, then median {np.median(later):.2f} s")
 
 
-def retrieval(answerer: Answerer, examples: Examples) -> None:
-    ids, encoded = list(examples.videos), answerer.encode(list(examples.videos.values()))
-    scores = np.array([[rows[0, 2] for rows in answerer.answer(encoded, [e.words] * len(ids), 1)] for e in examples])
+def retrieval(runner: ScorerRunner, examples: Examples) -> None:
+    ids, encoded = list(examples.videos), runner.encode(list(examples.videos.values()))
+    scores = np.array([[rows[0, 2] for rows in runner.answer(encoded, [e.words] * len(ids), 1)] for e in examples])
     is_own = np.array([query.video for query in examples.queries])[:, None] == np.array(ids)
     own, others = scores[is_own], np.sort(scores[~is_own])
     ranks = (scores >= own[:, None]).sum(1)
@@ -60,7 +60,7 @@ def join(videos: list[Video]) -> tuple[Video, dict[str, float]]:
     return Video("joined", duration, lambda: joined), dict(zip((v.id for v in videos), starts, strict=False))
 
 
-def long_ious(answerer: Answerer, examples: Examples) -> np.ndarray:
+def long_ious(runner: ScorerRunner, examples: Examples) -> np.ndarray:
     """`[queries, 5]`, with the videos joined into ones of ten minutes."""
     videos = [list(examples.videos.values())[n] for n in np.random.default_rng(0).permutation(len(examples.videos))]
     count = max(round(sum(video.duration_seconds for video in videos) / 600), 1)
@@ -68,7 +68,7 @@ def long_ious(answerer: Answerer, examples: Examples) -> np.ndarray:
     for group in range(count):
         video, starts = join(videos[group::count])
         asked = [example for example in examples if example.video.id in starts]
-        answers = answerer.answer(answerer.encode([video]) * len(asked), [e.words for e in asked], 5)
+        answers = runner.answer(runner.encode([video]) * len(asked), [e.words for e in asked], 5)
         ious += [
             moments.best_iou(rows[:, :2], e.moments + starts[e.video.id])
             for rows, e in zip(answers, asked, strict=True)
@@ -76,19 +76,19 @@ def long_ious(answerer: Answerer, examples: Examples) -> np.ndarray:
     return np.array(ious)
 
 
-def long_videos(answerer: Answerer, examples: Examples) -> None:
-    hits = long_ious(answerer, examples) > 0.5
+def long_videos(runner: ScorerRunner, examples: Examples) -> None:
+    hits = long_ious(runner, examples) > 0.5
     print(f"ten-minute videos: R1@0.5 {100 * hits[:, 0].mean():.1f}, R5@0.5 {100 * hits.any(1).mean():.1f}")
 
 
-def growth(answerer: Answerer, examples: Examples) -> None:
+def growth(runner: ScorerRunner, examples: Examples) -> None:
     videos, words = list(examples.videos.values()), examples[0].words
     ten_minutes = videos[: np.abs(np.cumsum([video.duration_seconds for video in videos]) - 600).argmin() + 1]
     for factor in 1, 10, 100:
         video, _ = join(ten_minutes * factor)
 
         def answer(video: Video = video) -> None:
-            answerer.answer(answerer.encode([video]), [words], 5)
+            runner.answer(runner.encode([video]), [words], 5)
 
         fastest = min(seconds(answer) for _ in range(5))
         with torch.profiler.profile(profile_memory=True) as profile:
@@ -107,9 +107,9 @@ def main() -> None:
     arguments = parser.parse_args()
     reuse_freed_memory()  # as the command line does
     run = Run.load(arguments.run)
-    examples = Labelled.for_scorer(finding.store_for(run, arguments.store), run).split("test")
+    examples = Labelled.for_scorer(lookup.store_for(run, arguments.store), run).split("test")
     for name in arguments.only or ["speed", *parts]:
-        speed(run, examples) if name == "speed" else parts[name](Answerer.of_run(run, Hardware.choose()), examples)
+        speed(run, examples) if name == "speed" else parts[name](ScorerRunner.of_run(run, Hardware.choose()), examples)
 
 
 if __name__ == "__main__":

@@ -10,8 +10,8 @@ from answering import long_ious
 from momentloc import models, moments, settings
 from momentloc.hardware import Hardware
 from momentloc.process import reuse_freed_memory
-from momentloc.scoring.answerer import Answerer
 from momentloc.scoring.examples import Examples, Labelled
+from momentloc.scoring.runner import ScorerRunner
 from momentloc.store.reader import Store
 from momentloc.training.config import resolve
 from momentloc.training.learner import Learner, Part
@@ -31,10 +31,10 @@ def held_out_ious(name: str, values: dict, train: Examples, held_out: Examples) 
         for indices in np.array_split(rng.permutation(len(train)), -(-len(train) // training.batch)):
             inputs = model.collate([train[index] for index in indices], slice(None), rng)
             learner.step([Part(inputs, 1, int(rng.integers(2**62)))])
-    answerer = Answerer.of_model(learner.averaged, learner.hardware, np.median(train.durations), max(train.durations))
-    answers = answerer.answer_examples(held_out, 1)
+    runner = ScorerRunner.of_model(learner.averaged, learner.hardware, np.median(train.durations), max(train.durations))
+    answers = runner.answer_examples(held_out, 1)
     own = [moments.best_iou(rows[0, :2], example.moments) for rows, example in zip(answers, held_out, strict=True)]
-    return np.array([own, long_ious(answerer, held_out)[:, 0]])
+    return np.array([own, long_ious(runner, held_out)[:, 0]])
 
 
 def main() -> None:

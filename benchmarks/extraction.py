@@ -19,11 +19,11 @@ import torch
 from turns import Command
 
 import momentloc
-from momentloc.extractors import backbones
-from momentloc.extractors.network import Network
+from momentloc.encoders import backbones
+from momentloc.encoders.network import Network
 from momentloc.hardware import Hardware
-from momentloc.pipeline import video_files
-from momentloc.pipeline.exclusions import Exclusions
+from momentloc.ingest import video_files
+from momentloc.ingest.exclusions import Exclusions
 from momentloc.process import reuse_freed_memory
 
 FPS, STRIDE_FRAMES = 24, 4  # Charades, for both backbones

@@ -123,7 +123,7 @@ def still_camera(videos: Path, scratch: Path) -> None:
 
 
 def decoding_4k(videos: Path, scratch: Path) -> None:
-    from momentloc.extractors.video.decoder_process import DecoderProcess, Request
+    from momentloc.media.decoder_process import DecoderProcess, Request
     from momentloc.recipes import Resize
 
     for group in 30, 240:

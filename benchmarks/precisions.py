@@ -8,10 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
-from momentloc.extractors import pictures
-from momentloc.extractors.video.decoder_process import DecoderProcess, Request
+from momentloc.encoders import picture_recipes
 from momentloc.hardware import Hardware
-from momentloc.models.zero_shot import unit
+from momentloc.media.decoder_process import DecoderProcess, Request
+from momentloc.moments import unit
 from momentloc.process import reuse_freed_memory
 from momentloc.store.reader import Store
 
@@ -31,7 +31,9 @@ def main() -> None:
             frames += [found[n] for n in np.linspace(0, len(found) - 1, FRAMES_EACH).astype(int)]
     clips, networks = np.array(frames)[:, None], {}
     for name in dict.fromkeys(["fp32", Hardware.choose("cpu").precision, "int8"]):
-        networks[name] = pictures.load_network(embedder, *pictures.choose_hardware(embedder, "cpu", name, False))
+        networks[name] = picture_recipes.load_network(
+            embedder, *picture_recipes.choose_hardware(embedder, "cpu", name, False)
+        )
         networks[name](clips[:BATCH])
     seconds, rows = dict.fromkeys(networks, 0.0), {name: [] for name in networks}
     for first in range(0, len(clips), BATCH):

@@ -8,7 +8,7 @@ from pathlib import Path
 import av
 
 import momentloc
-from momentloc.pipeline.label_ownership import is_same_footage
+from momentloc.ingest.label_ownership import is_same_footage
 from momentloc.store.reader import Store
 
 ENCODINGS = {"CRF 28": (28, 1), "half size": (23, 0.5)}  # the quality, and the share of each side

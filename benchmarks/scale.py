@@ -12,14 +12,14 @@ from pathlib import Path
 import numpy as np
 import psutil
 
-from momentloc.extractors.video import writing
+from momentloc.media import transcoder
 
 TRIVIAL = ["--backbone=timm:test_resnet", "--weights=random", "--set=image_size=32", "--dataset=custom"]
 
 
 def write_noise(path: Path, seconds: int, rng: np.random.Generator) -> None:
     """Two frames a second, all different, so that none is skipped."""
-    writing.write(path, (rng.integers(0, 256, (32, 32, 3), np.uint8) for _ in range(2 * seconds)), Fraction(2))
+    transcoder.write(path, (rng.integers(0, 256, (32, 32, 3), np.uint8) for _ in range(2 * seconds)), Fraction(2))
 
 
 def extract(videos: Path) -> tuple[float, float]:

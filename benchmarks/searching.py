@@ -22,14 +22,13 @@ import psutil
 
 import momentloc
 from momentloc import moments
-from momentloc.models.zero_shot import unit
-from momentloc.moments import TimedRows
-from momentloc.pipeline import neighbours
+from momentloc.moments import TimedRows, unit
 from momentloc.store.facts import FOLLOWED_FOLDERS
 from momentloc.store.reader import Store
 from momentloc.store.records import Folder, Name
 from momentloc.store.shards import Features, write_shard
 from momentloc.store.writer import writing
+from momentloc.tracks import picture_index_parts
 
 TOP = 10
 VIDEO_SECONDS = 60, 1140  # ten minutes on average
@@ -69,7 +68,7 @@ def make_store(real: Store, path: Path, lengths: list[int]) -> float:
             if number % 100 == 0 or number == len(lengths):
                 writer.add_shard(write_shard(path, list(held.values())), held)
                 held = {}
-        return timed(neighbours.update, writer)[0]
+        return timed(picture_index_parts.update, writer)[0]
 
 
 def search_all(path: Path, sentences: list[str], exact: bool) -> tuple[float, float, list]:

@@ -16,11 +16,11 @@ from scipy.optimize import minimize
 from talks import Sentence
 
 import momentloc
-from momentloc.extractors.speech import whisper
-from momentloc.extractors.speech.lines import words
-from momentloc.extractors.video import sound
-from momentloc.library.speech import SpeechSearch
+from momentloc.encoders.speech import whisper
+from momentloc.media import sound
+from momentloc.media.lines import words
 from momentloc.store.reader import Store
+from momentloc.tracks.speech_search import SpeechSearch
 
 NEAR_SECONDS = 2
 PHRASE_WORDS = 4

@@ -53,7 +53,7 @@ def map_flops(model: Tan, hardware: Hardware) -> float:
     network = model.map_network
     form, radius, layers = network.form_for(hardware.device), network.kernel // 2, len(network.convs)
     if form == "tiled":
-        plan: tiled.Plan = network._plans[hardware.device, hardware.dtype]
+        plan: tiled.TilePlan = network._plans[hardware.device, hardware.dtype]
         work = [
             layer.sources.shape[1]
             * (3 * len(layer.inputs) * network.hidden + 3 * layer.inputs.numel() + 2 * layer.outputs.numel())

@@ -16,9 +16,9 @@ import momentloc
 from momentloc import datasets, moments
 from momentloc.datasets import Query, annotations
 from momentloc.datasets.base import without_video_suffix
-from momentloc.extractors.text.base import embed_one
-from momentloc.library import confidence
-from momentloc.models.zero_shot import unit
+from momentloc.encoders.text.base import embed_one
+from momentloc.moments import unit
+from momentloc.scoring import confidence
 from momentloc.store.reader import Store
 
 PLAIN_FRAMES_SECONDS, PLAIN_WINDOW_SECONDS = 6, 16

@@ -35,14 +35,14 @@ if TYPE_CHECKING:
         train,
         unadapt,
     )
-    from momentloc.extractors.video.frames import read_frames
-    from momentloc.library.filters import Filter
-    from momentloc.library.labelling import Label
-    from momentloc.library.library import Library
-    from momentloc.library.locator import EncodedVideo, Locator
+    from momentloc.labels.editor import Label
+    from momentloc.media.frames import read_frames
     from momentloc.models.base import Model
     from momentloc.models.scorer import Encoded
     from momentloc.moments import Moment
+    from momentloc.retrieval.filters import Filter
+    from momentloc.retrieval.library import Library
+    from momentloc.retrieval.locator import EncodedVideo, Locator
 
 __all__ = [
     "Encoded", "EncodedVideo", "Filter", "Label", "Library", "Locator", "Model", "Moment", "MomentlocError",
@@ -55,15 +55,15 @@ _stop_telemetry()
 
 # Imported on first use, so that a decoder process or `--help` pays for none of it. The rest are in `api`.
 _HOMES = {
-    "EncodedVideo": "library.locator",
-    "Filter": "library.filters",
-    "Label": "library.labelling",
-    "Library": "library.library",
-    "Locator": "library.locator",
+    "EncodedVideo": "retrieval.locator",
+    "Filter": "retrieval.filters",
+    "Label": "labels.editor",
+    "Library": "retrieval.library",
+    "Locator": "retrieval.locator",
     "Encoded": "models.scorer",
     "Model": "models.base",
     "Moment": "moments",
-    "read_frames": "extractors.video.frames",
+    "read_frames": "media.frames",
 }
 
 

@@ -22,9 +22,9 @@ from momentloc.results import (
 )
 
 if TYPE_CHECKING:
-    from momentloc.library.library import Library
-    from momentloc.library.locator import Locator
     from momentloc.models.base import Model
+    from momentloc.retrieval.library import Library
+    from momentloc.retrieval.locator import Locator
 
 AnyPath = str | os.PathLike[str]
 Paths = AnyPath | Sequence[AnyPath]
@@ -54,10 +54,10 @@ def index(
 
     This starts worker processes, so a script must call it under `if __name__ == "__main__":`.
     """
-    from momentloc.library import confidence
-    from momentloc.pipeline import index
-    from momentloc.pipeline.compute import Compute
-    from momentloc.pipeline.sources.followed_folder import FollowedFolder
+    from momentloc.encoders.background import mean_vector
+    from momentloc.ingest import index
+    from momentloc.ingest.compute import Compute
+    from momentloc.ingest.sources.followed_folder import FollowedFolder
     from momentloc.store.reader import Store
 
     require(not (speech and no_speech), "Give --speech or --no-speech, not both.")
@@ -65,7 +65,7 @@ def index(
     compute = Compute(workers, scheduler, device, precision)
     source = FollowedFolder(Path(folder), _path(annotations), _names(exclude), clear_excludes)
     store = index.run(source, _path(out), backbone, settings or {}, compute, wants_speech, _names(keep_labels))
-    confidence.background(Store(store).embedder())  # now, so that the first search is as quick as any
+    mean_vector(Store(store).embedder())  # now, so that the first search is as quick as any
     return store
 
 
@@ -94,11 +94,11 @@ def extract(
 
     This starts worker processes, so a script must call it under `if __name__ == "__main__":`.
     """
-    from momentloc.extractors.pictures import Choice
-    from momentloc.pipeline import text
-    from momentloc.pipeline.compute import Compute
-    from momentloc.pipeline.extract import Extraction, import_features
-    from momentloc.pipeline.sources.dataset_files import DatasetVideos
+    from momentloc.encoders.picture_recipes import Choice
+    from momentloc.ingest import sentences as text
+    from momentloc.ingest.compute import Compute
+    from momentloc.ingest.extract import Extraction, import_features
+    from momentloc.ingest.sources.dataset_files import DatasetVideos
     from momentloc.runs.run import Run
 
     sources, compute = _paths(features or ()), Compute(workers, scheduler, device, precision)
@@ -132,7 +132,7 @@ def extract(
 @explained()
 def prune(store: AnyPath) -> list[str]:
     """Drop the features of videos whose files are gone, and return their ids. Their labels stay."""
-    from momentloc.pipeline import pruning
+    from momentloc.ingest import prune as pruning
 
     return pruning.prune(Path(store))
 
@@ -193,10 +193,10 @@ def adapt(
 
     The store's commands then use the run, if it is clearly better. If not, the run answers as zero-shot does.
     """
-    from momentloc.library import adapting
+    from momentloc.labels.adaptation import command
     from momentloc.store.reader import Store
 
-    return adapting.adapt(Store.open(_path(store)), _path(annotations), _path(out))
+    return command.adapt(Store.open(_path(store)), _path(annotations), _path(out))
 
 
 @explained()
@@ -222,10 +222,11 @@ def evaluate(
     precision: str = "auto",
 ) -> ScorerScores:
     """Score a run or zero-shot, chosen as the command does, and return what `evaluate --json` prints."""
-    from momentloc.library import choosing, evaluating
+    from momentloc.experiments import evaluation
+    from momentloc.retrieval import default_scorer
 
-    asker, opened = choosing.open_meant(_path(run), _path(store), zero_shot, device, precision)
-    return evaluating.evaluate(asker, opened, split, iou, _path(write_predictions), _path(report))
+    asker, opened = default_scorer.open_meant(_path(run), _path(store), zero_shot, device, precision)
+    return evaluation.evaluate(asker, opened, split, iou, _path(write_predictions), _path(report))
 
 
 @explained()
@@ -238,7 +239,7 @@ def evaluate_predictions(
     iou: Sequence[float] = (),
 ) -> Scores:
     """Score a file of predictions, and return what `evaluate --predictions FILE --json` prints."""
-    from momentloc.evaluation import tables
+    from momentloc.metrics import tables
 
     return tables.score_file(Path(predictions), datasets.get(dataset), _path(annotations), split, iou)
 
@@ -254,7 +255,7 @@ def baselines(
     settings: Mapping[str, Any] | None = None,
 ) -> Baselines:
     """Scores from annotations alone: what `baselines --json` prints."""
-    from momentloc.evaluation import tables
+    from momentloc.metrics import tables
     from momentloc.training.config import resolve
 
     chosen, overrides = datasets.get(dataset), dict(settings or {})
@@ -279,11 +280,11 @@ def compare(
     precision: str = "auto",
 ) -> Comparison:
     """A paired test: what `compare --json` prints. A side is a run, several seeds' runs, or files of predictions."""
-    from momentloc.library import comparing
+    from momentloc.experiments import comparison
 
     chosen = datasets.get(dataset) if dataset else None
-    setting = comparing.Setting(_path(store), chosen, _path(annotations), split, device, precision)
-    return comparing.compare(_paths(first), _paths(second), setting, iou)
+    setting = comparison.Setting(_path(store), chosen, _path(annotations), split, device, precision)
+    return comparison.compare(_paths(first), _paths(second), setting, iou)
 
 
 @explained()
@@ -308,9 +309,10 @@ def sweep(
 
     This starts worker processes, so a script must call it under `if __name__ == "__main__":`.
     """
-    from momentloc.pipeline.compute import Compute
+    from momentloc.experiments.sweeps import execution, scores
+    from momentloc.experiments.sweeps import trials as planning
+    from momentloc.ingest.compute import Compute
     from momentloc.store.reader import Store
-    from momentloc.sweeps import planning, running, scores
 
     opened, compute = Store.open(_path(store)), Compute(workers, scheduler, device, precision)
     names = [models.admit(each) for each in ([model] if isinstance(model, str | type) else model)]
@@ -318,7 +320,7 @@ def sweep(
     trials = planning.plan(names, _paths(config), overrides, vary or {}, seeds, opened.dataset, Path(out))
     scoring = scores.Scoring(opened.path.absolute(), _names(split), iou, device, precision)
     scores.check(opened, scoring)
-    return running.run(trials, Path(out), scoring, compute)
+    return execution.run(trials, Path(out), scoring, compute)
 
 
 @explained()
@@ -335,12 +337,12 @@ def table(
     precision: str = "auto",
 ) -> Table:
     """The mean and spread over seeds of runs or folders of runs: what `table --json` prints."""
-    from momentloc.runs import listing
-    from momentloc.sweeps import rendering, scores, tabulating
+    from momentloc.experiments.sweeps import scores, table_formats, table_rows
+    from momentloc.runs import summaries
 
-    write = rendering.writer(Path(export)) if export else None
+    write = table_formats.writer(Path(export)) if export else None
     scoring = scores.Scoring(_path(store), _names(split), iou, device, precision)
-    result = tabulating.build(listing.find(_paths(runs)), scoring, _names(metric), published)
+    result = table_rows.build(summaries.find(_paths(runs)), scoring, _names(metric), published)
     if write:
         write(result)
     return result
@@ -349,9 +351,9 @@ def table(
 @explained()
 def inspect_runs(folder: AnyPath) -> list[ListedRun]:
     """The runs under a folder, named by what differs: what `inspect FOLDER --json` prints as `runs`."""
-    from momentloc.runs import listing
+    from momentloc.runs import summaries
 
-    return listing.describe(Path(folder))
+    return summaries.describe(Path(folder))
 
 
 @explained()
@@ -366,10 +368,11 @@ def predict(
     precision: str = "auto",
 ) -> Path:
     """Answer a file of videos and sentences, and write the answers as JSON Lines."""
-    from momentloc.library import choosing, predicting
+    from momentloc.experiments import prediction
+    from momentloc.retrieval import default_scorer
 
-    asker, opened = choosing.open_meant(_path(run), _path(store), zero_shot, device, precision)
-    predicting.predict(asker, opened, Path(queries), Path(out))
+    asker, opened = default_scorer.open_meant(_path(run), _path(store), zero_shot, device, precision)
+    prediction.predict(asker, opened, Path(queries), Path(out))
     return Path(out)
 
 
@@ -388,19 +391,19 @@ def check_model(model: AnyModel, settings: Mapping[str, Any] | None = None) -> N
 @explained()
 def load_run(run: AnyPath | None = None, *, device: str = "auto", precision: str = "auto") -> "Locator":
     """Load a run (the latest unless named), ready to answer sentences."""
-    from momentloc.library import choosing
-    from momentloc.library.locator import Locator
+    from momentloc.retrieval import default_scorer
+    from momentloc.retrieval.locator import Locator
 
-    return Locator(choosing.run_asker(_path(run), device, precision))
+    return Locator(default_scorer.run_asker(_path(run), device, precision))
 
 
 @explained()
 def load_zero_shot(*, device: str = "auto", precision: str = "auto") -> "Locator":
     """Answer sentences about video files with no run: by the latest library's model, else the default one."""
-    from momentloc.library import choosing
-    from momentloc.library.locator import Locator
+    from momentloc.retrieval import default_scorer
+    from momentloc.retrieval.locator import Locator
 
-    return Locator(choosing.storeless_asker(device, precision))
+    return Locator(default_scorer.storeless_asker(device, precision))
 
 
 @explained()
@@ -408,10 +411,10 @@ def open_library(
     store: AnyPath | None = None, run: AnyPath | None = None, *, device: str = "auto", precision: str = "auto"
 ) -> "Library":
     """A store (the latest unless named), ready to search: zero-shot, unless a run is given."""
-    from momentloc.library import choosing
-    from momentloc.library.library import Library
+    from momentloc.retrieval import default_scorer
+    from momentloc.retrieval.library import Library
 
-    return Library(*choosing.open_both(_path(run), _path(store), run is None, device, precision))
+    return Library(*default_scorer.open_both(_path(run), _path(store), run is None, device, precision))
 
 
 @explained()
@@ -419,19 +422,19 @@ def cut(
     moments: Sequence[Moment], folder: AnyPath, *, sentence: str | Sequence[str] = "", pad_seconds: float = 0
 ) -> list[Path]:
     """Save each moment as an MP4 file in `folder`, named after its video, times and `sentence`. Replaces no file."""
-    from momentloc.library import export
+    from momentloc.exports import moment_files
 
-    return export.cut(
-        [export.padded(moment, pad_seconds) for moment in moments], Path(folder), _each(sentence, moments)
+    return moment_files.cut(
+        [moment_files.padded(moment, pad_seconds) for moment in moments], Path(folder), _each(sentence, moments)
     )
 
 
 @explained()
 def export(moments: Sequence[Moment], file: AnyPath, *, sentence: str | Sequence[str] = "") -> list[Path]:
     """Write moments as .csv, .json, .srt, .edl, .xml or .otio, and return the files: an EDL needs one for each rate."""
-    from momentloc.library import export
+    from momentloc.exports import moment_files
 
-    return export.write(moments, Path(file), _each(sentence, moments))
+    return moment_files.write(moments, Path(file), _each(sentence, moments))
 
 
 def _path(path: AnyPath | None) -> Path | None:

@@ -64,6 +64,11 @@ class TimedRows:
         )
 
 
+def unit(vectors: np.ndarray) -> np.ndarray:
+    """Scale `[..., D]` vectors to length 1."""
+    return vectors / np.maximum(np.sqrt(np.vecdot(vectors, vectors))[..., None], 1e-9)
+
+
 def iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Intersection over union of `[..., 2]` spans, broadcast against each other."""
     shared = np.minimum(first[..., 1], second[..., 1]) - np.maximum(first[..., 0], second[..., 0])

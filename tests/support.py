@@ -16,7 +16,7 @@ from click.testing import CliRunner
 import momentloc
 from momentloc.cli import main
 from momentloc.downloads import DownloadError
-from momentloc.extractors.video import writing
+from momentloc.media import transcoder
 from momentloc.models.scorer import Example, Video
 from momentloc.store.reader import Store
 
@@ -97,7 +97,7 @@ def write_video(path, seed=0, seconds=6, fps=5):
     count = round(seconds * fps)
     textures = rng.integers(0, 30, (count, 4, 6, 1)).repeat(8, 1).repeat(8, 2)
     frames = [(textures[n] + COLOURS[order[3 * n // count]]).astype(np.uint8) for n in range(count)]
-    writing.write(path, frames, Fraction(fps))
+    transcoder.write(path, frames, Fraction(fps))
     return [(colour, index * seconds / 3, (index + 1) * seconds / 3) for index, colour in enumerate(order)]
 
 

@@ -12,8 +12,9 @@ from support import cli, cli_json, refusal, write_footage
 
 import momentloc
 from momentloc import moments
-from momentloc.adaptation import judging, learning
-from momentloc.adaptation.learning import Case
+from momentloc.labels.adaptation import lessons
+from momentloc.labels.adaptation import verdict as judging
+from momentloc.labels.adaptation.lessons import Case
 from momentloc.models.adapted import Adapted
 from momentloc.models.scorer import Video
 from momentloc.models.zero_shot import ZeroShot
@@ -59,7 +60,7 @@ def labels(count, first=0, **options):
 
 def test_with_no_labels_it_is_zero_shot():
     np.testing.assert_array_equal(
-        answers(Adapted(BACKGROUND, learning.nothing(48)), case(0, 0), 5), answers(PLAIN, case(0, 0), 5)
+        answers(Adapted(BACKGROUND, lessons.nothing(48)), case(0, 0), 5), answers(PLAIN, case(0, 0), 5)
     )
 
 

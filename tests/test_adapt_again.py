@@ -10,8 +10,8 @@ import pytest
 from support import TINY_MODELS, cli, cli_json, refusal, wait_for, write_footage
 
 import momentloc
-from momentloc import files, viewer
-from momentloc.library import choosing
+from momentloc import files, server
+from momentloc.retrieval import default_scorer
 
 STORE = Path("work/stores/library")
 RUN = STORE / "runs/adapted"
@@ -32,7 +32,7 @@ def contents(run):
 
 
 def run_in_use(store):
-    return contents(choosing.meant(None, store, False).run)
+    return contents(default_scorer.meant(None, store, False).run)
 
 
 @pytest.mark.parametrize("out", [RUN, "other"])
@@ -123,7 +123,7 @@ def test_a_kill_at_any_write_leaves_a_whole_run_in_use(monkeypatch):
 def serve(monkeypatch, *options):
     """A client of the app that `serve` builds."""
     listen = Mock()
-    monkeypatch.setattr(viewer, "listen", listen)
+    monkeypatch.setattr(server, "listen", listen)
     cli("serve", "--store", STORE, *options)
     return listen.call_args.args[0].test_client()
 
@@ -136,8 +136,8 @@ def press_adapt(client):
 
 def test_the_viewer_keeps_its_device_and_precision(monkeypatch):
     client = serve(monkeypatch, "--device", "cpu", "--precision", "fp32")
-    opening = Mock(wraps=choosing.open_both)
-    monkeypatch.setattr(choosing, "open_both", opening)
+    opening = Mock(wraps=default_scorer.open_both)
+    monkeypatch.setattr(default_scorer, "open_both", opening)
     assert press_adapt(client)["model"] == "adapted"
     client.post("/api/adapt/undo")
     assert client.get("/api/state").json["model"] == "zero-shot"

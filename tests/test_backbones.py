@@ -14,13 +14,13 @@ from support import PROGRAM, cli, cli_json, free_port, refusal, skip_without_dow
 from torch.nn import functional
 
 from momentloc import MomentlocError, checkpoints, downloads, read_frames
-from momentloc.extractors import backbones, fast_convolution
-from momentloc.extractors.backbones import c3d
-from momentloc.extractors.features import FeatureExtractor
-from momentloc.extractors.network import Network
-from momentloc.extractors.video import writing
-from momentloc.extractors.video.decoder_process import Request
+from momentloc.encoders import backbones, fast_convolution
+from momentloc.encoders.backbones import c3d
+from momentloc.encoders.feature_extractor import FeatureExtractor
+from momentloc.encoders.network import Network
 from momentloc.hardware import Hardware
+from momentloc.media import transcoder
+from momentloc.media.decoder_process import Request
 
 CPU = Hardware.choose("cpu", "fp32")
 
@@ -197,7 +197,7 @@ def test_batches_span_videos_and_skip_identical_frames():
     tiny.batch = 8
     for n in range(3):
         write_video(Path(f"{n}.mp4"), n, seconds=1)  # 5 frames, each sampled twice
-    writing.write(Path("3.mp4"), [np.zeros((32, 48, 3), np.uint8)] * 20, Fraction(5))
+    transcoder.write(Path("3.mp4"), [np.zeros((32, 48, 3), np.uint8)] * 20, Fraction(5))
     extractor = FeatureExtractor(tiny, Request(Fraction(10), tiny.preprocessing.resize), 1, Fraction(1), decoders=2)
     rows = {result.video: result.rows for result in extractor.run((str(n), Path(f"{n}.mp4")) for n in range(4))}
     extractor.close()

@@ -13,8 +13,8 @@ from support import cli, cli_json, features_of
 from test_decoding import encode, numbers
 
 from momentloc import MomentlocError, read_frames
-from momentloc.extractors.video import writing
-from momentloc.extractors.video.timecode import Timebase
+from momentloc.media import transcoder
+from momentloc.media.timecode import Timebase
 
 STRIPES = np.array([[200, 40, 40], [40, 180, 60], [50, 60, 210], [230, 200, 30], [30, 30, 30], [128, 128, 128]])
 
@@ -55,8 +55,8 @@ def write_planes(path, luma, blue, red, matrix, primaries=2, transfer=2):
 @pytest.mark.parametrize("name", ["phone_hlg.MOV", "capture_pq.mkv"])
 def test_hdr_is_converted_in_frames_and_clips(camera, name):
     folder, expected = camera
-    writing.transcode(folder / name, Path("clip.mp4"))
-    assert not writing.plays_in_browsers(folder / name)
+    transcoder.transcode(folder / name, Path("clip.mp4"))
+    assert not transcoder.plays_in_browsers(folder / name)
     assert tags("clip.mp4") == (1, 1, 1)
     for path in folder / name, "clip.mp4":
         assert np.abs(stripes(path) - expected[name]["rgb"]).max() <= 20
@@ -72,7 +72,7 @@ def test_a_clip_keeps_its_colours_and_their_tags(tagged, red_weight, blue_weight
     source = write_planes(
         "a.mkv", luma, (blue - luma) / (2 - 2 * blue_weight), (red - luma) / (2 - 2 * red_weight), *tagged
     )
-    writing.transcode(source, Path("clip.mp4"))
+    transcoder.transcode(source, Path("clip.mp4"))
     assert tags("clip.mp4") == tagged
     assert np.abs(stripes("clip.mp4") - STRIPES).max() <= 5
 
@@ -84,7 +84,7 @@ def test_constant_luminance_is_read_and_an_unknown_matrix_is_named():
         (blue - luma) / np.where(blue <= luma, 1.9404, 1.5816),
         (red - luma) / np.where(red <= luma, 1.7184, 0.9936),
     )
-    writing.transcode(write_planes("a.mkv", luma, *differences, 10), Path("clip.mp4"))
+    transcoder.transcode(write_planes("a.mkv", luma, *differences, 10), Path("clip.mp4"))
     assert np.abs(stripes("a.mkv") - STRIPES).max() <= 4
     assert np.abs(stripes("clip.mp4") - STRIPES).max() <= 6
     with pytest.raises(MomentlocError, match="colour matrix"):
@@ -137,14 +137,14 @@ def test_salvaged_frames_keep_their_times_wherever_the_damage_is(name, packet, c
     good = [n for n in range(50) if n // 10 != packet // 10]
     assert [found[n] for n in good] == good
     assert f"to {packet // 10 + 1}.0 s" in caplog.text
-    writing.transcode(path, Path("clip.mp4"), 3, 4)
+    transcoder.transcode(path, Path("clip.mp4"), 3, 4)
     assert numbers("clip.mp4", 10) == list(range(30, 40))
 
 
 @pytest.mark.parametrize(("name", "codec"), [("a.h264", "libx264"), ("a.hevc", "libx265"), ("a.m2v", "mpeg2video")])
 def test_a_raw_stream_runs_at_its_own_rate(name, codec):
     path = encode(name, codec, size=(128, 64), period=Fraction(1, 30))  # x265 crashes on tiny frames
-    writing.transcode(path, Path("clip.mp4"))
+    transcoder.transcode(path, Path("clip.mp4"))
     assert numbers(path, 30) == numbers("clip.mp4", 30) == list(range(50))
 
 
@@ -185,5 +185,5 @@ def test_metadata_that_is_not_utf_8_is_no_obstacle(name):
     Path(name).write_bytes(whole.replace(b"Caf#", "Café".encode("latin-1")))
     assert numbers(name, 25) == list(range(50))
     assert Timebase.of(Path(name)) == Timebase(Fraction(25))
-    writing.transcode(Path(name), Path("clip.mp4"), 1, 2)
+    transcoder.transcode(Path(name), Path("clip.mp4"), 1, 2)
     assert numbers("clip.mp4", 25) == list(range(25, 50))

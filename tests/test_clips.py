@@ -11,7 +11,7 @@ import pytest
 from test_decoding import encode, numbers
 
 from momentloc import MomentlocError, read_frames
-from momentloc.extractors.video import writing
+from momentloc.media import transcoder
 
 FPS, RATE = 25, 32_000
 
@@ -96,7 +96,7 @@ def test_sound_stays_in_step(case):
     make, seconds = CASES[case]
     source = make()
     for start, end in (0, np.inf), (1.315, seconds + 0.5), (seconds - 1.5, seconds + 0.5):
-        writing.transcode(source, Path("clip.mp4"), start, end)
+        transcoder.transcode(source, Path("clip.mp4"), start, end)
         flash, beep = flash_and_beep("clip.mp4")
         assert flash == pytest.approx(seconds - start, abs=0.05)
         assert beep == pytest.approx(flash, abs=0.02)  # under a frame, so it holds at any rate
@@ -105,7 +105,7 @@ def test_sound_stays_in_step(case):
 @pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.avi", "a.ts", "a.h264"])
 def test_a_cut_far_into_a_video_has_the_right_frames(name):
     source = encode(name, "libx264", 60, period=Fraction(1, 2), prepare=lambda stream: setattr(stream, "gop_size", 7))
-    writing.transcode(source, Path("clip.mp4"), 20, 25)
+    transcoder.transcode(source, Path("clip.mp4"), 20, 25)
     assert numbers("clip.mp4", 2) == list(range(40, 50))
 
 
@@ -115,7 +115,7 @@ def test_a_clip_never_replaces_its_source_under_any_name():
     os.link("a.mp4", "hard.mp4")
     for name in "a.mp4", "soft.mp4", "hard.mp4":
         with pytest.raises(MomentlocError, match="is an input"):
-            writing.transcode(Path("a.mp4"), Path(name), 1, 2)
+            transcoder.transcode(Path("a.mp4"), Path(name), 1, 2)
     assert Path("a.mp4").read_bytes() == before
 
 
@@ -123,6 +123,6 @@ def test_a_clip_goes_through_a_pipe():
     os.mkfifo("pipe")
     reader = threading.Thread(target=lambda: Path("got.mp4").write_bytes(Path("pipe").read_bytes()), daemon=True)
     reader.start()
-    writing.transcode(encode("a.mp4"), Path("pipe"), 1, 2)
+    transcoder.transcode(encode("a.mp4"), Path("pipe"), 1, 2)
     reader.join(30)
     assert Path("pipe").is_fifo() and numbers("got.mp4", 10) == list(range(10, 20))

@@ -11,9 +11,9 @@ import pytest
 from support import cli, cli_json, write_video
 
 from momentloc import MomentlocError, read_frames
-from momentloc.extractors.video import container, decoding, writing
-from momentloc.extractors.video.decoder_process import DECODERS
-from momentloc.extractors.video.frames import Resize, Sampler
+from momentloc.media import container, decoder, transcoder
+from momentloc.media.decoder_process import DECODERS
+from momentloc.media.frames import Resize, Sampler
 
 
 @pytest.fixture(scope="module")
@@ -155,14 +155,14 @@ def test_resizing_keeps_the_centre():
     write_video(Path("a.mp4"))
     whole, cropped = (
         next(read_frames("a.mp4", 1)),
-        next(iter(Sampler(decoding.decode(Path("a.mp4")), 1, Resize(32, 16)))),
+        next(iter(Sampler(decoder.decode(Path("a.mp4")), 1, Resize(32, 16)))),
     )
     assert np.abs(cropped.astype(int) - whole[8:24, 16:32]).max() <= 2
 
 
 def test_a_cut_has_the_right_frames_and_its_sound():
-    writing.transcode(encode("a.mkv", sound=True), Path("cut.mp4"), 1.2, 3.2)
+    transcoder.transcode(encode("a.mkv", sound=True), Path("cut.mp4"), 1.2, 3.2)
     assert numbers("cut.mp4", 10) == list(range(12, 32))
-    assert writing.plays_in_browsers(Path("cut.mp4")) and not writing.plays_in_browsers(Path("a.mkv"))
+    assert transcoder.plays_in_browsers(Path("cut.mp4")) and not transcoder.plays_in_browsers(Path("a.mkv"))
     with av.open("cut.mp4") as clip:
         assert sum(frame.samples for frame in clip.decode(audio=0)) / 48_000 == pytest.approx(2, abs=0.25)

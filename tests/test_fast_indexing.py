@@ -11,12 +11,12 @@ from support import cli, cli_json, features_of, refusal, write_video
 
 import momentloc
 from momentloc import checkpoints
-from momentloc.extractors import pictures
-from momentloc.extractors.embedder import BACKBONE, Embedder
-from momentloc.extractors.video import decoding, sparse, writing
-from momentloc.extractors.video.alike import Anchor
-from momentloc.extractors.video.frames import Sampler
+from momentloc.encoders import picture_recipes
+from momentloc.encoders.embedder import BACKBONE, Embedder
 from momentloc.hardware import Hardware
+from momentloc.media import decoder, sparse, transcoder
+from momentloc.media.alike import Anchor
+from momentloc.media.frames import Sampler
 from momentloc.moments import TimedRows
 from momentloc.recipes import Recipe
 from momentloc.store.reader import Store
@@ -70,7 +70,7 @@ def test_merging_equal_rows_changes_no_step(values, lost, step):
 def test_index_stores_a_still_stretch_once_and_a_benchmark_keeps_every_frame(index, scheduler, tmp_path):
     rng = np.random.default_rng(0)
     frames = [(SCENE[::2, ::2] + 40 * (30 <= n < 35) + rng.normal(0, 2, (112, 112, 3))) for n in range(60)]
-    writing.write(tmp_path / "in" / "AAAAA.mp4", [frame.astype(np.uint8) for frame in frames], Fraction(1))
+    transcoder.write(tmp_path / "in" / "AAAAA.mp4", [frame.astype(np.uint8) for frame in frames], Fraction(1))
     (tmp_path / "labels.csv").write_text("video,start,end,sentence,split\nAAAAA,30,35,a light,train")
     index("in", "--out", "store", "--annotations", "labels.csv")
     store = Store(tmp_path / "store")
@@ -97,7 +97,7 @@ def write_counting(path, codec, options, rate=Fraction(30000, 1001), count=130):
 
 
 def sampled(path, step):
-    shown = list(decoding.decode(path, 1, step_seconds=Fraction(step)))
+    shown = list(decoder.decode(path, 1, step_seconds=Fraction(step)))
     sampler = Sampler(shown, Fraction(1))
     return np.array(list(sampler)), sampler.duration_seconds, len(shown)
 
@@ -154,11 +154,11 @@ def test_int8_is_refused_where_it_does_not_apply(extract, footage, learnable_sto
 
 
 def test_the_published_vgg16_holds_in_int8(data, tmp_path):
-    plan = pictures.plan(pictures.Choice("vgg16"), {"image": {"fps": 1, "clip_frames": 1}}, {})
+    plan = picture_recipes.plan(picture_recipes.Choice("vgg16"), {"image": {"fps": 1, "clip_frames": 1}}, {})
     checkpoints.write(tmp_path / BACKBONE, plan.state)
-    embedder, video = Embedder(Recipe(plan.recipe), tmp_path), decoding.decode(data / "charades-sample" / "0A8CF.mp4")
+    embedder, video = Embedder(Recipe(plan.recipe), tmp_path), decoder.decode(data / "charades-sample" / "0A8CF.mp4")
     frames = np.array(list(Sampler(video, Fraction(1, 12), plan.recipe.preprocessing.resize)))[:, None]
     exact, rough = (
-        pictures.load_network(embedder, Hardware.choose("cpu", "fp32"), x)(frames) for x in ("fp32", "int8")
+        picture_recipes.load_network(embedder, Hardware.choose("cpu", "fp32"), x)(frames) for x in ("fp32", "int8")
     )
     assert cosines(exact, rough).mean() > 0.99

@@ -28,7 +28,7 @@ from support import (
 )
 
 import momentloc
-from momentloc.pipeline import cluster
+from momentloc.ingest import cluster
 from momentloc.store.reader import Store
 from momentloc.store.summary import describe
 
@@ -259,7 +259,7 @@ def test_mistakes_leave_other_files_alone(extract, expected, monkeypatch):
     assert "they name 'v00', and it has 'x.mp4'" in refusal(
         *extract, *HERE, "--videos", "other", "--annotations", "raw"
     )
-    monkeypatch.setattr("momentloc.pipeline.cluster.CONNECT_SECONDS", 0.5)
+    monkeypatch.setattr("momentloc.ingest.cluster.CONNECT_SECONDS", 0.5)
     assert "Cannot reach a scheduler" in refusal(*extract, *HERE, "--scheduler", f"127.0.0.1:{free_port()}")
     Path("other/x.mp4").write_text("<html>")
     assert "Every video failed" in refusal(*extract, *HERE, "--videos", "other")

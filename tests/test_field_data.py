@@ -9,7 +9,7 @@ import pytest
 from support import TINY_MODELS, cli, cli_json, refusal, sets
 
 from momentloc.datasets import Convention, Query
-from momentloc.evaluation import metrics
+from momentloc.metrics import measures
 from momentloc.store.reader import Store
 
 
@@ -24,7 +24,7 @@ def test_highlight_and_length_metrics_are_the_official_ones(data):
 
 def test_discounted_recall():
     query, rows = Query(0, "v", "s", ((2, 8),), 10), np.array([[3, 10, 0.9], [2, 8, 0.1]])
-    scores = metrics.score([rows], [query], Convention((0.5, 0.7), discounted=True))
+    scores = measures.score([rows], [query], Convention((0.5, 0.7), discounted=True))
     assert (scores["dR1@0.5"], scores["dR1@0.7"], scores["dR5@0.7"]) == (72, 0, 100)
 
 

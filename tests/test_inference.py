@@ -11,12 +11,12 @@ import torch
 from support import ROOT, TINY_MODELS, cli, cli_json, learn, refusal, sets, skip_without_download, write_video
 
 import momentloc
-from momentloc import demo, downloads, moments
-from momentloc.extractors.text.base import embed_one
+from momentloc import downloads, moments, synthetic_demo
+from momentloc.encoders.text.base import embed_one
 from momentloc.hardware import Hardware
 from momentloc.models.scorer import Video
 from momentloc.runs.run import Run
-from momentloc.scoring.answerer import Answerer
+from momentloc.scoring.runner import ScorerRunner
 
 RED = "the light is red"
 
@@ -84,10 +84,10 @@ def test_a_long_video_is_answered_in_windows_with_absolute_times(model, learnabl
     features = 0.2 * torch.randn(600, 6, generator=torch.Generator().manual_seed(0))
     features[:, 1] += 2
     features[426:432, :2] += torch.tensor([2, -2])
-    answerer = Answerer.of_run(run, Hardware.choose("cpu", "fp32"))
-    [windows] = answerer.encode([Video("v", 600, lambda: features)])
+    runner = ScorerRunner.of_run(run, Hardware.choose("cpu", "fp32"))
+    [windows] = runner.encode([Video("v", 600, lambda: features)])
     assert [start for start, _ in windows] == list(range(0, 577, 12))
-    [found] = answerer.answer([windows], [embed_one(run.embedder().encoder, RED)], 1)
+    [found] = runner.answer([windows], [embed_one(run.embedder().encoder, RED)], 1)
     assert moments.iou(found[0, :2], np.array([426, 432])) > 0.5
 
 
@@ -146,12 +146,14 @@ def test_importing_the_package_and_its_commands_is_light():
 
 
 def test_the_demo_ends_with_commands_that_work(monkeypatch, scheduler, vectors):
-    monkeypatch.setattr(demo, "VIDEOS", {"train": 3, "val": 1, "test": 1})
-    monkeypatch.setattr(demo, "MODELS", {name: values | {"epochs": 1} for name, values in demo.MODELS.items()})
+    monkeypatch.setattr(synthetic_demo, "VIDEOS", {"train": 3, "val": 1, "test": 1})
+    monkeypatch.setattr(
+        synthetic_demo, "MODELS", {name: values | {"epochs": 1} for name, values in synthetic_demo.MODELS.items()}
+    )
     tiny = {"backbone": "timm:test_resnet", "weights": "random", "words": vectors, "scheduler": scheduler}
-    monkeypatch.setattr(demo, "EXTRACT", demo.EXTRACT | tiny)
+    monkeypatch.setattr(synthetic_demo, "EXTRACT", synthetic_demo.EXTRACT | tiny)
     printed = cli("demo").stdout
-    assert "synthetic" in printed and printed.count("custom test: 4 of 4 queries") == len(demo.MODELS)
+    assert "synthetic" in printed and printed.count("custom test: 4 of 4 queries") == len(synthetic_demo.MODELS)
     video, sentence, run = re.search(r"locate (\S+) '(.*)' --run (\S+)", printed).groups()
     assert len(cli_json("locate", video, sentence, "--run", run)["moments"]) == 5
     assert printed.endswith(f"serve --run {run}\n")
@@ -159,11 +161,15 @@ def test_the_demo_ends_with_commands_that_work(monkeypatch, scheduler, vectors):
 
 def test_demo_sentences_tell_repeats_apart():
     rng = np.random.default_rng(0)
-    plans = [demo.plan_events(rng) for _ in range(30)]
+    plans = [synthetic_demo.plan_events(rng) for _ in range(30)]
     for events in plans:
-        sentences = demo.describe(events)
+        sentences = synthetic_demo.describe(events)
         assert len(set(sentences)) == 4
         assert sum("first" in s for s in sentences[:2]) == ("again" in sentences[-1])
-        edges = [0, *(edge for event in events for edge in (event.start_seconds, event.end_seconds)), demo.SECONDS]
+        edges = [
+            0,
+            *(edge for event in events for edge in (event.start_seconds, event.end_seconds)),
+            synthetic_demo.SECONDS,
+        ]
         assert edges == sorted(edges)
-    assert any("again" in demo.describe(events)[-1] for events in plans)
+    assert any("again" in synthetic_demo.describe(events)[-1] for events in plans)

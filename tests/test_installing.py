@@ -11,7 +11,7 @@ from support import ROOT
 
 import momentloc
 from momentloc import Moment, MomentlocError
-from momentloc.extractors.text import sources
+from momentloc.encoders.text import sources
 
 
 def applying(lines, environment):

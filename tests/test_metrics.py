@@ -7,7 +7,7 @@ from support import cli, cli_json, refusal
 
 from momentloc import moments
 from momentloc.datasets import Convention, Query
-from momentloc.evaluation import metrics, statistics
+from momentloc.metrics import measures, statistics
 
 
 def official(data, name, split):
@@ -16,20 +16,20 @@ def official(data, name, split):
 
 def test_the_convention_decides_an_iou_at_the_threshold():
     query, rows = Query(0, "v", "s", ((0, 4),)), np.array([[0, 2, 0.9], [0, 4, 0.1]])
-    strict, inclusive = (metrics.per_query([rows], [query], Convention((0.5,), flag)) for flag in (False, True))
-    assert metrics.percentages(strict) == {"R1@0.5": 0, "R5@0.5": 100, "mIoU": 50}
+    strict, inclusive = (measures.per_query([rows], [query], Convention((0.5,), flag)) for flag in (False, True))
+    assert measures.percentages(strict) == {"R1@0.5": 0, "R5@0.5": 100, "mIoU": 50}
     assert inclusive["R1@0.5"] == 1
 
 
 def test_average_precision_matches_each_truth_once():
     rows = np.array([[0, 2, 0.9], [0, 2, 0.8], [5, 8, 0.7]])
-    assert metrics.average_precision(rows, np.array([[0, 2], [5, 8]])) == pytest.approx((1 + 2 / 3) / 2)
+    assert measures.average_precision(rows, np.array([[0, 2], [5, 8]])) == pytest.approx((1 + 2 / 3) / 2)
 
 
 def test_didemo_rule_averages_the_three_best_annotators():
     votes = np.array([[0, 5], [0, 5], [0, 10], [25, 30]])
     rows = np.array([[0.4, 5.2, 3], [0, 5, 2], [10, 15, 1], [0, 10, 0]])
-    assert metrics.didemo_rule(rows, votes, moments.chunk_runs(6, 5)) == pytest.approx(
+    assert measures.didemo_rule(rows, votes, moments.chunk_runs(6, 5)) == pytest.approx(
         ((1 + 1 + 3) / 3, (1 + 1 + 0.5) / 3)
     )
 

@@ -19,8 +19,8 @@ from support import ROOT, TINY_MODELS, cli, cli_json, random_example, refusal, w
 import momentloc
 from momentloc import datasets, models
 from momentloc.hardware import Hardware
+from momentloc.ingest import worker
 from momentloc.models import base
-from momentloc.pipeline import worker
 from momentloc.training import processes
 from momentloc.training.config import resolve
 from momentloc.training.learner import Learner, Part
@@ -132,7 +132,7 @@ def test_paused_workers_end_the_wait_with_the_cure(extract, scheduler, footage, 
     def set_status(dask_worker, name):
         dask_worker.status = type(dask_worker.status)[name]
 
-    monkeypatch.setattr("momentloc.pipeline.dispatch.PAUSED_SECONDS", 1)
+    monkeypatch.setattr("momentloc.ingest.dispatch.PAUSED_SECONDS", 1)
     with Client(scheduler, set_as_default=False) as client:
         client.run(set_status, name="paused")
         try:

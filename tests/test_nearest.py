@@ -17,16 +17,15 @@ from hypothesis import strategies as st
 from support import cli, wait_for, write_video
 
 import momentloc
-from momentloc.library import retrieval
 from momentloc.models.scorer import Video
 from momentloc.models.zero_shot import Curve, ZeroShot, peak_vectors
 from momentloc.moments import TimedRows
-from momentloc.pipeline import neighbours
 from momentloc.store import faiss_process, nearest
 from momentloc.store.reader import Store
 from momentloc.store.records import Name
 from momentloc.store.shards import Features, write_shard
 from momentloc.store.writer import writing
+from momentloc.tracks import picture_index, picture_index_parts
 
 SENTENCES = ["red", "a green light", "the light is blue"]
 
@@ -50,14 +49,15 @@ def grow(path, numbers):
             name = Name(video, video, video, 0, f"{video}.mp4", "1:1")
             videos[name] = Features(video, TimedRows.regular(rows.astype(np.float32), 1).merged(), 120)
         writer.add_shard(write_shard(path, list(videos.values())), videos)
-        neighbours.update(writer)
+        picture_index_parts.update(writer)
 
 
 @pytest.fixture
 def store(index, tmp_path, monkeypatch):
     for module, name, value in [
-        (neighbours, "SMALL_ROWS", 2000), (neighbours, "WAITING_ROWS", 500), (neighbours, "PART_ROWS", 8000),
-        (retrieval, "EXACT_ROWS", 2000),
+        (picture_index_parts, "SMALL_ROWS", 2000), (picture_index_parts, "WAITING_ROWS", 500),
+        (picture_index_parts, "PART_ROWS", 8000),
+        (picture_index, "EXACT_ROWS", 2000),
         (nearest, "PROBED_SHARE", 1), (nearest, "CHANNELS_PER_CODE", 1),  # so that a miss is a fault, and not chance
     ]:  # fmt: skip
         monkeypatch.setattr(module, name, value)

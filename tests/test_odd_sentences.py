@@ -7,7 +7,7 @@ import pytest
 from support import TINY_MODELS, write_footage
 
 import momentloc
-from momentloc import viewer
+from momentloc import server
 from momentloc.datasets import parsing
 
 ODD = ["the\x00light is red", "the light \ud83d is red", "the light\udce9is red"]
@@ -22,7 +22,7 @@ def store(index):
 
 
 def client_of(library):
-    return viewer.create_app(library.locator, library).test_client()
+    return server.create_app(library.locator, library).test_client()
 
 
 def test_only_what_is_not_text_is_dropped():

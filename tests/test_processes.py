@@ -13,16 +13,15 @@ from support import ROOT, skip_without_download, write_video
 from test_speech import RATE, write_talk
 
 from momentloc import downloads
-from momentloc.extractors.speech import meaning, whisper
-from momentloc.extractors.text import sources
+from momentloc.encoders.speech import meaning, whisper
+from momentloc.encoders.text import sources
 from momentloc.process import NO_TELEMETRY
 
 # The command line, with thresholds so low that a few videos get a search index.
 AS_A_LARGE_LIBRARY = """
 from momentloc import cli
-from momentloc.library import retrieval
-from momentloc.pipeline import neighbours
-neighbours.SMALL_ROWS = neighbours.WAITING_ROWS = retrieval.EXACT_ROWS = 1
+from momentloc.tracks import picture_index, picture_index_parts
+picture_index_parts.SMALL_ROWS = picture_index_parts.WAITING_ROWS = picture_index.EXACT_ROWS = 1
 cli.main()
 """
 
@@ -92,7 +91,7 @@ def test_a_cached_text_encoder_asks_the_hub_nothing():
         recipe = sources.open_source(name, [])[1]
     again = """
 import pathlib, sys
-from momentloc.extractors.text import sources
+from momentloc.encoders.text import sources
 pathlib.Path("recipe.txt").write_text(repr(sources.open_source(sys.argv[1], [])[1]))
 """
     seen = watch(again, name)

@@ -8,7 +8,7 @@ from support import write_footage
 
 import momentloc
 from momentloc import MomentlocError, datasets
-from momentloc.library import inputs
+from momentloc.exports import protection
 
 
 @pytest.fixture
@@ -140,4 +140,4 @@ def test_every_other_output_replaces_its_own_kind(runs, footage, footage_store, 
             momentloc.export(hits, out / f"hits.{suffix}", sentence="red")
     for dataset in datasets.DATASETS:  # no reader may take these for its labels
         for name in "p.jsonl", "r.html", "answers.jsonl":
-            inputs.check_text_output(out / name, [], datasets.get(dataset))
+            protection.check_text_output(out / name, [], datasets.get(dataset))

@@ -169,7 +169,7 @@ def test_a_hub_encoder_is_pinned_and_one_new_label_embeds_one_sentence(source):
 
 
 def test_like_does_not_pass_a_trimmed_vocabulary_for_its_file(source, monkeypatch):
-    monkeypatch.setattr("momentloc.extractors.text.word_vectors.COMMON_WORDS", 1)
+    monkeypatch.setattr("momentloc.encoders.text.word_vectors.COMMON_WORDS", 1)
     words = write_vectors(Path("data/words.txt"), seed=2)
     cli("extract", *source)
     train("--out", "run", "--epochs", 1)
@@ -188,7 +188,7 @@ def test_like_does_not_pass_a_trimmed_vocabulary_for_its_file(source, monkeypatc
 def test_a_resume_keeps_its_own_encoder_and_refuses_replaced_features(source, monkeypatch):
     train("--out", "run", "--epochs", 1)
     vocabulary = Path("run/encoder/vocabulary.json").read_text()
-    monkeypatch.setattr("momentloc.extractors.text.word_vectors.COMMON_WORDS", 1)
+    monkeypatch.setattr("momentloc.encoders.text.word_vectors.COMMON_WORDS", 1)
     cli("extract", *source, "--out", "trimmed")
     train("--out", "run", "--resume", "--epochs", 2, "--store", "trimmed")
     assert Path("run/encoder/vocabulary.json").read_text() == vocabulary

@@ -12,7 +12,7 @@ from momentloc.models.scorer import Example, Video
 from momentloc.models.span import Span, SpanConfig, span_grid
 from momentloc.models.span_network import changes, drop
 from momentloc.runs.run import Run
-from momentloc.scoring.answerer import Answerer
+from momentloc.scoring.runner import ScorerRunner
 from momentloc.store.reader import Store
 
 
@@ -20,9 +20,9 @@ from momentloc.store.reader import Store
 def ask(learnable_store):
     """Where is the red light in these rows, one a second?"""
     run = learn(learnable_store, "span", learnable_store.parent / "span")
-    store, answerer = Store(learnable_store), Answerer.of_run(Run.load(run), Hardware.choose("cpu", "fp32"))
+    store, runner = Store(learnable_store), ScorerRunner.of_run(Run.load(run), Hardware.choose("cpu", "fp32"))
     words = store.words(store.sentences(store.text)["the light is red"])
-    return lambda rows: answerer.answer(answerer.encode([Video("v", len(rows), lambda: rows)]), [words], 5)[0]
+    return lambda rows: runner.answer(runner.encode([Video("v", len(rows), lambda: rows)]), [words], 5)[0]
 
 
 def footage(seconds, red):

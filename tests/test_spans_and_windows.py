@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from momentloc import moments
-from momentloc.extractors.video.clips import clip_windows
+from momentloc.media.clip_windows import clip_windows
 from momentloc.models.base import span_means
 
 spans = st.tuples(st.integers(0, 40), st.integers(1, 20)).map(lambda pair: (pair[0], sum(pair)))

@@ -16,8 +16,9 @@ from support import PROGRAM, cli, cli_json, refusal, skip_without_download, wait
 
 import momentloc
 from momentloc import downloads
-from momentloc.extractors.speech import meaning, subtitles, whisper
-from momentloc.extractors.speech.lines import words
+from momentloc.encoders.speech import meaning, whisper
+from momentloc.media import subtitles
+from momentloc.media.lines import words
 
 SAID = [(1, 3, "Good morning, Mr. Oyelaran."), (3.5, 5, "The invoice is due on Friday.")]
 SRT = "1\n00:00:01,000 --> 00:00:03,000\nGood morning,\nMr. Oyelaran.\n\n"

@@ -35,7 +35,7 @@ def test_a_refused_setting_is_not_remembered(with_sound, reindex, setting):
 
 
 def test_speech_without_its_extra_is_not_remembered(with_sound, reindex, monkeypatch):
-    monkeypatch.setattr("momentloc.extractors.speech.whisper.find_spec", lambda name: None)
+    monkeypatch.setattr("momentloc.encoders.speech.whisper.find_spec", lambda name: None)
     assert "needs the speech extra" in reindex("--speech", status=1)
     assert "Warning" not in reindex()
 

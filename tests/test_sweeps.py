@@ -11,7 +11,8 @@ from support import PROGRAM, ROOT, cli, cli_json, refusal, wait_for
 
 import momentloc
 from momentloc import datasets
-from momentloc.sweeps import planning, rendering
+from momentloc.experiments.sweeps import table_formats
+from momentloc.experiments.sweeps import trials as planning
 
 SWEEP = [
     *("sweep", "--model", "mcn", "--model", "role", "--seeds", "0,1", "--epochs", "3", "--vary", "ablation=none,eq"),
@@ -74,14 +75,14 @@ def test_a_failed_run_does_not_stop_the_rest(learnable_store, scheduler):
 def test_names_stay_text_in_every_format(swept):
     table, name = momentloc.table(swept), r"=a_b & 5% \input{x} | [c] <i> ~^#$"
     table["rows"][0]["name"] = name
-    rows = list(csv.reader(rendering.comma_separated(table).splitlines()))
+    rows = list(csv.reader(table_formats.comma_separated(table).splitlines()))
     [cells] = table["rows"][0]["cells"].values()
     assert rows[1][:3] == [f"'{name}", "2", str(next(iter(cells.values()))["mean"])]
-    assert len({line.replace(r"\|", "").count("|") for line in rendering.markdown(table).splitlines()}) == 1
-    latex = rendering.latex(table)
+    assert len({line.replace(r"\|", "").count("|") for line in table_formats.markdown(table).splitlines()}) == 1
+    latex = table_formats.latex(table)
     assert r"a\_b \& 5\% \textbackslash{}input\{x\}" in latex
     cli("table", swept, "--export", "table.tex")
-    assert Path("table.tex").read_text() == rendering.latex(momentloc.table(swept))
+    assert Path("table.tex").read_text() == table_formats.latex(momentloc.table(swept))
     if shutil.which("pdflatex"):
         Path("paper.tex").write_text(
             rf"\documentclass{{article}}\usepackage{{booktabs}}\begin{{document}}{latex}\end{{document}}"

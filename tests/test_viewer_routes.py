@@ -7,7 +7,7 @@ import pytest
 from support import cli, write_footage
 
 import momentloc
-from momentloc import viewer
+from momentloc import server as viewer
 
 SCRIPT = "red <script>window.broken = 1</script><img src=x onerror='window.broken = 1'>"
 ODD_NAME = "<img src=x onerror=broken=1>"

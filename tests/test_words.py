@@ -9,8 +9,8 @@ from safetensors.torch import load_file, save_file
 from support import skip_without_download
 
 from momentloc import MomentlocError
-from momentloc.extractors.text import contextual, word_vectors
-from momentloc.extractors.text import sources as words
+from momentloc.encoders.text import contextual, word_vectors
+from momentloc.encoders.text import sources as words
 
 GLOVE = "the 1 2\n. . . 9 9\nat name@domain.com 8 8\nat 3 4\nParis 5 6\nn't 7 8\n"
 SENTENCE = "The zzz, at Paris."

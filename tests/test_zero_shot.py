@@ -28,13 +28,13 @@ from test_camera_files import every_ten_frames, spoil
 from test_decoding import encode
 
 import momentloc
-from momentloc import demo, moments, viewer
-from momentloc.extractors import image_text
-from momentloc.extractors.backbones.image_text import PictureTower
-from momentloc.extractors.image_text import ModelFiles
-from momentloc.extractors.text.base import embed_one
-from momentloc.extractors.text.tower import TextTower
-from momentloc.extractors.video import writing
+from momentloc import moments, server, synthetic_demo
+from momentloc.encoders import image_text
+from momentloc.encoders.backbones.image_text import PictureTower
+from momentloc.encoders.image_text import ModelFiles
+from momentloc.encoders.text.base import embed_one
+from momentloc.encoders.text.tower import TextTower
+from momentloc.media import transcoder
 from momentloc.models.scorer import Video
 from momentloc.models.zero_shot import ZeroShot
 from momentloc.moments import TimedRows
@@ -119,8 +119,8 @@ def test_the_published_text_side_equals_transformers(siglip):
 def test_two_commands_find_and_export_a_moment_and_work_offline(siglip):
     shapes = {"a": [("red", "circle"), ("blue", "square")], "b": [("green", "triangle"), ("yellow", "circle")]}
     for name, kinds in shapes.items():
-        events = [demo.Event(*kind, "bounces", 8 * n, 8 * n + 8) for n, kind in enumerate(kinds)]
-        writing.write(Path(f"footage/{name}.mp4"), demo.render(events), Fraction(demo.FPS))
+        events = [synthetic_demo.Event(*kind, "bounces", 8 * n, 8 * n + 8) for n, kind in enumerate(kinds)]
+        transcoder.write(Path(f"footage/{name}.mp4"), synthetic_demo.render(events), Fraction(synthetic_demo.FPS))
     cli("index", "footage")
     [store] = Path("work/stores").iterdir()
     assert sum(path.stat().st_size for path in store.rglob("*")) < 1e6
@@ -136,7 +136,7 @@ def test_two_commands_find_and_export_a_moment_and_work_offline(siglip):
     assert "a-green-triangle" in best["clip"] and best["path"] in Path("hits.csv").read_text()
     for sentence in "zxqv blorf wibblex", "a man cooks pasta in a kitchen":
         assert cli("search", sentence).stdout.startswith("No match")
-    page = viewer.create_app((library := momentloc.open_library()).locator, library).test_client()
+    page = server.create_app((library := momentloc.open_library()).locator, library).test_client()
     assert page.get("/api/search?sentence=zxqv blorf wibblex").json["match"] is False
     [located] = cli_json("locate", "footage/b.mp4", "a green triangle", "--top", 1)["moments"]
     assert located["confidence"] == pytest.approx(best["confidence"], abs=0.05)
@@ -204,7 +204,7 @@ def test_which_scorer_a_bare_command_takes(index, footage, runs, footage_store):
 
 
 def test_the_viewer_serves_zero_shot(library):
-    client = viewer.create_app(library.locator, library).test_client()
+    client = server.create_app(library.locator, library).test_client()
     answer = client.get("/api/moments?sentence=red&video=day/b").json
     assert answer["moments"][0]["start"] == library.video("day/b").locate("red")[0].start
     assert answer["why"]["words"][0]["token"] == "red" and answer["why"]["map"]

@@ -33,13 +33,13 @@ class Delivery:
     as_json: bool
 
     def check(self) -> None:
-        from momentloc.library import export
+        from momentloc.exports import moment_files
 
         if self.export:
-            export.check(self.export)
+            moment_files.check(self.export)
 
     def deliver(self, moments: Sequence["Moment"], sentence: str, model: str) -> None:
-        from momentloc.library import confidence
+        from momentloc.scoring import confidence
 
         if self.export:
             momentloc.export(moments, self.export, sentence=sentence)
@@ -86,11 +86,11 @@ def locate(
     **outputs: Any,
 ) -> None:
     """Find the moments of a video file that a sentence describes."""
-    from momentloc.library import choosing
+    from momentloc.retrieval import default_scorer
 
     (delivery := Delivery(**outputs)).check()
     options.tune_process()
-    run, store, zero_shot = choosing.meant(run, store, zero_shot)
+    run, store, zero_shot = default_scorer.meant(run, store, zero_shot)
     if not zero_shot:
         locator = momentloc.load_run(run, device=device, precision=precision)
     elif store:
@@ -158,7 +158,7 @@ def search(
 @options.hardware
 def serve(port: int, **scorer: Any) -> None:
     """Search and watch a store's videos in the browser."""
-    from momentloc import viewer
+    from momentloc import server as viewer
 
     library = _open_library(**scorer)
     app = viewer.create_app(library.locator, library, device=scorer["device"], precision=scorer["precision"])
@@ -183,9 +183,9 @@ def transcript(video: str, store: Path | None, export: Path | None) -> None:
 
 
 def _open_library(run: Path | None, zero_shot: bool, store: Path | None, device: str, precision: str) -> "Library":
-    from momentloc.library import choosing
+    from momentloc.retrieval import default_scorer
 
-    run, store, zero_shot = choosing.meant(run, store, zero_shot)
+    run, store, zero_shot = default_scorer.meant(run, store, zero_shot)
     options.tune_process(for_torch=not (zero_shot or (run and momentloc.inspect_run(run)["verdict"])))
     if zero_shot:
         return momentloc.open_library(store, device=device, precision=precision)

@@ -22,12 +22,12 @@ MODEL_HELP = f"{', '.join(models.MODELS)}, a plug-in or MODULE:CLASS. Default: {
 @options.hardware
 def demo(out: Path, device: str, precision: str) -> None:
     """Render synthetic videos, then extract, train and evaluate on them."""
-    from momentloc import demo
+    from momentloc import synthetic_demo
 
     options.tune_process()
     output.say("The demo's data is synthetic: rendered shapes. Its scores say nothing about real footage.")
-    example = demo.make_videos(out)
-    for run, result in demo.train_models(out, device, precision):
+    example = synthetic_demo.make_videos(out)
+    for run, result in synthetic_demo.train_models(out, device, precision):
         output.say(f"\n{run}")
         output.scorer_scores(result)
     output.say("\nTry it on a video that no model was trained on:")

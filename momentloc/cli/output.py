@@ -90,11 +90,11 @@ def comparison(result: Comparison) -> None:
 
 
 def table(result: Table) -> None:
-    from momentloc.sweeps import rendering
+    from momentloc.experiments.sweeps import table_formats
 
     for title, metrics in result["columns"].items():  # one under another, since a terminal is narrow
         rows = [row for row in result["rows"] if title in row["cells"]]
-        columns(rendering.grid({"columns": {title: metrics}, "rows": rows, "notes": []}))
+        columns(table_formats.grid({"columns": {title: metrics}, "rows": rows, "notes": []}))
     for note in result["notes"]:
         say(note)
 

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from momentloc.models.scorer import Encoded
-from momentloc.models.zero_shot import Curve, Rules, ZeroShot, unit
+from momentloc.models.zero_shot import Curve, Rules, ZeroShot
+from momentloc.moments import unit
 
 if TYPE_CHECKING:
     from momentloc.models.refiner import Refiner
@@ -37,7 +38,7 @@ def meaning(vectors: np.ndarray, background: np.ndarray) -> np.ndarray:
 
 
 @dataclass(frozen=True, eq=False)
-class Query:
+class AdaptedQuery:
     vector: np.ndarray
     rules: Rules
     words: np.ndarray | None = None  # for the refiner; None if the sentence is unlike the labels
@@ -50,20 +51,22 @@ class Adapted(ZeroShot):
         super().__init__(background)
         self.lessons, self.refiner = lessons, refiner
 
-    def as_query(self, vectors: np.ndarray) -> Query:
+    def as_query(self, vectors: np.ndarray) -> AdaptedQuery:
         lessons, plain = self.lessons, super().as_query(vectors)
         likeness = lessons.sentences @ meaning(vectors, self.background)
         if likeness.max(initial=0) < FAMILIAR:
-            return Query(plain, Rules())
+            return AdaptedQuery(plain, Rules())
         vector = plain + likeness.clip(0) ** 2 @ lessons.corrections
         accepted = likeness[: len(lessons.length_weights)]
         if accepted.max(initial=0) < FAMILIAR:
-            return Query(vector, Rules())
+            return AdaptedQuery(vector, Rules())
         usual_seconds = LENGTHS_SECONDS[(lessons.length_gains + accepted @ lessons.length_weights).argmax()]
         style, (lead, tail) = STYLES[int(lessons.style)], lessons.padding_seconds.tolist()
-        return Query(vector, replace(style, usual_seconds=usual_seconds, lead_seconds=lead, tail_seconds=tail), vectors)
+        return AdaptedQuery(
+            vector, replace(style, usual_seconds=usual_seconds, lead_seconds=lead, tail_seconds=tail), vectors
+        )
 
-    def curve(self, video: Encoded, query: Query) -> Curve:
+    def curve(self, video: Encoded, query: AdaptedQuery) -> Curve:
         if self.refiner and query.words is not None:
             return self.refiner.curve(video, query.vector, query.rules, query.words)
         return Curve(video, query.vector, query.rules)

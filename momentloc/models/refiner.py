@@ -17,7 +17,7 @@ HIDDEN, LAYERS, DROPOUT = 32, 3, 0.15
 TRUST = 0.5  # the network is surer of its labels than it should be of others
 
 
-class Window(NamedTuple):
+class PeakWindow(NamedTuple):
     """The surroundings of a peak, as the network sees them."""
 
     channels: Tensor  # [STEPS, CHANGE_CHANNELS + 1]: how the picture changes, and how well the sentence fits
@@ -41,7 +41,7 @@ class Refiner(nn.Module):
     def curve(self, video: Encoded, query: np.ndarray, rules: Rules, words: np.ndarray) -> Curve:
         return _RefinedCurve(video, query, rules, refiner=self, words=words)
 
-    def window(self, curve: Curve, peak: int, spans: np.ndarray) -> Window:
+    def window(self, curve: Curve, peak: int, spans: np.ndarray) -> PeakWindow:
         total, wanted = len(curve.fit), max(round(float(self.window_seconds) / curve.step_seconds), 1)
         length = min(wanted, total)
         first = min(max(peak - length // 2, 0), total - length)
@@ -51,13 +51,13 @@ class Refiner(nn.Module):
         means = base.span_means(torch.from_numpy(both), STEPS, np.arange(STEPS)[:, None] + np.array([0, 1]))
         starts, ends = ((spans - first) * STEPS / length).round().astype(int).T
         starts = starts.clip(0, STEPS - 1)
-        return Window(
+        return PeakWindow(
             torch.cat([changes(means[None, :, :-1])[0], means[:, -1:]], 1),
             torch.tensor([length == total, np.log(length / wanted)], dtype=torch.float32),
             self.cell_of[starts, ends.clip(starts + 1, STEPS)],
         )
 
-    def forward(self, windows: list[Window], words: list[np.ndarray]) -> Tensor:
+    def forward(self, windows: list[PeakWindow], words: list[np.ndarray]) -> Tensor:
         """`[B, cells]` logits."""
         query = base.pad_words([nn.functional.normalize(torch.as_tensor(each), dim=1) for each in words])
         summary = self.boundaries.summarise(query["words"], query["word_counts"])

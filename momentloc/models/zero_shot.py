@@ -16,7 +16,7 @@ import numpy as np
 
 from momentloc import moments
 from momentloc.models.scorer import Encoded, Scorer, Video
-from momentloc.moments import TimedRows
+from momentloc.moments import TimedRows, unit
 
 BACKGROUND_SHARE = 0.75  # of what any sentence scores on a frame, which is taken off
 SMOOTHING_SECONDS = 1.0
@@ -41,10 +41,6 @@ class Rules:
     change_weight: float = 0.7
     lead_seconds: float = 0  # added before each moment
     tail_seconds: float = 0
-
-
-def unit(vectors: np.ndarray) -> np.ndarray:
-    return vectors / np.maximum(np.sqrt(np.vecdot(vectors, vectors))[..., None], 1e-9)
 
 
 def peak_vectors(rows: TimedRows, steps: np.ndarray) -> np.ndarray:

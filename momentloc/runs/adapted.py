@@ -11,8 +11,8 @@ from safetensors import SafetensorError
 from safetensors.numpy import load_file, save
 
 from momentloc import files
+from momentloc.encoders.embedder import ENCODER, IMAGE_TEXT_MODEL
 from momentloc.errors import MomentlocError, first_line
-from momentloc.extractors.embedder import ENCODER, IMAGE_TEXT_MODEL
 from momentloc.models.adapted import Adapted, Lessons
 from momentloc.runs.run import BEST, RECORD, VIDEOS, Run
 

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from momentloc import files
+from momentloc.encoders.embedder import Embedder
 from momentloc.errors import MomentlocError, require
-from momentloc.extractors.embedder import Embedder
 from momentloc.recipes import Recipe, Words
 from momentloc.results import Epoch, ImportedCheckpoint, Metrics, RunSummary
 

@@ -10,12 +10,12 @@ import numpy as np
 
 from momentloc import files, settings
 from momentloc.datasets import parsing, splits
+from momentloc.encoders.embedder import Embedder
+from momentloc.encoders.text import tower
 from momentloc.errors import require
-from momentloc.extractors.embedder import Embedder
-from momentloc.extractors.text import tower
 from momentloc.models.scorer import Example, Video
 from momentloc.progress import counted
-from momentloc.runs import finding
+from momentloc.runs import lookup
 from momentloc.runs.run import Run
 from momentloc.store.reader import Store, Text
 from momentloc.store.records import Entry
@@ -68,7 +68,7 @@ class Labelled(Vocabulary):
     def for_scorer(cls, store: Store, run: Run | None) -> "Labelled":
         """As a run reads them or, with none, as zero-shot does."""
         if run:
-            return cls(store, finding.text_for(run, store), run.words.tokenizer)
+            return cls(store, lookup.text_for(run, store), run.words.tokenizer)
         return cls(store, next((text for text in store.texts if text.recipe.tokenizer == tower.TOKENIZER), None))
 
     def split(self, name: str | None = None) -> "Examples":

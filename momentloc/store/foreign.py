@@ -13,7 +13,7 @@ import numpy as np
 
 from momentloc import files
 from momentloc.errors import MomentlocError, first_line, require
-from momentloc.models.zero_shot import unit
+from momentloc.moments import unit
 
 ARRAY_NAMES = ("features", "c3d_features")
 MOST_EXTRA_ROWS = 2  # two extractors at one rate may end a video differently

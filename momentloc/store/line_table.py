@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from momentloc.extractors.speech import lines as speech
-from momentloc.extractors.speech.lines import Line
+from momentloc.media import lines as speech
+from momentloc.media.lines import Line
 from momentloc.store.catalogue import Catalogue
 from momentloc.store.records import Said
 

@@ -14,9 +14,9 @@ import numpy as np
 
 from momentloc import datasets, files
 from momentloc.datasets import Query, splits
+from momentloc.encoders.embedder import ENCODER, Embedder
+from momentloc.encoders.text import tower
 from momentloc.errors import require
-from momentloc.extractors.embedder import ENCODER, Embedder
-from momentloc.extractors.text import tower
 from momentloc.moments import TimedRows
 from momentloc.recipes import Extracted, Pictures, Recipe, Words
 from momentloc.store import formats, shards, upkeep

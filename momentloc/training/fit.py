@@ -10,19 +10,19 @@ from typing import Any
 import torch
 
 from momentloc import checkpoints, files, models, settings
+from momentloc.encoders.embedder import BACKBONE, ENCODER, IMAGE_TEXT_MODEL
 from momentloc.errors import require
-from momentloc.extractors.embedder import BACKBONE, ENCODER, IMAGE_TEXT_MODEL
 from momentloc.hardware import Hardware
 from momentloc.progress import counted
-from momentloc.runs import finding, weights
+from momentloc.runs import lookup, weights
 from momentloc.runs.run import RECORD, VIDEOS, Run
 from momentloc.store.reader import Store
-from momentloc.training import importing, resume, start
+from momentloc.training import authors_checkpoint, resume, start
 from momentloc.training.config import TrainingConfig
 from momentloc.training.learner import Learner
 from momentloc.training.loop import CURVES, Loop
 from momentloc.training.processes import Processes
-from momentloc.training.start import Job
+from momentloc.training.start import TrainingJob
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +38,7 @@ def train(
 ) -> Run:
     processes = Processes.join(hardware)
     require(
-        not checkpoint or model in (None, importing.MODEL),
+        not checkpoint or model in (None, authors_checkpoint.MODEL),
         f"--from-authors loads 2D-TAN, not {model}. Leave out --model.",
     )
     run = _existing_run(out) if resuming else None
@@ -46,7 +46,7 @@ def train(
         require(run.has_weights or not run.imported_from, f"{run.path} has no weights yet. Repeat --from-authors.")
         job = resume.reopen(run, store, model, overrides)
     elif checkpoint:
-        job = importing.begin(checkpoint, Store.open(store), run.path if run else out, overrides, processes)
+        job = authors_checkpoint.begin(checkpoint, Store.open(store), run.path if run else out, overrides, processes)
     else:
         job = start.begin(start.labels_of(Store.open(store)), model or models.DEFAULT, out, overrides, processes)
     processes.wait()
@@ -59,11 +59,11 @@ def train(
 def _existing_run(out: Path | None) -> Run | None:
     """With --out, --resume also starts the run, so that a pre-empted job can repeat one command."""
     if out is None:
-        return finding.newest()
+        return lookup.newest()
     return Run.load(out) if (out / RECORD).exists() else None
 
 
-def _fit(job: Job, processes: Processes) -> None:
+def _fit(job: TrainingJob, processes: Processes) -> None:
     run, hardware = job.run, processes.hardware
     config = settings.build(TrainingConfig, run.training)
     with torch.random.fork_rng([hardware.device] if hardware.device.type == "cuda" else []):
@@ -88,7 +88,7 @@ def _fit(job: Job, processes: Processes) -> None:
             Loop(run, Learner(network, config, hardware), job.train, job.val, processes).fit()
 
 
-def _prepare_folder(job: Job) -> None:
+def _prepare_folder(job: TrainingJob) -> None:
     """A run that has weights keeps the encoders that they were trained with. Any other starts clean."""
     run = job.run
     run.save()

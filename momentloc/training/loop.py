@@ -16,13 +16,13 @@ import torch
 
 from momentloc import checkpoints
 from momentloc.errors import MomentlocError
-from momentloc.evaluation import metrics
+from momentloc.metrics import measures
 from momentloc.progress import Progress
 from momentloc.results import Epoch, Metrics
 from momentloc.runs import weights
 from momentloc.runs.run import BEST, LAST, Run, has_ended, merit, selects
-from momentloc.scoring.answerer import Answerer, NotFinite
 from momentloc.scoring.examples import Examples
+from momentloc.scoring.runner import NotFinite, ScorerRunner
 from momentloc.training.learner import Learner, Part
 from momentloc.training.processes import Processes
 
@@ -197,14 +197,14 @@ class Loop:
             answers = []  # the other processes wait for ours, and must stop too
         if len(answers := self.processes.gather(answers)) < len(asked):
             self._stop_diverged(f"The scores are not finite in epoch {len(self.position.history) + 1}")
-        return metrics.score(answers, asked.queries, asked.store.dataset.convention) if self.val else {}
+        return measures.score(answers, asked.queries, asked.store.dataset.convention) if self.val else {}
 
     def _answer(self, examples: Examples) -> list[np.ndarray]:
         run = self.run
-        answerer = Answerer.of_model(
+        runner = ScorerRunner.of_model(
             self.learner.averaged, self.learner.hardware, run.typical_seconds, run.longest_seconds
         )
-        return answerer.answer_examples(examples, examples.store.dataset.convention.depth, quiet=True)
+        return runner.answer_examples(examples, examples.store.dataset.convention.depth, quiet=True)
 
     def _save_last(self) -> None:
         position = torch.frombuffer(bytearray(json.dumps(vars(self.position)).encode()), dtype=torch.uint8)

@@ -7,20 +7,20 @@ from typing import Any
 
 from momentloc import models, settings
 from momentloc.errors import require
-from momentloc.runs import finding
+from momentloc.runs import lookup
 from momentloc.runs.run import Run
 from momentloc.scoring.examples import Examples, Labelled, features_fingerprint, queries_fingerprint
 from momentloc.training import config as configs
 from momentloc.training import start
-from momentloc.training.start import Job
+from momentloc.training.start import TrainingJob
 
 log = logging.getLogger(__name__)
 CHANGEABLE = ("epochs", "patience", "lr", "memory_gb", "checkpoint_seconds", "map_form")
 
 
-def reopen(run: Run, store_path: Path | None, model: str | None, overrides: Mapping[str, Any]) -> Job:
+def reopen(run: Run, store_path: Path | None, model: str | None, overrides: Mapping[str, Any]) -> TrainingJob:
     require(model in (None, run.model), f"{run.path} is a {run.model} run, not {model}. Leave out --model.")
-    store = finding.store_for(run, store_path)
+    store = lookup.store_for(run, store_path)
     labelled = Labelled.for_scorer(store, run)
     # A setting that is newer than the run has the value that it answers with, and not a new run's.
     own = vars(settings.build(models.get(run.model).Config, run.config)) | run.training
@@ -37,7 +37,7 @@ def reopen(run: Run, store_path: Path | None, model: str | None, overrides: Mapp
                 f"{run.path} has {key}={getattr(old, key)}; you may change only {', '.join(CHANGEABLE)}.",
             )
     run.config, run.training = vars(config), vars(training)
-    return Job(run, train, val)
+    return TrainingJob(run, train, val)
 
 
 def _require_same_data(run: Run, train: Examples, val: Examples) -> None:

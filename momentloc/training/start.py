@@ -13,7 +13,7 @@ from torch import Tensor
 
 from momentloc import files, models
 from momentloc.errors import require
-from momentloc.evaluation import baselines, metrics
+from momentloc.metrics import baselines, measures
 from momentloc.runs.run import BEST, LAST, RECORD, Run
 from momentloc.scoring.examples import Examples, Labelled, features_fingerprint, queries_fingerprint
 from momentloc.store.reader import Store
@@ -22,7 +22,7 @@ from momentloc.training.processes import Processes
 
 
 @dataclass(frozen=True)
-class Job:
+class TrainingJob:
     """A run that is ready to be fitted."""
 
     run: Run
@@ -31,7 +31,9 @@ class Job:
     imported: Mapping[str, Tensor] = field(default_factory=dict)  # weights to begin with
 
 
-def begin(labelled: Labelled, model: str, out: Path | None, overrides: Mapping[str, Any], processes: Processes) -> Job:
+def begin(
+    labelled: Labelled, model: str, out: Path | None, overrides: Mapping[str, Any], processes: Processes
+) -> TrainingJob:
     store = labelled.store
     if out:
         require_room(out)
@@ -58,7 +60,7 @@ def begin(labelled: Labelled, model: str, out: Path | None, overrides: Mapping[s
     if not out:
         stem = files.WORK / "runs" / f"{model.rpartition(':')[2].rpartition('.')[2]}-{time.strftime('%Y%m%d-%H%M%S')}"
         [run.path] = processes.gather([files.new_folder(stem)] if processes.leads else [])
-    return Job(run, train, val)
+    return TrainingJob(run, train, val)
 
 
 def _command(model: str, overrides: Mapping[str, Any]) -> str:
@@ -94,7 +96,7 @@ def record_data(run: Run, train: Examples, val: Examples) -> None:
     if val and run.prior:
         convention = val.store.dataset.convention
         answers = baselines.fixed_answers(run.prior, val.durations, convention)
-        run.prior_val = metrics.score(answers, val.queries, convention)
+        run.prior_val = measures.score(answers, val.queries, convention)
 
 
 def _learn_prior(labelled: Labelled) -> list[list[float]]:

@@ -1,9 +1,8 @@
 """Every internal name that the tests of format 2 need. When one moves, correct it here."""
 
-from momentloc import viewer
+from momentloc import server
 from momentloc.cli import main
-from momentloc.library import retrieval
-from momentloc.pipeline import neighbours
+from momentloc.tracks import picture_index, picture_index_parts
 
 
 def command_line():
@@ -13,11 +12,11 @@ def command_line():
 
 def viewer_app(library):
     """The Flask app that `serve` runs."""
-    return viewer.create_app(library.locator, library)
+    return server.create_app(library.locator, library)
 
 
 def treat_small_libraries_as_large(monkeypatch):
     """A library of a few videos then gets a search index, and its searches use it."""
-    monkeypatch.setattr(neighbours, "SMALL_ROWS", 20)
-    monkeypatch.setattr(neighbours, "WAITING_ROWS", 20)
-    monkeypatch.setattr(retrieval, "EXACT_ROWS", 20)
+    monkeypatch.setattr(picture_index_parts, "SMALL_ROWS", 20)
+    monkeypatch.setattr(picture_index_parts, "WAITING_ROWS", 20)
+    monkeypatch.setattr(picture_index, "EXACT_ROWS", 20)

@@ -27,7 +27,7 @@ class MapNetwork(nn.Module):
         self.mask = torch.zeros(self.clips, self.clips)
         self.mask[self.first, self.last] = 1
         self.scales = self._scales()
-        self._plans: dict[tuple[torch.device, torch.dtype], tiled.Plan] = {}
+        self._plans: dict[tuple[torch.device, torch.dtype], tiled.TilePlan] = {}
 
     def forward(self, features: Tensor) -> Tensor:
         forms = {"plain": self.plain, "cropped": self.cropped, "tiled": self.tiled}
@@ -69,7 +69,7 @@ class MapNetwork(nn.Module):
             cells = np.stack([self.first.numpy(), self.last.numpy()], 1) + self.margin
             scales = [scale.numpy() for scale in self.scales]
             with torch.inference_mode(False):
-                self._plans[device, dtype] = tiled.Plan(cells, scales, self.kernel, self.hidden, device, dtype)
+                self._plans[device, dtype] = tiled.TilePlan(cells, scales, self.kernel, self.hidden, device, dtype)
         return self._plans[device, dtype].run(features, [(conv.weight, conv.bias) for conv in self.convs])
 
     def needed_cells(self) -> int:

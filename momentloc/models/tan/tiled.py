@@ -121,7 +121,7 @@ class Convolve(torch.autograd.Function):
         return grad_slots, grad_weight.view(weight.shape).to(weight.dtype), grad_bias, None
 
 
-class Plan:
+class TilePlan:
     """The tiles and the cheapest transform of every layer, for one mask and number format."""
 
     def __init__(

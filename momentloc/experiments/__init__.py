@@ -1,0 +1,1 @@
+"""Scoring and comparing scorers on labels, and sweeps of many runs."""

@@ -1,0 +1,1 @@
+"""Writing moments as clips, tables and timelines, without ever replacing an input."""

@@ -1,0 +1,142 @@
+"""Find the videos in a folder."""
+
+import logging
+import mimetypes
+import os
+from collections import Counter, deque
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+
+from momentloc.datasets.base import VIDEO_SUFFIXES
+from momentloc.errors import first_line, require
+from momentloc.ingest.exclusions import Exclusions
+from momentloc.media import clip_names
+from momentloc.media.container import holds_moving_pictures
+from momentloc.progress import abridged, counted
+from momentloc.store.records import Failure, Folder
+
+log = logging.getLogger(__name__)
+# Cameras' small copies of their videos, stills that FFmpeg opens as video, and data that Python's table lacks.
+NOT_VIDEOS = frozenset(".lrv .lrf .thm .avif .heic .heif .m3u8 .jsonl .npy .npz .h5 .hdf5 .srt .ass .xmp".split())
+
+
+@dataclass
+class FoundFiles:
+    """Paths are relative to the folder."""
+
+    videos: list[str] = field(default_factory=list)
+    unreadable: dict[str, str] = field(default_factory=dict)  # subfolders, with the reason
+
+    def failures(self, folder: Folder) -> list[Failure]:
+        return [
+            Failure(f"{PurePosixPath(folder.prefix, subfolder)}/", folder.id, f"cannot read the folder: {reason}")
+            for subfolder, reason in self.unreadable.items()
+        ]
+
+
+def require_folder(folder: Path) -> None:
+    require(folder.is_dir(), f"No such folder: {folder}. Name the folder that holds the videos; no store was changed.")
+    os.scandir(folder).close()  # raises if it cannot be read
+
+
+def require_videos(folder: Path, videos: Collection[object], exclusions: Exclusions) -> None:
+    if exclusions.used:
+        require(
+            videos,
+            f"Every video in {folder} is excluded. Check --exclude, or give --clear-excludes; no store was changed.",
+        )
+    require(
+        videos, f"{folder} holds no video files (.mp4, .mkv, .avi, ...). Is its disk plugged in? No store was changed."
+    )
+
+
+def find(folder: Path, exclusions: Exclusions, other_folders: Collection[Path] = ()) -> FoundFiles:
+    """The videos under `folder`, through links. What lies in `other_folders` is left to them."""
+    walk = _Walk(folder, exclusions, other_folders)
+    found = FoundFiles(unreadable=walk.unreadable)
+    others: Counter[str] = Counter()
+    for file in sorted(walk.run()):
+        suffix = os.path.splitext(file)[1].lower()
+        if _is_video(folder / file, suffix):
+            found.videos.append(file)
+        else:
+            others[suffix or "without extension"] += 1
+    if others:
+        kinds = abridged([f"{count:,} {suffix}" for suffix, count in others.most_common()])
+        log.info("Not taken for videos: %s (%s)", counted(others.total(), "file"), kinds)
+    if walk.left_out:
+        log.info("Left out as litter or by --exclude: %s", abridged(walk.left_out))
+    return found
+
+
+def without_own_clips(videos: list[str], known_files: Collection[str]) -> list[str]:
+    """Leave out what `--cut` saved from any of these videos or of `known_files`: each would repeat a hit."""
+    sources = {clip_names.shortened(PurePosixPath(file).stem) for file in [*videos, *known_files]}
+    clips = {file for file in videos if clip_names.source_of(PurePosixPath(file).name) in sources}
+    if clips:
+        log.info("Left out as cut from other videos here: %s", abridged(sorted(clips), 2))
+    return [file for file in videos if file not in clips]
+
+
+class _Walk:
+    """Visits each folder once, by its own path if it has one here, and else through a link."""
+
+    def __init__(self, root: Path, exclusions: Exclusions, other_folders: Collection[Path]) -> None:
+        self.root = root
+        self.exclusions = exclusions
+        self.other_folders = [Path(os.path.realpath(folder)) for folder in other_folders]
+        self.files: list[str] = []
+        self.left_out: list[str] = []
+        self.unreadable: dict[str, str] = {}
+        self._visited = set(self.other_folders)
+        self._folders = deque([PurePosixPath()])
+        self._links: deque[PurePosixPath] = deque()
+
+    def run(self) -> list[str]:
+        while self._folders or self._links:
+            relative = self._folders.popleft() if self._folders else self._links.popleft()
+            real = Path(os.path.realpath(self.root / relative))
+            if real not in self._visited:
+                self._visited.add(real)
+                self._read(relative)
+        return self.files
+
+    def _read(self, relative: PurePosixPath) -> None:
+        try:
+            with os.scandir(self.root / relative) as entries:
+                visible = [entry for entry in entries if not entry.name.startswith(".")]
+        except OSError as error:
+            self.unreadable[str(relative)] = first_line(error)
+            return
+        for entry in sorted(visible, key=lambda entry: entry.name):
+            self._take(relative / entry.name, entry)
+
+    def _take(self, relative: PurePosixPath, entry: os.DirEntry[str]) -> None:
+        is_link = entry.is_symlink()
+        is_folder = os.path.isdir(entry.path) if is_link else entry.is_dir()
+        if self.exclusions.leaves_out(relative, is_folder):
+            self.left_out.append(f"{relative}/" if is_folder else str(relative))
+        elif not is_folder:
+            self.files.append(str(relative))
+        elif not is_link:
+            self._folders.append(relative)
+        elif self._may_follow(Path(entry.path)):
+            self._links.append(relative)
+
+    def _may_follow(self, link: Path) -> bool:
+        """A link to a folder above would bring in all its neighbours."""
+        target = Path(os.path.realpath(link))
+        inner_places = [Path(os.path.realpath(place)) for place in (self.root, link.parent)]
+        leads_up = any(place.is_relative_to(target) for place in inner_places)
+        return not leads_up and not any(target.is_relative_to(other) for other in self.other_folders)
+
+
+def _is_video(path: Path, suffix: str) -> bool:
+    """By its name where that tells, since opening every picture of a large folder would take minutes."""
+    if suffix in VIDEO_SUFFIXES or suffix == ".":  # some of DiDeMo's names end in a bare dot
+        return True
+    kind = mimetypes.types_map.get(suffix, "")
+    if suffix in NOT_VIDEOS or (kind.startswith(("image/", "text/", "audio/")) and suffix != ".ogg"):
+        return False
+    return os.path.isfile(path) and holds_moving_pictures(path)

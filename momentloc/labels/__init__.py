@@ -1,0 +1,1 @@
+"""Editing, importing and exporting labels, and learning from them."""

@@ -1,0 +1,1 @@
+"""A track is one kind of timed rows."""
