@@ -94,7 +94,7 @@ def extract(
 
     This starts worker processes, so a script must call it under `if __name__ == "__main__":`.
     """
-    from momentloc.encoders.picture_recipes import Choice
+    from momentloc.encoders.picture_plan import Choice
     from momentloc.ingest import sentences as text
     from momentloc.ingest.compute import Compute
     from momentloc.ingest.extract import Extraction, import_features

@@ -13,6 +13,7 @@ import momentloc
 from momentloc import checkpoints
 from momentloc.encoders import picture_recipes
 from momentloc.encoders.embedder import BACKBONE, Embedder
+from momentloc.encoders.picture_plan import Choice
 from momentloc.hardware import Hardware
 from momentloc.media import decoder, sparse, transcoder
 from momentloc.media.alike import Anchor
@@ -154,7 +155,7 @@ def test_int8_is_refused_where_it_does_not_apply(extract, footage, learnable_sto
 
 
 def test_the_published_vgg16_holds_in_int8(data, tmp_path):
-    plan = picture_recipes.plan(picture_recipes.Choice("vgg16"), {"image": {"fps": 1, "clip_frames": 1}}, {})
+    plan = picture_recipes.plan(Choice("vgg16"), {"image": {"fps": 1, "clip_frames": 1}}, {})
     checkpoints.write(tmp_path / BACKBONE, plan.state)
     embedder, video = Embedder(Recipe(plan.recipe), tmp_path), decoder.decode(data / "charades-sample" / "0A8CF.mp4")
     frames = np.array(list(Sampler(video, Fraction(1, 12), plan.recipe.preprocessing.resize)))[:, None]

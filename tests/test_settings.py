@@ -5,7 +5,7 @@ import pytest
 from support import ROOT, refusal
 
 from momentloc import MomentlocError, datasets, settings
-from momentloc.encoders.picture_recipes import ClipConfig
+from momentloc.encoders.picture_plan import ClipConfig
 from momentloc.training.config import resolve
 
 CHARADES = datasets.get("charades")

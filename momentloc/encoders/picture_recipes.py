@@ -2,10 +2,8 @@
 
 import logging
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from fractions import Fraction
+from dataclasses import replace
 from importlib.util import find_spec
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -13,12 +11,12 @@ from torch import nn
 
 from momentloc import checkpoints, settings
 from momentloc.encoders import backbones, int8
-from momentloc.encoders.backbones.base import State
-from momentloc.encoders.backbones.image_text import PictureTower
-from momentloc.encoders.embedder import BACKBONE, Embedder
+from momentloc.encoders.embedder import Embedder
 from momentloc.encoders.feature_extractor import Embeds
 from momentloc.encoders.image_text import ModelFiles
 from momentloc.encoders.network import Network
+from momentloc.encoders.picture_module import load_module
+from momentloc.encoders.picture_plan import Choice, ClipConfig, Plan
 from momentloc.encoders.text.tower import TextTower
 from momentloc.errors import require
 from momentloc.hardware import Hardware
@@ -26,50 +24,6 @@ from momentloc.media.decoder_process import DECODERS
 from momentloc.recipes import Extracted, Preprocessing
 
 log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class ClipConfig:
-    fps: Fraction
-    clip_frames: int
-    overlap: Fraction = Fraction(0)
-    image_size: int = 0  # 0 for the backbone's own
-    skip_alike: bool = False
-
-    def __post_init__(self) -> None:
-        settings.require_positive(self, "fps", "clip_frames")
-        settings.require_share(self, "overlap")
-        require(self.fps <= 1000 and self.clip_frames <= 1024, "The limits are fps=1000 and clip_frames=1024.")
-        require(not self.image_size or 32 <= self.image_size <= 1024, "Setting image_size must be from 32 to 1024.")
-        require(self.stride_frames >= 1, "Clips would start less than a frame apart. Lower the overlap.")
-
-    @property
-    def stride_frames(self) -> Fraction:
-        return self.clip_frames * (1 - self.overlap)
-
-
-@dataclass(frozen=True)
-class Choice:
-    """What the user asked for."""
-
-    backbone: str
-    weights: str | None = None  # a file, "random", or None for the published ones
-    decoder: str = "pyav"
-
-    @property
-    def name(self) -> str:
-        """The backbone as a recipe names it."""
-        family, colon, source = self.backbone.partition(":")
-        if family == "hf":
-            return f"hf:{Path(source).resolve().name if Path(source).is_dir() else source.partition('@')[0]}"
-        return self.backbone if colon else self.backbone.lower()
-
-
-@dataclass(frozen=True)
-class Plan:
-    recipe: Extracted
-    state: State | None = None  # the weights, where a store is to keep them
-    model_folder: Path | None = None
 
 
 def plan(choice: Choice, presets: Mapping[str, Any], overrides: Mapping[str, Any]) -> Plan:
@@ -153,10 +107,3 @@ def load_network(embedder: Embedder, hardware: Hardware, precision: str) -> Embe
     if precision == int8.NAME:
         return int8.Int8Network(embedder, torch.get_num_threads())
     return Network(load_module(embedder), embedder.pictures.preprocessing, hardware)
-
-
-def load_module(embedder: Embedder) -> nn.Module:
-    recipe, weights = embedder.pictures, embedder.home / BACKBONE
-    if recipe.reads_sentences:
-        return PictureTower(embedder.model).eval()
-    return backbones.with_state(backbones.get(recipe.backbone), checkpoints.read_foreign(weights), weights)

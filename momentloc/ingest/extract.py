@@ -12,7 +12,7 @@ from momentloc.datasets import Dataset
 from momentloc.encoders import picture_recipes
 from momentloc.encoders.embedder import BACKBONE, Embedder
 from momentloc.encoders.feature_extractor import WorkConfig
-from momentloc.encoders.picture_recipes import Choice, ClipConfig, Plan
+from momentloc.encoders.picture_plan import Choice, ClipConfig, Plan
 from momentloc.hardware import Hardware
 from momentloc.ingest import default_store, feature_import, sentences
 from momentloc.ingest.compute import Compute

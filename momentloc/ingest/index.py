@@ -7,7 +7,7 @@ from typing import Any
 
 from momentloc.encoders import image_text
 from momentloc.encoders.embedder import Embedder
-from momentloc.encoders.picture_recipes import Choice, ClipConfig
+from momentloc.encoders.picture_plan import Choice, ClipConfig
 from momentloc.errors import require
 from momentloc.ingest import default_store
 from momentloc.ingest.compute import Compute

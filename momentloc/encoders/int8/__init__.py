@@ -71,7 +71,7 @@ def _converted(embedder: Embedder) -> Path:
         checksum = path.with_suffix(".sha256")
         if not (path.exists() and checksum.exists() and checksum.read_text() == files.remembered_sha256(path)):
             from momentloc.encoders.int8 import siglip, vgg
-            from momentloc.encoders.picture_recipes import load_module
+            from momentloc.encoders.picture_module import load_module
 
             log.info("Converting %s to int8, once", recipe.backbone)
             convert = siglip.convert if recipe.reads_sentences else vgg.convert
