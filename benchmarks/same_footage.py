@@ -39,7 +39,7 @@ def measure(videos: list[Path], scratch: Path) -> None:
     for name in ENCODINGS:
         kept = sum(is_same_footage(rows[video], rows[f"{video} {name}"]) for video in originals)
         print(f"{name}: {kept} of {len(originals)} recognised")
-    # A shorter video is refused by its length alone, which would flatter the rule.
+    # A shorter video is mostly refused by its length alone, which would flatter the rule.
     pairs = [(a, b) for a, b in itertools.permutations(originals, 2) if rows[a].step_count <= rows[b].step_count + 1]
     print(f"other videos: {sum(is_same_footage(rows[a], rows[b]) for a, b in pairs)} of {len(pairs)} mistaken")
 

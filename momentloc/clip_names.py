@@ -1,9 +1,10 @@
 """The names of the clips that `--cut` saves, by which `index` also knows to leave them out."""
 
 import re
+from typing import NamedTuple
 
 MAX_PART_BYTES = 80  # of the video's name and of the sentence; file systems take 255 in all
-_CLIP = re.compile(r"(.+?)_\d+\.\d\d-\d+\.\d\d(_[\w-]+|-\d+)?\.mp4", re.DOTALL)
+_CLIP = re.compile(r"(.+?)_(\d+\.\d\d)-(\d+\.\d\d)(_[\w-]+|-\d+)?\.mp4", re.DOTALL)
 
 
 def stem(source_stem: str, start_seconds: float, end_seconds: float, sentence: str) -> str:
@@ -13,10 +14,15 @@ def stem(source_stem: str, start_seconds: float, end_seconds: float, sentence: s
     return "_".join(filter(None, [shortened(source_stem), times, shortened(words)]))
 
 
-def source_of(file_name: str) -> str | None:
-    """The `shortened` stem of the video that a clip was cut from, or None if this is no clip's name."""
+class ClipName(NamedTuple):
+    source: str  # the `shortened` stem of the video that it was cut from
+    seconds: float  # how long it should last, at most
+
+
+def parse(file_name: str) -> ClipName | None:
+    """None if this is no clip's name."""
     clip = _CLIP.fullmatch(file_name)
-    return clip[1] if clip else None
+    return ClipName(clip[1], float(clip[3]) - float(clip[2])) if clip else None
 
 
 def shortened(text: str) -> str:

@@ -121,12 +121,12 @@ def test_a_video_that_is_moved_to_the_bin_has_gone(with_subfolder, reindex, bin_
 
 
 def test_unfinished_downloads_and_our_own_clips_are_left_out(with_subfolder, reindex, index):
-    for name in "film.mp4.part", "Unconfirmed 1.crdownload", "stranger_1.00-2.00.mp4":
+    for name in "film.mp4.part", "Unconfirmed 1.crdownload", "a_10.30-11.00.mp4":
         write_take(f"raw/{name}", len(name), container="mp4")
     for _ in range(2):
         cli("search", "the light is red", "--store", STORE, "--cut", "raw/clips")
     reindex()
-    assert videos() == ["a", "disk/day/b", "stranger_1.00-2.00"]
+    assert videos() == ["a", "a_10.30-11.00", "disk/day/b"]
     index("raw/clips", "--out", "clips")
     assert len(cli_json("inspect", "clips")["videos"]) == len(os.listdir("raw/clips"))
 
@@ -162,6 +162,14 @@ def test_a_folder_inside_another_lists_each_video_once(reindex, first, second, i
     assert NOTHING_RAN in reindex(folder="moved")
     assert videos() == [video for video in ids if not video.endswith("c")]
     assert labels() == [(b, "blue"), (b, "red")] and os.path.exists(library().path_of(b))
+
+
+@pytest.mark.parametrize(("pattern", "left"), [("disk/day", ["a", "disk/c"]), ("disk", ["a"])])
+def test_an_exclusion_reaches_into_a_folder_that_was_indexed_by_itself(with_subfolder, reindex, pattern, left):
+    write_take("raw/disk/c.mp4", 3)
+    reindex(folder="raw/disk")
+    reindex("--exclude", pattern)
+    assert videos() == left
 
 
 def test_a_copied_folder_lists_each_video_once_and_follows_deletions(reindex):

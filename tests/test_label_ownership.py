@@ -58,8 +58,26 @@ def test_footage_that_was_encoded_again_or_has_grown_keeps_its_labels(labelled, 
     assert labels() == [("2", "second"), ("later", "first")]
 
 
-def test_the_user_can_vouch_for_footage_that_was_cut_short(labelled, reindex):
+def test_labels_return_to_the_shorter_original_unless_it_ends_before_them(labelled, reindex):
+    for seconds in 20, 8:
+        write_take("raw/1.mp4", 1, seconds=seconds)
+        reindex()
+    assert labels() == [("1", "first"), ("2", "second")]
+    library().labels.add("1", 6, 8, "late")
     write_take("raw/1.mp4", 1, seconds=4)
+    assert "Set aside 2 labels" in reindex()
+
+
+def test_labels_pass_to_a_conversion_once_the_original_is_deleted(labelled, reindex):
+    write_take("raw/1.mov", 1, quality=30)
+    reindex()
+    os.unlink("raw/1.mp4")
+    reindex()
+    assert labels() == [("1", "first"), ("2", "second")]
+
+
+def test_the_user_can_vouch_for_footage_that_looks_different(labelled, reindex):
+    write_take("raw/1.mp4", 3)
     assert "--keep-labels" in reindex()
     assert "no such video" in reindex("--keep-labels", "3", status=1)
     reindex("--keep-labels", "1.mp4")
@@ -168,6 +186,72 @@ def test_deleting_an_export_keeps_the_labels_that_were_made_by_hand(exported, re
     assert labels() == [("a", "a blue lihgt"), ("a", "a red lihgt")]
 
 
+@pytest.mark.parametrize("other", ["other.csv", SHEET])
+def test_another_label_file_takes_no_label_that_was_made_by_hand(exported, reindex, other):
+    Path(other).write_text(f"{HEADER}a,6,7,green\n")
+    reindex("--annotations", other)
+    assert labels() == [("a", "a blue lihgt"), ("a", "a red lihgt"), ("a", "green")]
+
+
+def test_a_typo_that_is_corrected_before_the_export_is_read_doubles_nothing(reindex):
+    write_take("raw/a.mp4", 1)
+    reindex()
+    library().labels.add("a", 0, 2, "a red lihgt")
+    library().labels.export_file(SHEET)
+    edit_sheet("lihgt", "light")
+    reindex()
+    assert labels() == [("a", "a red light")]
+
+
+@pytest.fixture
+def outdated_sheet(reindex):
+    """Its rows name `a`, which has since been renamed and replaced. One of them was deleted in the viewer."""
+    write_take("raw/a.mp4", 1)
+    SHEET.write_text(f"{HEADER}a,1,3,beach\na,4,6,dgo\n")
+    reindex()
+    delete_label("dgo")
+    os.rename("raw/a.mp4", "raw/holiday.mp4")
+    write_take("raw/a.mp4", 2)
+    reindex()
+
+
+def test_switching_label_files_and_back_changes_nothing(outdated_sheet, reindex):
+    Path("other.csv").write_text(f"{HEADER}a,1,2,green\n")
+    assert "no longer has its 1 label" in reindex("--annotations", "other.csv")
+    assert labels() == [("a", "green")]
+    reindex("--annotations", SHEET)
+    assert labels() == [("holiday", "beach")]
+
+
+@pytest.mark.parametrize(("old", "new"), [("1,3", "1,3.5"), ("dgo", "dog"), ("beach", "sand and sea")])
+def test_a_corrected_row_stays_with_its_footage(outdated_sheet, reindex, old, new):
+    edit_sheet(old, new)
+    reindex()
+    assert labels() == [("holiday", new if old == "beach" else "beach")]
+
+
+def test_removing_the_row_of_a_label_that_is_set_aside_deletes_it(reindex):
+    write_take("raw/a.mp4", 1)
+    write_take("raw/b.mp4", 2)
+    SHEET.write_text(f"{HEADER}a,1,3,wrong\nb,1,3,right\n")
+    reindex()
+    write_take("raw/a.mp4", 3)
+    reindex()
+    edit_sheet("a,1,3,wrong\n", "")
+    write_take("raw/back.mp4", 1)
+    reindex()
+    assert labels() == [("b", "right")]
+
+
+def test_a_named_label_file_moves_with_its_folder(reindex):
+    write_take("raw/a.mp4", 1)
+    Path("raw/mine.csv").write_text(f"{HEADER}a,1,3,red\n")
+    reindex("--annotations", "raw/mine.csv")
+    os.rename("raw", "moved")
+    reindex(folder="moved")
+    assert labels() == [("a", "red")]
+
+
 @pytest.fixture
 def two_folders(reindex):
     write_take("raw/a.mp4", 1)
@@ -210,6 +294,26 @@ def test_a_second_folders_file_never_labels_the_first_folders_video(two_folders,
     Path("more/annotations.csv").write_text(f"{HEADER}a.mp4,0,2,red\nmore/day/B,0,2,blue\n")
     reindex(folder="more")
     assert labels() == [("more/a", "red"), ("more/day/B", "blue")]
+
+
+def test_an_export_into_the_second_folder_keeps_each_label_on_its_video(two_folders, reindex):
+    library().labels.add("a", 0, 2, "red")
+    library().labels.add("more/a", 0, 2, "blue")
+    library().labels.export_file("more/annotations.csv")
+    for _ in range(2):
+        reindex(folder="more")
+        assert labels() == [("a", "red"), ("more/a", "blue")]
+
+
+def test_a_correction_in_one_file_is_not_undone_by_its_copy_in_another(two_folders, reindex):
+    Path("more/annotations.csv").write_text(f"{HEADER}a,0,2,rde\n")
+    reindex(folder="more")
+    library().labels.export_file(SHEET)
+    reindex()
+    Path("more/annotations.csv").write_text(f"{HEADER}a,0,2,red\n")
+    for folder in "more", "raw":
+        reindex(folder=folder)
+        assert labels() == [("more/a", "red")]
 
 
 class World:

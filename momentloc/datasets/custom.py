@@ -1,6 +1,7 @@
 """Your own annotations: a table, a spreadsheet or JSON."""
 
 import logging
+import os
 import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -34,6 +35,7 @@ COLUMNS = tables.Columns(
     },
 )
 SPLIT_NAMES = {"training": "train", "validation": "val", "valid": "val", "dev": "val", "testing": "test"}
+EXPORT_HEADER = "\ufeffvideo,start,end,sentence,split".encode()  # with its byte order mark
 ROUNDING_SECONDS = 1  # people write lengths in whole seconds
 
 Record = tuple[str, dict[str, Any]]  # its place in the file, and its values by column
@@ -151,6 +153,14 @@ def _with_video_durations(path: Path, queries: Sequence[Query]) -> list[Query]:
 
 def _lasts_its_duration(query: Query) -> bool:
     return abs(sum(end - start for start, end in query.moments) - (query.duration_seconds or 0)) < ROUNDING_SECONDS
+
+
+def is_export(path: Path) -> bool:
+    """Whether a file begins as our own exports of labels do."""
+    if not os.path.isfile(path):
+        return False
+    with path.open("rb") as file:
+        return file.readline(len(EXPORT_HEADER) + 2).rstrip(b"\r\n") == EXPORT_HEADER
 
 
 def video_key(name: str) -> str:

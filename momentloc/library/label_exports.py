@@ -2,38 +2,28 @@
 
 import csv
 import io
-import os
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
 from momentloc import files, outputs
-from momentloc.datasets import parsing
+from momentloc.datasets import custom, parsing
 from momentloc.datasets.base import without_video_suffix
 from momentloc.errors import MomentlocError, require
 from momentloc.library import inputs
 from momentloc.store.reader import Store
 
-HEADER = "\ufeffvideo,start,end,sentence,split".encode()  # as an export begins, with its byte order mark
-
 
 def make_way(path: Path, store: Store) -> None:
     """Refuse a file whose replacement would lose something. Call this just before the store's labels go to `path`."""
     held = _exported_before(store) | set(_present_rows(store))
-    if _is_export(path):
+    if custom.is_export(path):
         _require_all_held(path, held, store)
     else:
         inputs.check_outputs([path], store, None)
     # The file will outlive some of these labels, which may be corrected, deleted or renamed before the next export.
     with suppress(MomentlocError):  # a cache that cannot be written costs only a refusal
         files.write_json(_note(store), sorted(held))
-
-
-def _is_export(path: Path) -> bool:
-    if not os.path.isfile(path):
-        return False
-    with path.open("rb") as file:
-        return file.readline(len(HEADER) + 2).rstrip(b"\r\n") == HEADER
 
 
 def _require_all_held(path: Path, held: set[str], store: Store) -> None:

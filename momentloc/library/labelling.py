@@ -58,7 +58,7 @@ class Labels:
                 _check_moments(query, store.entry(video).rows.duration)
             except ValueError as error:
                 raise MomentlocError(f"Cannot save the label: {error}.") from error
-            return _add(store, table, query, _kind(kind))
+            return _add(table, _as_stored(store, query, _kind(kind)))
 
     @explained()
     def change(self, *, delete: Sequence[int] = (), restore: Sequence[int] = ()) -> None:
@@ -79,9 +79,14 @@ class Labels:
         unknown = list(dict.fromkeys(query.video for query in queries if query.video not in self._store().videos))
         require(not unknown, f"The store has no video {abridged(unknown, 3)}. Correct the file; nothing was added.")
         with self._changing() as (store, table):
-            known = {label.id for label in store.marked(ACCEPTED)}
-            saved = [_add(store, table, query, ACCEPTED) for query in queries]
-        return list({label.id: label for label in saved if label.id not in known}.values())
+            known = {label.key for label in store.marked(ACCEPTED)}
+            new: dict[object, StoredLabel] = {}
+            for query in queries:
+                label = _as_stored(store, query, ACCEPTED)
+                if label.key not in known:
+                    new.setdefault(label.key, label)
+            table.put(new.values())
+            return [_public(label) for label in store.marked(ACCEPTED) if label.key in new]
 
     @explained()
     def export_file(self, file: str | os.PathLike[str]) -> None:
@@ -112,8 +117,15 @@ def _set_deleted(table: LabelTable, label: StoredLabel, deleted: bool) -> None:
     table.put(replace(each, deleted=deleted) for each in [label, *repeats])
 
 
-def _add(store: Store, table: LabelTable, query: Query, kind: str) -> Label:
+def _add(table: LabelTable, label: StoredLabel) -> Label:
     """One that is already there is returned as it is."""
+    if all(other.deleted for other in table.alike(label)):
+        table.put([label])
+    saved = next(other for other in table.alike(label) if not other.deleted)
+    return _public(replace(saved, video=label.video))
+
+
+def _as_stored(store: Store, query: Query, kind: str) -> StoredLabel:
     try:
         sentence = parsing.sentence(query.sentence) if query.sentence.strip() or kind != COLLECTED else ""
     except ValueError as error:
@@ -121,11 +133,7 @@ def _add(store: Store, table: LabelTable, query: Query, kind: str) -> Label:
     name = store.entry(query.video).name
     query = replace(query, qid=f"label-{uuid.uuid4().hex[:12]}", sentence=sentence)
     content = name.content if store.dataset.named_by_path and name.file else None
-    label = replace(StoredLabel.of(query, BY_HAND, 0), kind=kind, content=content, made_by_hand=True)
-    if not any(not other.deleted for other in table.alike(label)):
-        table.put([label])
-    saved = next(other for other in table.alike(label) if not other.deleted)
-    return _public(replace(saved, video=query.video))
+    return replace(StoredLabel.of(query, BY_HAND, 0), kind=kind, content=content, made_by_hand=True)
 
 
 def _check_moments(query: Query, duration_seconds: float) -> None:

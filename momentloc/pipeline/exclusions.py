@@ -1,5 +1,6 @@
 """What is never indexed: the litter of disks and browsers, and whatever `--exclude` names."""
 
+import copy
 import glob
 import os
 from collections.abc import Sequence
@@ -35,6 +36,13 @@ class Exclusions:
     def __init__(self, patterns: Sequence[str] = ()) -> None:
         self.patterns = list(patterns)
         self.used: set[str] = set()  # the patterns that have matched something
+        self._place = PurePosixPath()
+
+    def inside(self, place: PurePosixPath) -> "Exclusions":
+        """For a folder at `place` within another, where the paths from both tops count."""
+        inner = copy.copy(self)  # which shares `used`
+        inner._place = place
+        return inner
 
     def leaves_out(self, relative: PurePosixPath, is_folder: bool) -> bool:
         name = relative.name.casefold()
@@ -42,7 +50,10 @@ class Exclusions:
             is_litter = name in LITTER_FOLDERS or name.endswith(".download")  # Safari downloads into a folder
         else:
             is_litter = name.endswith(LITTER_SUFFIXES)
-        matching = {pattern for pattern in self.patterns if _matches(pattern, relative)}
+        if not self.patterns:
+            return is_litter
+        paths = {relative, self._place / relative, self._place, *self._place.parents} - {PurePosixPath()}
+        matching = {pattern for pattern in self.patterns for path in paths if _matches(pattern, path)}
         self.used |= matching
         return is_litter or bool(matching)
 

@@ -103,7 +103,7 @@ def _wanted(listing: Listing, writer: Writer) -> set[str]:
     found = listing.names.keys() | {failure.video for failure in listing.unreadable if not failure.is_folder}
     if writer.facts().whole_folder:
         return found
-    labelled = {label.video for label in writer.label_table.all()}
+    labelled = {label.video for label in writer.label_table.all() if not label.withdrawn}
     wanted = found & (labelled | writer.names().keys())
     if left_out := len(found - wanted):
         log.info("Videos left out for having no annotations: %d. `extract --like RUN` can index them", left_out)

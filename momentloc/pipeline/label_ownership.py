@@ -2,11 +2,12 @@
 
 import logging
 from collections import Counter, defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
+from momentloc.datasets.base import without_video_suffix
 from momentloc.errors import require
 from momentloc.models.zero_shot import unit
 from momentloc.moments import TimedRows
@@ -14,7 +15,7 @@ from momentloc.progress import abridged, counted
 from momentloc.store import video_matching
 from momentloc.store.label_table import Placement
 from momentloc.store.reader import Store
-from momentloc.store.records import PICTURES, StoredLabel
+from momentloc.store.records import PICTURES, Rows, StoredLabel
 from momentloc.store.writer import Writer
 
 log = logging.getLogger(__name__)
@@ -42,28 +43,32 @@ def settle(writer: Writer, before: Placement, kept_videos: Sequence[str]) -> Non
     """Pass labels to the newcomer if it is plainly the same footage, or if the user says so. Report the others."""
     follow_contents(writer)
     contents = writer.contents()
-    present = set(contents.values())
-    displaced: dict[tuple[str, str], list[StoredLabel]] = defaultdict(list)
-    for label in writer.label_table.all():  # deleted ones too, so that undoing finds their footage
-        if label.content and label.content not in present and label.video in contents:
-            displaced[label.video, label.content].append(label)
+    displaced = _displaced(writer.label_table.all(), contents)
     if not (displaced or kept_videos):
         return
 
     store = Store(writer.path)
-    vouched = _vouched_for(kept_videos, store, [video for video, _ in displaced])
+    vouched = _vouched_for(kept_videos, store, {video for video, _ in displaced})
     rows = store.rows(PICTURES)
     aside_before = {label.id for label in before.set_aside}
     newly_aside: Counter[str] = Counter()
+    heirs: dict[int | None, str] = {}  # the video that takes each label
     for (video, old), labels in displaced.items():
-        new = contents[video]
-        is_same = old in rows and is_same_footage(store.timed_rows(rows[old]), store.timed_rows(rows[new]))
+        new_rows = rows[contents[video]]
         shown = [label for label in labels if not (label.deleted or label.withdrawn)]
+        is_same = old in rows and _holds_moments(rows[old], new_rows, shown)
+        is_same = is_same and is_same_footage(store.timed_rows(rows[old]), store.timed_rows(new_rows))
         if is_same or video in vouched:
-            _pass_on(labels, new, writer)
+            heirs |= {label.id: video for label in labels}
             log.info("%s has changed, but is the same footage, and keeps its %s", video, counted(len(shown), "label"))
         else:
-            newly_aside.update(video for label in shown if label.id not in aside_before)
+            newly_aside.update(video for label in shown if label.video == video and label.id not in aside_before)
+    with writer.transaction():  # read again, since the viewer may have deleted one meanwhile
+        writer.label_table.put(
+            replace(label, video=heirs[label.id], content=contents[heirs[label.id]])
+            for label in writer.label_table.all()
+            if label.id in heirs
+        )
     if newly_aside:
         log.warning(
             "Set aside %s of %s: the name now holds other footage. They come back with their own. "
@@ -73,10 +78,25 @@ def settle(writer: Writer, before: Placement, kept_videos: Sequence[str]) -> Non
         )
 
 
-def _pass_on(labels: Sequence[StoredLabel], content: str, writer: Writer) -> None:
-    with writer.transaction():  # read again, since the viewer may have deleted one meanwhile
-        ids = {label.id for label in labels}
-        writer.label_table.put(replace(label, content=content) for label in writer.label_table.all() if label.id in ids)
+def _displaced(labels: Sequence[StoredLabel], contents: Mapping[str, str]) -> dict[tuple[str, str], list[StoredLabel]]:
+    """The labels whose content is absent, by the video that now has its name and by that old content.
+
+    A name with another extension counts, since converting a file changes that. So do deleted labels, for undoing.
+    """
+    present = set(contents.values())
+    by_stem = {without_video_suffix(video): video for video in contents}
+    displaced = defaultdict(list)
+    for label in labels:
+        video = label.video if label.video in contents else by_stem.get(without_video_suffix(label.video))
+        if video and label.content and label.content not in present:
+            displaced[video, label.content].append(label)
+    return displaced
+
+
+def _holds_moments(old: Rows, new: Rows, labels: Sequence[StoredLabel]) -> bool:
+    """A shorter video may share only an opening with the old one, so it must reach as far as the labels do."""
+    last_seconds = max((end for label in labels for _, end in label.moments), default=0)
+    return min(last_seconds, old.duration) <= new.duration + SLACK_SECONDS
 
 
 def _vouched_for(given: Sequence[str], store: Store, displaced: Collection[str]) -> set[str]:
@@ -92,12 +112,10 @@ def _vouched_for(given: Sequence[str], store: Store, displaced: Collection[str])
 
 
 def is_same_footage(old: TimedRows, new: TimedRows) -> bool:
-    """Whether `new` shows what `old` does at the same times: it was re-encoded, or it has grown.
+    """Whether `new` shows what `old` does for as long as both last, as when it was re-encoded or has grown.
 
     Two takes from one camera have very like rows. So we compare how the picture changes from each row to the next.
     """
-    if (old.step_count - new.step_count) * old.step_seconds > max(SLACK_SECONDS, old.step_seconds):
-        return False
     first_steps = np.round(old.seconds[:, 0] / old.step_seconds).astype(int)
     shared = first_steps < new.step_count
     before = unit(old.vectors[shared])  # [rows, feature_dim]

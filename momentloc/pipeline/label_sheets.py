@@ -33,6 +33,7 @@ class Sheet:
     files: list[LabelFile]  # those that were read; none if the folder has no label file
     by_path: bool = True  # whether it names files by their paths, and not a benchmark's videos by their ids
     timebases: dict[str, list[str]] = field(default_factory=dict)  # of the videos whose labels give timecode
+    is_export: bool = False  # whether it begins as the files do that the viewer exports
 
 
 @dataclass(frozen=True)
@@ -57,12 +58,15 @@ class SheetReader:
             queries = []
         if any(map(_is_backwards, queries)):
             _warn_of_backwards_rows(found.values(), timecodes.seconds)
-        return Sheet(origin, folder, matcher, usable(queries), label_files, timebases=timecodes.used)
+        is_export = any(map(custom.is_export, found.values()))
+        return Sheet(origin, folder, matcher, usable(queries), label_files, True, timecodes.used, is_export)
 
-    def remembered_file(self, origin: int) -> Path | None:
-        """The file that was read last time, if it is still there."""
-        paths = (Path(file.path) for file in self.known.label_files if file.origin == origin)
-        return next(filter(os.path.isfile, paths), None)
+    def remembered_file(self, folder: Folder) -> Path | None:
+        """The file that was read for this folder last time, if it is still there or has moved with the folder."""
+        old_root = Path(self.known.folders.get(folder.id, folder).path)
+        paths = [Path(file.path) for file in self.known.label_files if file.origin == folder.id]
+        moved = [folder.path / path.relative_to(old_root) for path in paths if path.is_relative_to(old_root)]
+        return next(filter(os.path.isfile, moved + paths), None)
 
 
 def describe(paths: Iterable[Path], origin: int) -> list[LabelFile]:

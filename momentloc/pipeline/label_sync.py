@@ -2,30 +2,19 @@
 
 import logging
 import os
-from collections import defaultdict
-from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from difflib import SequenceMatcher
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 
 from momentloc.datasets.base import Query, without_video_suffix
 from momentloc.datasets.matching import AmbiguousVideo
+from momentloc.pipeline.label_pairing import Row, is_typo, pair
 from momentloc.pipeline.label_sheets import Sheet
 from momentloc.progress import counted
-from momentloc.store.label_table import Placement
-from momentloc.store.records import ACCEPTED, BY_HAND, PARTIAL_CONTENT, Name, StoredLabel
+from momentloc.store.label_table import LabelTable, Placement
+from momentloc.store.records import BY_HAND, PARTIAL_CONTENT, LabelFile, Name, StoredLabel
 from momentloc.store.writer import Writer
 
 log = logging.getLogger(__name__)
-TYPO_LIKENESS = 0.8  # a sentence this like the one before, on the same moment, is a correction of it
-
-
-@dataclass
-class Row:
-    """One label of a file, about whatever its name means today."""
-
-    label: StoredLabel
-    ambiguity: AmbiguousVideo | None  # matters only if the store does not know the label already
-    before: StoredLabel | None = None  # the stored label that it continues
 
 
 def rows_of(sheet: Sheet, listed: Mapping[str, Name], writer: Writer) -> list[Row]:
@@ -37,7 +26,9 @@ def rows_of(sheet: Sheet, listed: Mapping[str, Name], writer: Writer) -> list[Ro
         video, ambiguity = _video_of(query, sheet, contents)
         qid = f"{prefix}{query.qid}" if prefix else query.qid  # row numbers repeat from folder to folder
         label = StoredLabel.of(replace(query, video=video, qid=qid), sheet.origin, position)
-        rows.append(Row(replace(label, named=prefix + query.video, content=contents.get(video)), ambiguity))
+        rows.append(
+            Row(replace(label, named=prefix + query.video, content=contents.get(video)), query.video, ambiguity)
+        )
     return rows
 
 
@@ -62,116 +53,94 @@ def _contents_by_name(sheet: Sheet, listed: Mapping[str, Name], writer: Writer) 
 def save(sheet: Sheet, rows: Sequence[Row], before: Placement, writer: Writer) -> None:
     """`before` is where the labels were when this command began, which is what an export would have written."""
     table = writer.label_table
-    set_aside = {label.id for label in before.set_aside}
     with writer.transaction():  # the viewer may be changing labels
         stored = table.all()
         own = [label for label in stored if label.origin == sheet.origin]
-        if not rows:
-            _withdraw(sheet, own, set_aside, writer)
+        old_files = [file for file in table.files() if file.origin == sheet.origin]
+        if not sheet.files and not _are_gone(old_files):
+            if not own:
+                log.info("No annotations: indexing the videos only")
             return
-        by_hand = [label for label in stored if label.origin == BY_HAND and label.kind == ACCEPTED]
-        _pair(rows, own, by_hand, before)
-        deleted_elsewhere = {label.key for label in stored if label.deleted and label.origin != sheet.origin}
-        deleted_elsewhere -= {label.key for label in stored if not label.deleted}
-        labels = [_continued(row, deleted_elsewhere) for row in rows]
-        continued = {label.id for label in labels}
-        dropped = [label for label in own if label.id not in continued]
-        # An export leaves out what is set aside, so a file that lacks such a label has not deleted it.
-        table.remove(label for label in dropped if label.id not in set_aside)
-        table.put(replace(label, origin=BY_HAND, position=0) for label in dropped if label.id in set_aside)
+        pair(sheet, rows, stored, before, present=set(writer.contents().values()))
+        others = [label for label in stored if label.origin not in (sheet.origin, BY_HAND)]
+        labels = _continued(rows, stored)
         table.put(label for label, row in zip(labels, rows, strict=True) if label != row.before)
-        table.set_files(sheet.origin, sheet.files)
-        writer.set_facts(annotated=None, missing=None, timebases=writer.facts().timebases | sheet.timebases)
+        table.put(_superseded(rows, labels, others))
+
+        continued = {label.id for label in labels}
+        dropped = [label for label in own if label.id not in continued and not label.withdrawn]
+        _let_go(dropped, sheet, rows, old_files, before, table)
+        if sheet.files:  # a file that has gone stays on record, so that it is read if it returns
+            table.set_files(sheet.origin, sheet.files)
+            writer.set_facts(annotated=None, missing=None, timebases=writer.facts().timebases | sheet.timebases)
     if deleted := sum(label.deleted for label in labels):
         log.info("Still in the label file, but deleted in the store: %s", counted(deleted, "label"))
 
 
-def _pair(rows: Sequence[Row], own: list[StoredLabel], by_hand: list[StoredLabel], before: Placement) -> None:
-    """Find the stored label that each row continues, from the surest sign to the least sure."""
-    in_file = {_as_written(row.label) for row in rows}
-    rewritten = [label for label in own if _as_written(label) not in in_file]
-    by_hand = sorted(by_hand, key=lambda label: label.deleted)
-    shown_on = {label.id: label.video for label in before.shown}
-
-    def as_exported(label: StoredLabel) -> Hashable:
-        return _as_written(replace(label, named=shown_on.get(label.id, label.named)))
-
-    _pair_by(lambda label: (_as_written(label), label.content), rows, own)
-    _pair_by(as_exported, rows, rewritten)
-    _pair_by(lambda label: label.key, rows, rewritten)  # the file has caught up with a rename
-    _pair_by(_as_written, rows, own)  # the name has come to mean other footage, or none
-    _pair_by(lambda label: label.key, rows, by_hand)  # it was exported into the file
-    _pair_by(as_exported, rows, by_hand)
-    _pair_by(_as_written, rows, by_hand)
-    _pair_by(lambda label: (_name(label), label.moments), rows, own, _is_typo)
+def _are_gone(label_files: Sequence[LabelFile]) -> bool:
+    return bool(label_files) and not any(os.path.lexists(file.path) for file in label_files)
 
 
-def _pair_by(
-    key: Callable[[StoredLabel], Hashable],
-    rows: Sequence[Row],
-    labels: Sequence[StoredLabel],
-    accepts: Callable[[StoredLabel, StoredLabel], bool] = lambda *_: True,
-) -> None:
-    taken = {row.before.id for row in rows if row.before}
-    free = defaultdict(list)
-    for label in labels:
-        if label.id not in taken:
-            free[key(label)].append(label)
-    for row in rows:
-        if not row.before:
-            options = free[key(row.label)]
-            row.before = next((label for label in options if accepts(label, row.label)), None)
-            if row.before:
-                options.remove(row.before)
-
-
-def _name(label: StoredLabel) -> str:
-    return without_video_suffix(label.named).casefold()
-
-
-def _as_written(label: StoredLabel) -> Hashable:
-    return _name(label), label.sentence, label.moments
-
-
-def _is_typo(old: StoredLabel, new: StoredLabel) -> bool:
-    return SequenceMatcher(None, old.sentence, new.sentence).ratio() >= TYPO_LIKENESS
-
-
-def _continued(row: Row, deleted_elsewhere: Collection[object]) -> StoredLabel:
+def _continued(rows: Sequence[Row], stored: Sequence[StoredLabel]) -> list[StoredLabel]:
     """A row that the store knows keeps its id, its footage, and its deletion."""
-    label = row.label
-    before = row.before
-    if row.ambiguity and not (before and before.content):
-        raise row.ambiguity
-    if not before:
-        return replace(label, deleted=label.key in deleted_elsewhere)
-    label = replace(label, id=before.id, deleted=before.deleted, made_by_hand=before.made_by_hand)
-    if before.content in (None, label.content):
-        return label
-    return replace(label, content=before.content, video=before.video)
+    held = [label for label in stored if not label.withdrawn]
+    deleted_keys = {label.key for label in held if label.deleted} - {label.key for label in held if not label.deleted}
+    labels = []
+    for row in rows:
+        label = row.label
+        before = row.before
+        if row.ambiguity and not (before and before.content):
+            raise row.ambiguity
+        if not before:
+            labels.append(replace(label, deleted=label.key in deleted_keys))  # as in a copy of the file
+            continue
+        is_reworded = not is_typo(before.sentence, label.sentence)
+        deleted = before.deleted and not is_reworded
+        label = replace(label, id=before.id, deleted=deleted, made_by_hand=before.made_by_hand)
+        if before.content not in (None, label.content):
+            label = replace(label, content=before.content, video=before.video)
+        labels.append(label)
+    return labels
 
 
-def _withdraw(sheet: Sheet, own: list[StoredLabel], set_aside: Collection[int | None], writer: Writer) -> None:
-    """The file is empty or gone, and so are its labels. Those that a deleted file only copied from the viewer stay."""
-    table = writer.label_table
-    remembered = [file for file in table.files() if file.origin == sheet.origin]
-    is_gone = not sheet.files and bool(remembered) and not any(os.path.lexists(file.path) for file in remembered)
-    if not (sheet.files or is_gone):
-        if not own:
-            log.info("No annotations: indexing the videos only")
-        return
-    held = [label for label in own if not label.withdrawn]
-    # An empty file may be an export, which leaves out what is set aside.
-    staying_ids = {label.id for label in held if label.made_by_hand} if is_gone else set_aside
-    staying = [label for label in held if label.id in staying_ids]
-    leaving = [label for label in held if label.id not in staying_ids]
-    table.put(replace(label, origin=BY_HAND, position=0) for label in staying)
-    table.put(replace(label, withdrawn=True) for label in leaving)
-    if sheet.files:
-        table.set_files(sheet.origin, sheet.files)
-    path = (sheet.files or remembered)[0].path
-    if count := sum(not label.deleted for label in leaving):
-        state = "gone" if is_gone else "empty"
-        log.warning("%s is %s, so the store no longer has its %s", path, state, counted(count, "label"))
-    elif sheet.files:
-        log.info("%s holds no labels", path)
+def _superseded(rows: Sequence[Row], labels: Sequence[StoredLabel], others: Sequence[StoredLabel]) -> list[StoredLabel]:
+    """A correction in one file also ends the old wording in the other folders' copies of that row."""
+    old_keys = {row.before.key for row in rows if row.before and row.before.content} - {label.key for label in labels}
+    return [replace(label, deleted=True) for label in others if label.key in old_keys]
+
+
+def _let_go(
+    dropped: Sequence[StoredLabel],
+    sheet: Sheet,
+    rows: Sequence[Row],
+    old_files: Sequence[LabelFile],
+    before: Placement,
+    table: LabelTable,
+) -> None:
+    """Deal with the labels whose rows are no longer there.
+
+    If the file was edited, they were removed on purpose. If it was emptied, deleted or replaced, it may yet return,
+    so they are only withdrawn; and a file that is no longer there takes no label that was made in the viewer.
+    """
+    old_names = {os.path.basename(file.path) for file in old_files}
+    is_same_file = any(os.path.basename(file.path) in old_names for file in sheet.files)
+    is_emptied = is_same_file and not rows
+    is_edited = is_same_file and any(row.before and row.before.origin == sheet.origin for row in rows)
+    # An export leaves out what is set aside, which is no wish to delete it.
+    unexported = {label.id for label in before.set_aside} if sheet.is_export else set()
+    lost = 0
+    for label in dropped:
+        if label.id in unexported or (label.made_by_hand and not (is_edited or is_emptied)):
+            table.put([replace(label, origin=BY_HAND, position=0)])
+            continue
+        if not label.deleted:
+            lost += 1
+        if is_edited or not sheet.by_path:
+            table.remove([label])
+        else:
+            table.put([replace(label, withdrawn=True)])
+    if lost and is_edited:
+        log.info("No longer in the label file, and so deleted: %s", counted(lost, "label"))
+    elif lost and old_files:
+        state = "is empty" if is_emptied else "is gone, or has been replaced"
+        log.warning("%s %s, so the store no longer has its %s", old_files[0].path, state, counted(lost, "label"))

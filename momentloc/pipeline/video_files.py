@@ -5,18 +5,20 @@ import mimetypes
 import os
 from collections import Counter, deque
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
 from momentloc import clip_names
 from momentloc.datasets.base import VIDEO_SUFFIXES
 from momentloc.errors import first_line, require
-from momentloc.extractors.video.container import holds_moving_pictures
+from momentloc.extractors.video.container import Header, VideoError, holds_moving_pictures, open_video
 from momentloc.pipeline.exclusions import Exclusions
 from momentloc.progress import abridged, counted
 from momentloc.store.records import Failure, Folder
 
 log = logging.getLogger(__name__)
+CLIP_SLACK_SECONDS = 2  # a clip holds whole frames, however slow they are
 # Cameras' small copies of their videos, stills that FFmpeg opens as video, and data that Python's table lacks.
 NOT_VIDEOS = frozenset(".lrv .lrf .thm .avif .heic .heif .m3u8 .jsonl .npy .npz .h5 .hdf5 .srt .ass .xmp".split())
 
@@ -70,13 +72,22 @@ def find(folder: Path, exclusions: Exclusions, other_folders: Collection[Path] =
     return found
 
 
-def without_own_clips(videos: list[str], known_files: Collection[str]) -> list[str]:
+def without_own_clips(folder: Path, videos: list[str], known_files: Collection[str]) -> list[str]:
     """Leave out what `--cut` saved from any of these videos or of `known_files`: each would repeat a hit."""
     sources = {clip_names.shortened(PurePosixPath(file).stem) for file in [*videos, *known_files]}
-    clips = {file for file in videos if clip_names.source_of(PurePosixPath(file).name) in sources}
+    clips = {file for file in videos if _is_clip_of(folder / file, sources)}
     if clips:
         log.info("Left out as cut from other videos here: %s", abridged(sorted(clips), 2))
     return [file for file in videos if file not in clips]
+
+
+def _is_clip_of(path: Path, sources: Collection[str]) -> bool:
+    """A recording may be called `meeting_10.30-11.00.mp4` too, but it then lasts far longer than those seconds."""
+    name = clip_names.parse(path.name)
+    if name and name.source in sources:
+        with suppress(VideoError), open_video(path) as (container, _):
+            return (Header.of(container).declared_seconds or 0) < name.seconds + CLIP_SLACK_SECONDS
+    return False
 
 
 class _Walk:

@@ -33,9 +33,9 @@ class LabelTable:
 
     def alike(self, label: StoredLabel) -> list[StoredLabel]:
         """The saved labels that say the same about the same footage, deleted ones too."""
-        clause = "WHERE (content = ? OR video = ?) AND NOT withdrawn ORDER BY origin < 0, origin, position, id"
-        nearby = self._catalogue.select(StoredLabel, clause, label.content, label.video)
-        return [other for other in nearby if other.key == label.key]
+        clause = "WHERE (content = ? OR video = ?) AND sentence = ? ORDER BY origin < 0, origin, position, id"
+        nearby = self._catalogue.select(StoredLabel, clause, label.content, label.video, label.sentence)
+        return [other for other in nearby if other.key == label.key and not other.withdrawn]
 
     def put(self, labels: Iterable[StoredLabel]) -> None:
         """A label with no id gets a new one."""

@@ -8,7 +8,7 @@ import os
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from momentloc.datasets import custom, matching
 from momentloc.pipeline import exclusions, video_files
@@ -56,7 +56,7 @@ class FollowedFolder(Source):
         for folder in listing.folders:
             if presence(Path(folder.path, "annotations")) is not Presence.UNREACHABLE:
                 given = self.annotations if folder is own else None
-                given = given or reader.remembered_file(folder.id)
+                given = given or reader.remembered_file(folder)
                 listing.sheets.append(reader.read(folder, folder.id, given, may_be_blank=True))
         return listing
 
@@ -118,16 +118,24 @@ def _add_files(listing: Listing, rules: Exclusions, folders: dict[int, Folder], 
     for folder in listing.folders:
         if os.path.lexists(folder.path):
             others = [Path(other.path) for other in folders.values() if real(other.path) != real(folder.path)]
-            found[folder] = video_files.find(Path(folder.path), rules, others)
+            found[folder] = video_files.find(Path(folder.path), rules.inside(_place_of(folder, folders)), others)
     all_files = [name.file for name in known.names.values()] + [file for each in found.values() for file in each.videos]
     for folder, files in found.items():
-        for video, file in matching.path_ids(video_files.without_own_clips(files.videos, all_files)).items():
+        videos = video_files.without_own_clips(Path(folder.path), files.videos, all_files)
+        for video, file in matching.path_ids(videos).items():
             video = folder.prefix + video
             if video in listing.names or _is_another_folders(known.names.get(video), folder, folders):
                 video = f"{video} ({folder.id})"
             listing.add_file(video, folder, file)
         listing.unreadable += files.failures(folder)
     listing.unreadable += _behind_broken_links(listing, known)
+
+
+def _place_of(folder: Folder, folders: dict[int, Folder]) -> PurePosixPath:
+    """Its path within the outermost of the library's folders that holds it."""
+    path = real(folder.path)
+    roots = [root for other in folders.values() if path.is_relative_to(root := real(other.path))]
+    return PurePosixPath(path.relative_to(min(roots)))
 
 
 def _is_another_folders(old: Name | None, folder: Folder, folders: dict[int, Folder]) -> bool:
