@@ -1,4 +1,7 @@
-"""Results as text."""
+"""Functions that print each kind of result to the terminal, as text or as JSON.
+
+Every command imports this module, even for `--help`. So the modules that need NumPy are imported where they are used.
+"""
 
 import json
 import re
@@ -27,126 +30,176 @@ if TYPE_CHECKING:
     from momentloc.moments import Moment
 
 Result = TypeVar("Result")
-METRICS_IN_A_BLOCK = 9
+
+METRICS_IN_A_BLOCK = 9  # This many columns of scores fit across a terminal.
+# Control characters other than the newline, and the surrogates that stand for undecodable bytes.
+UNPRINTABLE = r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]"
 
 
 def printable(text: str) -> str:
-    """File names and sentences may hold terminal escapes and undecodable bytes."""
-    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]", "\N{REPLACEMENT CHARACTER}", text)
+    """Replace the terminal escapes and undecodable bytes that file names and sentences may hold."""
+    return re.sub(UNPRINTABLE, "\N{REPLACEMENT CHARACTER}", text)
 
 
 def say(text: str) -> None:
+    """Print text that is made safe for a terminal."""
     click.echo(printable(text))
 
 
 def as_json(result: object) -> None:
+    """Print a result as one line of JSON."""
     click.echo(json.dumps(result))
 
 
 def emit(result: Result, wants_json: bool, as_text: Callable[[Result], None]) -> None:
-    (as_json if wants_json else as_text)(result)
+    """Print a result as JSON if that is wanted, and otherwise with `as_text`."""
+    if wants_json:
+        as_json(result)
+    else:
+        as_text(result)
 
 
 def columns(rows: Sequence[Sequence[str]]) -> None:
-    """The first column to the left and the rest to the right, never wrapped or cut."""
+    """Print rows with the first column aligned left and the others right. No cell is wrapped or cut."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        cells = (cell.rjust(width) for cell, width in zip(row[1:], widths[1:], strict=True))
-        say("  ".join([row[0].ljust(widths[0]), *cells]).rstrip())
+    for name, *values in rows:
+        cells = [name.ljust(widths[0])]
+        for value, width in zip(values, widths[1:], strict=True):
+            cells.append(value.rjust(width))
+        say("  ".join(cells).rstrip())
 
 
 def scorer_scores(result: ScorerScores) -> None:
-    _heading(result, f"{result['queries']:,} of {counted(result['annotated_queries'], 'query')}")
-    name = f"{result['model']}, epoch {result['epoch']}" if result["epoch"] else result["model"]
-    unseen = [_row("unseen videos only", result["unseen"])] if "unseen" in result else []
-    _scores([*_score_rows(name, result), *unseen, _row("clips shuffled", result["shuffled"]), *_prior_row(result)])
+    """Print a scorer's metrics, above those of its controls."""
+    annotated = counted(result["annotated_queries"], "query")
+    _print_heading(result, f"{result['queries']:,} of {annotated}")
+
+    name = result["model"]
+    if result["epoch"]:
+        name += f", epoch {result['epoch']}"
+    rows = _score_rows(name, result)
+    if "unseen" in result:
+        rows.append(_metrics_row("unseen videos only", result["unseen"]))
+    rows.append(_metrics_row("clips shuffled", result["shuffled"]))
+    rows.extend(_prior_rows(result))
+    _print_in_blocks(rows)
 
 
 def file_scores(result: Scores) -> None:
-    _heading(result, counted(result["queries"], "query"))
-    _scores([*_score_rows("predictions", result), *_prior_row(result)])
+    """Print the metrics of a file of predictions."""
+    _print_heading(result, counted(result["queries"], "query"))
+    rows = _score_rows("predictions", result)
+    rows.extend(_prior_rows(result))
+    _print_in_blocks(rows)
 
 
 def baselines(result: Baselines) -> None:
-    _heading(result, counted(result["queries"], "query"))
-    rows = [*_prior_row(result), _row("ceiling", result["ceiling"]), _row("whole video", result["whole-video"])]
-    columns([["", *result["ceiling"]], *rows])
+    """Print the metrics of the baselines, which need no trained model."""
+    _print_heading(result, counted(result["queries"], "query"))
+    rows = [
+        _header_row(result["ceiling"]),
+        *_prior_rows(result),
+        _metrics_row("ceiling", result["ceiling"]),
+        _metrics_row("whole video", result["whole-video"]),
+    ]
+    columns(rows)
 
 
 def comparison(result: Comparison) -> None:
-    method = "a paired permutation test over videos"
-    if max(result["runs"]) > 1:
-        method = "resampling the videos, and the {} and {} runs".format(*result["runs"])
+    """Print the metrics of two sides, their difference, and its significance."""
+    first_run_count, second_run_count = result["runs"]
+    if first_run_count > 1 or second_run_count > 1:
+        method = f"resampling the videos, and the {first_run_count} and {second_run_count} runs"
+    else:
+        method = "a paired permutation test over videos"
     say(f"{counted(result['queries'], 'query')}; p is from {method}")
-    rows = [_row("first", result["first"]), _row("second", result["second"]), _row("difference", result["difference"])]
-    columns(
-        [
-            ["", *result["first"]],
-            *rows,
-            _interval_row(result["interval"]),
-            ["p", *(f"{p:.4f}" for p in result["p"].values())],
-        ]
-    )
+
+    p_values = [f"{p:.4f}" for p in result["p"].values()]
+    rows = [
+        _header_row(result["first"]),
+        _metrics_row("first", result["first"]),
+        _metrics_row("second", result["second"]),
+        _metrics_row("difference", result["difference"]),
+        _interval_row(result["interval"]),
+        ["p", *p_values],
+    ]
+    columns(rows)
 
 
 def table(result: Table) -> None:
+    """Print a table of runs. Its query sets go one under another, because a terminal is narrow."""
     from momentloc.experiments.sweeps import table_formats
 
-    for title, metrics in result["columns"].items():  # one under another, since a terminal is narrow
-        rows = [row for row in result["rows"] if title in row["cells"]]
-        columns(table_formats.grid({"columns": {title: metrics}, "rows": rows, "notes": []}))
+    for query_set, metrics in result["columns"].items():
+        rows = [row for row in result["rows"] if query_set in row["cells"]]
+        part = Table(columns={query_set: metrics}, rows=rows, notes=[])
+        columns(table_formats.grid(part))
     for note in result["notes"]:
         say(note)
 
 
 def runs(listed: Sequence[ListedRun]) -> None:
+    """Print one row for each run."""
     rows = [["", "seed", "epochs", "best", "val mIoU", "path"]]
-    for each in listed:
-        epochs, val = f"{each['epochs']}{'' if each['finished'] else ' so far'}", each["val"].get("mIoU", "")
-        rows.append([each["name"], str(each["seed"]), epochs, str(each["best_epoch"]), str(val), each["path"]])
+    for entry in listed:
+        epochs = str(entry["epochs"])
+        if not entry["finished"]:
+            epochs += " so far"
+        mean_iou = entry["val"].get("mIoU", "")
+        rows.append([entry["name"], str(entry["seed"]), epochs, str(entry["best_epoch"]), str(mean_iou), entry["path"]])
     columns(rows)
 
 
 def store(result: StoreSummary, detail: bool = True) -> None:
-    videos = result["videos"].values()
-    minutes, clips = sum(v["duration"] for v in videos) / 60, sum(v["clips"] for v in videos)
-    queries = ", ".join(
-        f"{split} {n:,} of {result['annotated_queries'].get(split, n):,}" for split, n in result["queries"].items()
-    )
+    """Print what a store holds. With `detail`, add its recipe and each video that gave trouble."""
     say(f"Store {result['path']} ({result['dataset']})")
-    absent = f"{len(result['missing']):,} missing, {len(result['failed']):,} failed"
-    say(f"  videos   {len(videos):,} ({minutes:,.1f} min, {counted(clips, 'clip')}); {absent}")
-    say(f"  queries  {queries}; {result['unknown_word_share']:.2%} unknown words" if queries else "  queries  none")
-    if spoken := Counter(result["speech"].values()):
-        say("  speech   " + ", ".join(f"{count:,} from {source}" for source, count in spoken.items()))
-    if aside := result["set_aside"]:
-        say(f"  labels   {sum(aside.values()):,} set aside; other footage now has the name {abridged(list(aside), 3)}")
+    say(f"  videos   {_describe_videos(result)}")
+    say(f"  queries  {_describe_queries(result)}")
+
+    videos_by_speech_source = Counter(result["speech"].values())
+    if videos_by_speech_source:
+        sources = [f"{count:,} from {source}" for source, count in videos_by_speech_source.items()]
+        say(f"  speech   {', '.join(sources)}")
+    set_aside = result["set_aside"]
+    if set_aside:
+        label_count = sum(set_aside.values())
+        names = abridged(list(set_aside), 3)
+        say(f"  labels   {label_count:,} set aside; other footage now has the name {names}")
     if result["excluded"]:
         say(f"  excluded {', '.join(result['excluded'])}")
+
     if detail:
-        _fields("Recipe", result["recipe"])
-        _fields("Salvaged, and the seconds lost", result["salvaged"])
-        _fields("Failed", result["failed"])
-        _fields("Damaged", result.get("damaged", {}))
+        _print_fields("Recipe", result["recipe"])
+        _print_fields("Salvaged, and the seconds lost", result["salvaged"])
+        _print_fields("Failed", result["failed"])
+        _print_fields("Damaged", result.get("damaged", {}))
 
 
 def run(result: RunSummary) -> None:
+    """Print how a run was trained. A run that `adapt` made has a verdict, and only that is printed."""
     if result["verdict"]:
-        return say(result["verdict"])
-    history, best = result["history"], result["best_epoch"]
+        say(result["verdict"])
+        return
+
+    history = result["history"]
     seconds = sum(epoch["seconds"] for epoch in history)
     epochs = counted(len(history), "epoch")
     say(f"{result['model']} on {result['dataset']}: {epochs} in {seconds:,.0f} s, {result['precision']}")
     if result["command"]:
         say(f"momentloc {result['version']}: {result['command']}")
-    _fields("Imported from", result["imported_from"] or {})
-    if best:
-        _fields(f"Validation at the best epoch, {best}", history[best - 1]["val"])
-    _fields("Settings", result["config"] | result["training"])
-    _fields("Recipe", result["recipe"])
+    _print_fields("Imported from", result["imported_from"] or {})
+    best_epoch = result["best_epoch"]
+    if best_epoch:
+        _print_fields(f"Validation at the best epoch, {best_epoch}", history[best_epoch - 1]["val"])
+    _print_fields("Settings", result["config"] | result["training"])
+    _print_fields("Recipe", result["recipe"])
 
 
 def moments(found: Sequence["Moment"], clips: Sequence[Path], match: bool | None) -> None:
+    """Print ranked hits. If `clips` were cut, each hit shows its clip in place of its video.
+
+    `match` says whether any hit is likely, and is None where nothing measures that.
+    """
     from momentloc.moments import timestamp
 
     if not found:
@@ -156,48 +209,97 @@ def moments(found: Sequence["Moment"], clips: Sequence[Path], match: bool | None
     for rank, moment in enumerate(found, 1):
         times = f"{timestamp(moment.start)} - {timestamp(moment.end)}"
         merit = f"score {moment.score:.3f}" if moment.confidence is None else f"confidence {moment.confidence:4.0%}"
-        say(f"{rank:2}. {times}  {merit}  {clips[rank - 1] if clips else moment.path or moment.video}")
+        video = moment.path or moment.video
+        location = clips[rank - 1] if clips else video
+        say(f"{rank:2}. {times}  {merit}  {location}")
         if moment.line:
             say(f'    said: "{moment.line}"')
 
 
 def transcript(lines: Sequence["Moment"]) -> None:
+    """Print each spoken line after the time at which it starts."""
     from momentloc.moments import timestamp
 
     for line in lines:
         say(f"{timestamp(line.start)}  {line.line}")
 
 
-def _scores(rows: Sequence[Sequence[str]]) -> None:
-    """In blocks that fit a terminal. The baselines lack the last metrics, which need saliency scores."""
-    for first in range(1, len(rows[0]), METRICS_IN_A_BLOCK):
-        width = len(rows[0][first : first + METRICS_IN_A_BLOCK])
-        columns([[row[0], *[*row[first:], *[""] * width][:width]] for row in rows if row[first:]])
+def _describe_videos(summary: StoreSummary) -> str:
+    videos = summary["videos"].values()
+    minutes = sum(video["duration"] for video in videos) / 60
+    clip_count = sum(video["clips"] for video in videos)
+    stored = f"{len(videos):,} ({minutes:,.1f} min, {counted(clip_count, 'clip')})"
+    return f"{stored}; {len(summary['missing']):,} missing, {len(summary['failed']):,} failed"
 
 
-def _heading(result: Heading, queries: str) -> None:
+def _describe_queries(summary: StoreSummary) -> str:
+    if not summary["queries"]:
+        return "none"
+    splits = []
+    for split, stored_count in summary["queries"].items():
+        annotated_count = summary["annotated_queries"].get(split, stored_count)
+        splits.append(f"{split} {stored_count:,} of {annotated_count:,}")
+    return f"{', '.join(splits)}; {summary['unknown_word_share']:.2%} unknown words"
+
+
+def _print_heading(result: Heading, queries: str) -> None:
     say(f"{result['dataset']} {result['split']}: {queries}; {result['convention']}")
 
 
+def _print_in_blocks(rows: Sequence[Sequence[str]]) -> None:
+    """Print rows of scores, the first being the header, in blocks of columns that fit a terminal.
+
+    A baseline's row may be short, because the last metrics need saliency scores. Such a row is padded in the block
+    where it ends, and left out of later blocks.
+    """
+    column_count = len(rows[0])
+    for first in range(1, column_count, METRICS_IN_A_BLOCK):
+        stop = min(first + METRICS_IN_A_BLOCK, column_count)
+        block = []
+        for row in rows:
+            values = row[first:stop]
+            if values:
+                padding = [""] * (stop - first - len(values))
+                block.append([row[0], *values, *padding])
+        columns(block)
+
+
+def _print_fields(title: str, values: Mapping[str, Any]) -> None:
+    """Print a title over the names and values that are not empty, or nothing if they all are."""
+    shown = {name: value for name, value in values.items() if value not in ("", {})}
+    if not shown:
+        return
+    say(title)
+    name_width = max(len(name) for name in shown)
+    for name, value in shown.items():
+        say(f"  {name.ljust(name_width)}  {value}")
+
+
 def _score_rows(name: str, result: Scores) -> list[list[str]]:
-    return [["", *result["metrics"]], _row(name, result["metrics"]), _interval_row(result["interval"])]
+    return [
+        _header_row(result["metrics"]),
+        _metrics_row(name, result["metrics"]),
+        _interval_row(result["interval"]),
+    ]
 
 
-def _prior_row(result: Scores | Baselines) -> list[list[str]]:
-    return [_row("prior (no video)", prior)] if (prior := result.get("prior")) else []
+def _prior_rows(result: Scores | Baselines) -> list[list[str]]:
+    """Return the prior's row, or no row if the result has no prior."""
+    prior = result.get("prior")
+    if not prior:
+        return []
+    return [_metrics_row("prior (no video)", prior)]
 
 
-def _row(name: str, values: dict[str, float]) -> list[str]:
-    return [name, *(f"{value:.2f}" for value in values.values())]
+def _header_row(metrics: Mapping[str, float]) -> list[str]:
+    return ["", *metrics]
+
+
+def _metrics_row(name: str, metrics: Mapping[str, float]) -> list[str]:
+    cells = [f"{value:.2f}" for value in metrics.values()]
+    return [name, *cells]
 
 
 def _interval_row(intervals: Intervals) -> list[str]:
-    return ["  95% interval", *(f"{low:.1f} to {high:.1f}" for low, high in intervals.values())]
-
-
-def _fields(title: str, values: Mapping[str, Any]) -> None:
-    shown = {name: value for name, value in values.items() if value not in ("", {})}
-    if shown:
-        say(title)
-        for name, value in shown.items():
-            say(f"  {name.ljust(max(map(len, shown)))}  {value}")
+    cells = [f"{low:.1f} to {high:.1f}" for low, high in intervals.values()]
+    return ["  95% interval", *cells]

@@ -1,4 +1,4 @@
-"""Routes that learn from the labels, and undo that."""
+"""Routes that adapt the scorer to the store's labels, undo that, and suggest what to label next."""
 
 import logging
 import threading
@@ -7,73 +7,80 @@ from typing import Any
 from flask import Blueprint, abort
 
 import momentloc
-from momentloc.server.session import Adapting, Session, session
+from momentloc.server.session import AdaptingStatus, Session, current_session
 
-routes = Blueprint("adapting", __name__)
+routes = Blueprint("adapt", __name__)
 log = logging.getLogger(__name__)
 
-SUGGESTED = 12
-
-
-class _Progress(logging.Handler):
-    """Shows what one thread logs."""
-
-    def __init__(self, adapting: Adapting) -> None:
-        super().__init__()
-        self.adapting, self.thread = adapting, threading.get_ident()
-
-    def emit(self, record: logging.LogRecord) -> None:
-        if record.thread == self.thread:
-            self.adapting.progress = record.getMessage()
+SUGGESTION_COUNT = 12  # The page offers this many moments to label next.
 
 
 @routes.post("/api/adapt")
-def adapt() -> dict[str, Any]:
-    shared = session()
-    with shared.answering:
-        _require_idle(shared)
-        shared.adapting = Adapting(running=True, progress="Starting")
-    threading.Thread(target=_adapt, args=(shared,), daemon=True).start()
+def start_adapting() -> dict[str, Any]:
+    """Start adapting in the background. The page follows its progress through `/api/state`."""
+    session = current_session()
+    with session.scorer_lock:
+        _require_not_adapting(session)
+        session.adapting = AdaptingStatus(running=True, progress="Starting")
+    threading.Thread(target=_adapt, args=(session,), daemon=True).start()
     return {}
 
 
-def _adapt(shared: Session) -> None:
-    logger, handler = logging.getLogger("momentloc"), _Progress(shared.adapting)
-    logger.addHandler(handler)
-    try:
-        verdict = momentloc.adapt(shared.library.path)
-        if verdict["adapted"]:
-            shared.library = shared.open_with(verdict["run"])
-        else:
-            # The summary speaks of the store's default scorer, and `serve` may have been given another.
-            verdict["summary"] += f" This page keeps its scorer: {shared.library.locator.model}."
-        shared.adapting = Adapting(verdict=verdict)
-    except Exception as error:  # whatever it is, the page must stop waiting
-        log.warning("Adapting failed: %s", error)
-        shared.adapting = Adapting(error=str(error))
-    finally:
-        logger.removeHandler(handler)
-
-
 @routes.post("/api/adapt/undo")
-def undo() -> dict[str, Any]:
-    shared = session()
-    with shared.answering:
-        _require_idle(shared)
-        library = shared.trained or shared.open_with(None)
+def undo_adapting() -> dict[str, Any]:
+    """Go back to the trained run that the server was started with, or else to zero-shot."""
+    session = current_session()
+    with session.scorer_lock:
+        _require_not_adapting(session)
+        library = session.trained or session.open_with(None)
         momentloc.unadapt(library.path)
-        shared.library = library
-        shared.adapting = Adapting()
+        session.library = library
+        session.adapting = AdaptingStatus()
     return {}
 
 
 @routes.get("/api/suggestions")
-def suggestions() -> dict[str, Any]:
-    with session().answering:
-        found = session().library.suggest(SUGGESTED)
-    return {"moments": [vars(hit) | {"sentence": sentence} for sentence, hit in found]}
+def suggest_labels() -> dict[str, Any]:
+    """List the moments to label next, each with its sentence."""
+    session = current_session()
+    with session.scorer_lock:
+        suggestions = session.library.suggest(SUGGESTION_COUNT)
+    return {"moments": [vars(hit) | {"sentence": sentence} for sentence, hit in suggestions]}
 
 
-def _require_idle(shared: Session) -> None:
-    if shared.adapting.running:
+def _require_not_adapting(session: Session) -> None:
+    if session.adapting.running:
         abort(409, "Adapting is under way.")
+
+
+def _adapt(session: Session) -> None:
+    """Adapt, serve the new scorer if it was kept, and leave the outcome in `session.adapting`."""
+    package_log = logging.getLogger("momentloc")
+    progress_handler = _ProgressHandler(session.adapting)
+    package_log.addHandler(progress_handler)
+    try:
+        verdict = momentloc.adapt(session.library.path)
+        if verdict["adapted"]:
+            session.library = session.open_with(verdict["run"])
+        else:
+            # The summary speaks of the store's default scorer, and `serve` may have been given another.
+            verdict["summary"] += f" This page keeps its scorer: {session.library.locator.model}."
+        session.adapting = AdaptingStatus(verdict=verdict)
+    except Exception as error:  # Whatever went wrong, the page must stop waiting.
+        log.warning("Adapting failed: %s", error)
+        session.adapting = AdaptingStatus(error=str(error))
+    finally:
+        package_log.removeHandler(progress_handler)
+
+
+class _ProgressHandler(logging.Handler):
+    """Copies to the status each message that is logged by the thread that created the handler."""
+
+    def __init__(self, status: AdaptingStatus) -> None:
+        super().__init__()
+        self.status = status
+        self.thread_id = threading.get_ident()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.thread == self.thread_id:
+            self.status.progress = record.getMessage()

@@ -1,4 +1,7 @@
-"""The values of a request's JSON body. Each must have its own type: Python would read "12" as a list, or true as 1."""
+"""Readers for the values in a request's JSON body. A bad value ends the request with status 400.
+
+Each reader checks the value's JSON type first, because Python would iterate over "12" as a list, or count true as 1.
+"""
 
 import json
 from contextlib import suppress
@@ -6,66 +9,72 @@ from typing import NoReturn
 
 from flask import abort, request
 
-from momentloc.server import session
+from momentloc.server.parameters import QUOTED_CHARACTERS, as_count, as_seconds
 
 
 def text(name: str, default: str | None = None) -> str:
-    """With no `default`, it must be given."""
+    """Read a string, which is required unless there is a `default`."""
     value = _value(name)
     if value in (None, ""):
-        return abort(400, f"Give {name}.") if default is None else default
+        if default is None:
+            abort(400, f"Give {name}.")
+        return default
     if not isinstance(value, str):
         _refuse(name, value, "a string")
     return value
 
 
 def seconds(name: str) -> float:
+    """Read a required time, given as a number or as a string."""
     value = _value(name)
     if value in (None, ""):
         abort(400, f"Give {name}.")
     if isinstance(value, str | int | float) and not isinstance(value, bool):
         with suppress(ValueError, OverflowError):
-            return session.seconds(value)
+            return as_seconds(value)
     _refuse(name, value, "a number of seconds, 0 or more")
 
 
 def optional_id(name: str) -> int | None:
+    """Read a label's id, or return None if it is absent or empty."""
     value = _value(name)
     if value in (None, ""):
         return None
     try:
-        return _id(value)
+        return _as_id(value)
     except ValueError:
         _refuse(name, value, "a label's id")
 
 
 def ids(name: str) -> list[int]:
+    """Read a list of label ids, which is empty if it is absent."""
     value = _value(name)
     if value is None:
         return []
     if isinstance(value, list):
         with suppress(ValueError):
-            return [_id(each) for each in value]
+            return [_as_id(item) for item in value]
     _refuse(name, value, "a list of label ids")
 
 
-def _id(value: object) -> int:
-    """12, "12" and 12.0 are one id. The page sends digits, which it keeps in its address."""
+def _as_id(value: object) -> int:
+    """Read 12, "12" and 12.0 as the same id. The page sends a string, because it keeps the id in its address."""
     if isinstance(value, str) and value.isascii() and value.isdigit():
-        return session.count(value)
+        return as_count(value)
     if isinstance(value, float) and value.is_integer():
-        return session.count(value)
+        return as_count(value)
     if isinstance(value, int) and not isinstance(value, bool):
-        return session.count(value)
+        return as_count(value)
     raise ValueError
 
 
 def _value(name: str) -> object:
-    given = request.get_json()
-    if not isinstance(given, dict):
+    body = request.get_json()
+    if not isinstance(body, dict):
         abort(400, "Expected a JSON object.")
-    return given.get(name)
+    return body.get(name)
 
 
 def _refuse(name: str, value: object, expected: str) -> NoReturn:
-    abort(400, f"Cannot read {name}: expected {expected}, not {json.dumps(value)[:40]}.")
+    quoted = json.dumps(value)[:QUOTED_CHARACTERS]
+    abort(400, f"Cannot read {name}: expected {expected}, not {quoted}.")

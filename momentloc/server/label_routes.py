@@ -1,4 +1,8 @@
-"""Routes for labels, the collection and downloads."""
+"""Routes that list, change and download labels, and download clips and transcripts.
+
+The collection is the labels of the kind "collected". A route that changes labels answers with the ids that it `added`
+and `deleted`, so that the page can undo the change.
+"""
 
 import re
 import tempfile
@@ -13,108 +17,157 @@ from flask import Blueprint, Response, abort, request, send_file
 import momentloc
 from momentloc import Moment, MomentlocError
 from momentloc.server import body
-from momentloc.server.session import count, optional, required, seconds, session
+from momentloc.server.parameters import as_count, as_seconds, optional, required
+from momentloc.server.session import current_session
 
-routes = Blueprint("editing", __name__)
+routes = Blueprint("labels", __name__)
 
-PAGE = 100
-EXPORTS = ("csv", "json", "srt", "edl", "xml", "otio")
-LABEL_FILES = re.compile(r"\.(csv|tsv|txt|jsonl|json|xlsx|ods)$", re.IGNORECASE)
+DEFAULT_LABEL_COUNT = 100  # A list has at most this many labels, unless the request gives `top`.
+QUOTED_NAME_CHARACTERS = 80  # An error message repeats this much of an uploaded file's name.
+EXPORT_FORMATS = ("csv", "json", "srt", "edl", "xml", "otio")
+LABEL_FILE_SUFFIX = re.compile(r"\.(csv|tsv|txt|jsonl|json|xlsx|ods)$", re.IGNORECASE)
+CONTROL_CHARACTER = re.compile(r"[\x00-\x1f]")
 
 
 @routes.get("/api/labels")
-def labels() -> dict[str, Any]:
-    """The newest first, but a collection in its order. `sentence` and `video` narrow them."""
-    kinds, library = request.args.getlist("kind") or ["accepted", "rejected"], session().library
-    sentence, video = optional("sentence", lambda text: " ".join(text.split())), optional("video", str)
-    found = [
-        label
-        for kind in kinds
-        for label in library.labels.all(kind)
-        if sentence in (None, label.sentence) and video in (None, label.video)
-    ]
-    found.sort(key=lambda label: label.id, reverse=kinds != ["collected"])
-    return {"labels": [asdict(label) for label in found[: optional("top", count) or PAGE]], "count": len(found)}
+def list_labels() -> dict[str, Any]:
+    """List the labels of each `kind`, or only those of one `sentence` or `video`.
+
+    The newest come first, except that the collection keeps the order in which it was collected.
+    """
+    library = current_session().library
+    kinds = request.args.getlist("kind") or ["accepted", "rejected"]
+    sentence = optional("sentence", _collapse_whitespace)
+    video = optional("video", str)
+
+    labels = []
+    for kind in kinds:
+        labels.extend(library.labels.all(kind))
+    if sentence is not None:
+        labels = [label for label in labels if label.sentence == sentence]
+    if video is not None:
+        labels = [label for label in labels if label.video == video]
+
+    newest_first = kinds != ["collected"]
+    labels.sort(key=lambda label: label.id, reverse=newest_first)
+    top = optional("top", as_count) or DEFAULT_LABEL_COUNT
+    return {"labels": [asdict(label) for label in labels[:top]], "count": len(labels)}
 
 
 @routes.post("/api/labels")
 def add_label() -> dict[str, Any]:
-    """`added` and `deleted` are what undoing it must reverse."""
+    """Add a label, in place of the one whose id is `replacing` if that is given."""
     video = body.text("video")
     start = round(body.seconds("start"), 3)
     end = round(body.seconds("end"), 3)
     sentence = body.text("sentence", default="")
     kind = body.text("kind", default="accepted")
-    old = body.optional_id("replacing")
-    labels = session().library.labels
-    known = labels.all(kind)
-    label = labels.add(video, start, end, sentence, kind, replacing=old)
-    return {"added": [] if label in known else [label.id], "deleted": [] if old is None else [old]}
+    replaced_id = body.optional_id("replacing")
+
+    editor = current_session().library.labels
+    labels_before = editor.all(kind)
+    label = editor.add(video, start, end, sentence, kind, replacing=replaced_id)
+    added = [] if label in labels_before else [label.id]
+    deleted = [] if replaced_id is None else [replaced_id]
+    return {"added": added, "deleted": deleted}
 
 
 @routes.post("/api/labels/change")
 def change_labels() -> dict[str, Any]:
+    """Delete some labels, and restore others that were deleted."""
     delete = body.ids("delete")
     restore = body.ids("restore")
-    session().library.labels.change(delete=delete, restore=restore)
+    current_session().library.labels.change(delete=delete, restore=restore)
     return {"added": restore, "deleted": delete}
 
 
 @routes.post("/api/labels/import")
 def import_labels() -> dict[str, Any]:
-    """Only the extension of the file's name is used."""
+    """Import the file in the request's body. Only the extension of its `name` ever becomes part of a path."""
     name = required("name", str)
-    suffix = LABEL_FILES.search(name) or abort(400, "Labels must be a .csv, .tsv, .json, .jsonl, .xlsx or .ods file.")
+    suffix_match = LABEL_FILE_SUFFIX.search(name)
+    if not suffix_match:
+        abort(400, "Labels must be a .csv, .tsv, .json, .jsonl, .xlsx or .ods file.")
+
     with tempfile.TemporaryDirectory() as scratch:
-        (path := Path(scratch, f"labels{suffix[0]}")).write_bytes(request.get_data())
+        path = Path(scratch, f"labels{suffix_match[0]}")
+        path.write_bytes(request.get_data())
         try:
-            return {"added": [label.id for label in session().library.labels.import_file(path)], "deleted": []}
+            imported = current_session().library.labels.import_file(path)
         except MomentlocError as error:
-            abort(400, str(error).replace(str(path), name[:80]))
+            # The user knows the file by its own name, and not by that of our copy.
+            message = str(error).replace(str(path), name[:QUOTED_NAME_CHARACTERS])
+            abort(400, message)
+    return {"added": [label.id for label in imported], "deleted": []}
 
 
 @routes.get("/download/labels")
 def download_labels() -> Response:
+    """Send the labels as CSV."""
+
     def write(folder: Path) -> list[Path]:
-        session().library.labels.export_file(folder / "annotations.csv")
-        return [folder / "annotations.csv"]
+        path = folder / "annotations.csv"
+        current_session().library.labels.export_file(path)
+        return [path]
 
     return _download(write)
 
 
 @routes.get("/download/clip")
 def download_clip() -> Response:
-    moment = _moment(required("video", str), required("start", seconds), required("end", seconds))
-    return _download(lambda folder: momentloc.cut([moment], folder, sentence=request.args.get("sentence", "")))
+    """Cut one moment out of its video, and send the clip."""
+    video = required("video", str)
+    start = required("start", as_seconds)
+    end = required("end", as_seconds)
+    sentence = request.args.get("sentence", "")
+    moment = _moment_with_path(video, start, end)
+    return _download(lambda folder: momentloc.cut([moment], folder, sentence=sentence))
 
 
 @routes.get("/download/collection")
 def download_collection() -> Response:
-    kind, collected = required("format", str), session().library.labels.all("collected")
-    if not collected or kind not in ("clips", *EXPORTS):
-        abort(400, f"Collect some moments, and choose clips or one of {', '.join(EXPORTS)}.")
-    moments, sentences = [_moment(each.video, *each.moments[0]) for each in collected], [x.sentence for x in collected]
-    if kind == "clips":
+    """Send the collected moments as clips, or as a file in one of `EXPORT_FORMATS`."""
+    file_format = required("format", str)
+    collected = current_session().library.labels.all("collected")
+    if not collected or file_format not in ("clips", *EXPORT_FORMATS):
+        abort(400, f"Collect some moments, and choose clips or one of {', '.join(EXPORT_FORMATS)}.")
+
+    moments = [_moment_with_path(label.video, *label.moments[0]) for label in collected]
+    sentences = [label.sentence for label in collected]
+    if file_format == "clips":
         return _download(lambda folder: momentloc.cut(moments, folder, sentence=sentences))
-    return _download(lambda folder: momentloc.export(moments, folder / f"collection.{kind}", sentence=sentences))
+    file_name = f"collection.{file_format}"
+    return _download(lambda folder: momentloc.export(moments, folder / file_name, sentence=sentences))
 
 
 @routes.get("/download/transcript")
 def download_transcript() -> Response:
-    lines = session().library.transcript(required("video", str))
+    """Send what is said in a video as subtitles."""
+    video = required("video", str)
+    lines = current_session().library.transcript(video)
     return _download(lambda folder: momentloc.export(lines, folder / "transcript.srt"))
 
 
-def _moment(video: str, start: float, end: float) -> Moment:
-    return Moment(video, start, end, 0, session().library.path_of(video))
+def _collapse_whitespace(text: str) -> str:
+    return " ".join(text.split())
+
+
+def _moment_with_path(video: str, start: float, end: float) -> Moment:
+    path = current_session().library.path_of(video)
+    return Moment(video, start, end, score=0, path=path)
 
 
 def _download(write: Callable[[Path], Sequence[Path]]) -> Response:
-    """Several files come as one archive. An open file outlives its folder."""
+    """Call `write` with a temporary folder, and send the file that it returns. Several files go as one archive."""
     with tempfile.TemporaryDirectory() as scratch:
-        path, *others = written = write(Path(scratch))
-        if others:
-            with zipfile.ZipFile(path := Path(scratch, "collection.zip"), "w") as archive:
+        written = write(Path(scratch))
+        if len(written) > 1:
+            path = Path(scratch, "collection.zip")
+            with zipfile.ZipFile(path, "w") as archive:
                 for file in written:
                     archive.write(file, file.name)
-        return send_file(path.open("rb"), as_attachment=True, download_name=re.sub(r"[\x00-\x1f]", " ", path.name))
+        else:
+            path = written[0]
+        download_name = CONTROL_CHARACTER.sub(" ", path.name)
+        # The folder is deleted before the response is sent, but a file that is already open can still be read.
+        return send_file(path.open("rb"), as_attachment=True, download_name=download_name)

@@ -1,4 +1,7 @@
-"""Routes for the player. An id is only ever a key of the store, never part of a path."""
+"""Routes that give the player a video's description, its file, converted pieces of it, and stills.
+
+A video's id is only ever looked up in the store. It never becomes part of a path.
+"""
 
 from pathlib import Path
 from typing import Any
@@ -6,23 +9,29 @@ from typing import Any
 from flask import Blueprint, Response, abort, send_file
 
 from momentloc import MomentlocError
-from momentloc.server.session import count, required, seconds, session
+from momentloc.server.parameters import as_count, as_seconds, required
+from momentloc.server.session import current_session
 
-routes = Blueprint("playing", __name__)
+routes = Blueprint("player", __name__)
 
 
 @routes.get("/api/video")
-def describe() -> dict[str, Any]:
-    """With `problem`, the video is in the store and cannot be played."""
-    library, video = session().library, required("id", str)
+def describe_video() -> dict[str, Any]:
+    """Say how to play a video, and what is said in it.
+
+    If the video is in the store but cannot be played, `problem` says why. `piece_seconds` is null if browsers can play
+    the file itself. Should one fail all the same, the page falls back on pieces of `fallback_piece_seconds`.
+    """
+    library = current_session().library
+    video = required("id", str)
     lines = [{"start": line.start, "end": line.end, "text": line.line} for line in library.transcript(video)]
-    facts = {"id": video, "duration": library.durations[video], "lines": lines}
+    description = {"id": video, "duration": library.durations[video], "lines": lines}
     try:
         media = library.media(video)
         piece_seconds = None if media.plays_in_browsers else media.piece_seconds
     except MomentlocError as error:
-        return facts | {"problem": str(error)}
-    return facts | {
+        return description | {"problem": str(error)}
+    return description | {
         "fps": media.fps,
         "has_sound": media.has_sound,
         "piece_seconds": piece_seconds,
@@ -31,20 +40,33 @@ def describe() -> dict[str, Any]:
 
 
 @routes.get("/video")
-def whole() -> Response:
-    file = session().library.playable_file(required("id", str))
-    return _send(file) if file else abort(404, "There is no such video file.")
+def send_video() -> Response:
+    """Send a whole video, in a format that browsers play."""
+    video = required("id", str)
+    file = current_session().library.playable_file(video)
+    if not file:
+        abort(404, "There is no such video file.")
+    return _send(file)
 
 
 @routes.get("/piece")
-def piece() -> Response:
-    return _send(session().library.media(required("id", str)).piece(required("number", count)))
+def send_piece() -> Response:
+    """Send a few seconds of a video, converted for browsers. Pieces are numbered from 0."""
+    video = required("id", str)
+    media = current_session().library.media(video)
+    number = required("number", as_count)
+    return _send(media.piece(number))
 
 
 @routes.get("/still")
-def still() -> Response:
-    return _send(session().library.media(required("id", str)).still(round(required("at", seconds), 2)))
+def send_still() -> Response:
+    """Send the frame that is on show `at` some seconds into a video."""
+    video = required("id", str)
+    media = current_session().library.media(video)
+    seconds = round(required("at", as_seconds), 2)
+    return _send(media.still(seconds))
 
 
 def _send(file: Path) -> Response:
+    # `conditional` answers requests for a range of bytes, which a browser needs in order to seek.
     return send_file(file, download_name=f"video{file.suffix}", conditional=True)

@@ -1,21 +1,18 @@
-"""What the routes share: the library, and reading the values in a request's address."""
+"""The state that all the routes of one running server share."""
 
-import math
 import threading
-from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TypeVar
 
-from flask import abort, current_app, request
+from flask import current_app
 
 from momentloc import Library, open_library
 from momentloc.results import Adaptation, QueryResult
 
-Value = TypeVar("Value")
-
 
 @dataclass
-class Adapting:
+class AdaptingStatus:
+    """How the latest request to adapt is going, or how it ended. `/api/state` returns these fields as JSON."""
+
     running: bool = False
     progress: str = ""
     verdict: Adaptation | None = None
@@ -24,43 +21,26 @@ class Adapting:
 
 @dataclass
 class Session:
-    library: Library  # adapting replaces it
+    """The library that is being served, and what the server remembers between requests."""
+
+    # Adapting, or undoing that, replaces the library with one that has another scorer.
+    library: Library
     device: str = "auto"
     precision: str = "auto"
-    trained: Library | None = None  # with the trained run that was served first, to which Undo returns
-    answering: threading.Lock = field(default_factory=threading.Lock)  # a scorer takes one question at a time
-    results: tuple[str, list[QueryResult]] = ("", [])  # with the library's version
-    adapting: Adapting = field(default_factory=Adapting)
+    # If the server was started with a trained run, this is its library, to which Undo returns.
+    trained: Library | None = None
+    # A scorer takes one query at a time, and each request has its own thread.
+    scorer_lock: threading.Lock = field(default_factory=threading.Lock)
+    # Scoring the labels is slow, so the results are kept until the library's version changes.
+    results: list[QueryResult] = field(default_factory=list)
+    results_version: str = ""
+    adapting: AdaptingStatus = field(default_factory=AdaptingStatus)
 
     def open_with(self, run: str | None) -> Library:
-        """The same store on the same hardware, with another scorer."""
+        """Open the same store on the same hardware, with another scorer."""
         return open_library(self.library.path, run, device=self.device, precision=self.precision)
 
 
-def session() -> Session:
+def current_session() -> Session:
+    """Return the session of the app that is handling this request."""
     return current_app.extensions["session"]
-
-
-def optional(name: str, kind: Callable[[str], Value]) -> Value | None:
-    text = request.args.get(name)
-    try:
-        return kind(text) if text else None
-    except (ValueError, OverflowError):
-        abort(400, f"Cannot read {name}: '{str(text)[:40]}'.")
-
-
-def required(name: str, kind: Callable[[str], Value]) -> Value:
-    value = optional(name, kind)
-    return abort(400, f"Give {name}.") if value is None else value
-
-
-def seconds(text: str | float) -> float:
-    if not 0 <= (value := float(text)) < math.inf:
-        raise ValueError
-    return value
-
-
-def count(text: str | float) -> int:
-    if not 0 <= (value := int(text)) < 2**62:
-        raise ValueError
-    return value

@@ -1,29 +1,52 @@
-// Learning from the labels: progress, the verdict, the way back, and what to label next.
+// The controls of the Labels tab that adapt the scorer to the labels, undo that, and suggest what to label next.
 
-import { $, complain, element, fill } from "./dom.js";
-import { card } from "./find.js";
+import { hitCard } from "./cards.js";
+import { byId, element, fillList } from "./dom.js";
 import { get, post } from "./server.js";
+import { showError } from "./toast.js";
 
-export function showAdapting({ adapting, can_adapt: can, model }) {
-  $("adapt").hidden = $("suggest").hidden = !can;
-  $("adapt").ariaDisabled = String(adapting.running);
-  $("unadapt").hidden = model !== "adapted" || adapting.running;
-  $("verdict").textContent = adapting.running ? `${adapting.progress}…` : adapting.error || (adapting.verdict?.summary ?? "");
+/** Show the progress or the outcome of adapting, from what `/api/state` answered. */
+export function showAdapting(library) {
+  const status = library.adapting;
+  byId("adapt").hidden = !library.can_adapt;
+  byId("suggest").hidden = !library.can_adapt;
+  byId("adapt").ariaDisabled = String(status.running);
+  byId("unadapt").hidden = library.model !== "adapted" || status.running;
+  byId("verdict").textContent = describeStatus(status);
 }
 
-export function onAdapt(refresh) {
-  $("adapt").onclick = () => post("/api/adapt").then(refresh, complain);
-  $("unadapt").onclick = () => post("/api/adapt/undo").then(refresh, complain);
+/** Make the buttons work. `refresh` is called as soon as the server has begun to adapt, or has undone that. */
+export function connectAdaptButtons(refresh) {
+  byId("adapt").onclick = () => post("/api/adapt").then(refresh, showError);
+  byId("unadapt").onclick = () => post("/api/adapt/undo").then(refresh, showError);
+  byId("suggest").onclick = showSuggestions;
 }
 
-$("suggest").onclick = async () => {
-  const say = (text) => fill($("suggestions"), [element("li", "hint", text)]);
-  say("Looking…");
+function describeStatus(status) {
+  if (status.running) {
+    return `${status.progress}…`;
+  }
+  if (status.error) {
+    return status.error;
+  }
+  return status.verdict?.summary ?? "";
+}
+
+async function showSuggestions() {
+  showSuggestionsNote("Looking…");
   try {
     const { moments } = await get("/api/suggestions");
-    if (moments.length) fill($("suggestions"), moments.map((hit) => card(hit, { text: hit.sentence })));
-    else say("Label a few hits of your own searches first.");
+    if (moments.length > 0) {
+      const cards = moments.map((hit) => hitCard(hit, { text: hit.sentence }));
+      fillList(byId("suggestions"), cards);
+    } else {
+      showSuggestionsNote("Label a few hits of your own searches first.");
+    }
   } catch (error) {
-    say(error.message);
+    showSuggestionsNote(error.message);
   }
-};
+}
+
+function showSuggestionsNote(text) {
+  fillList(byId("suggestions"), [element("li", "hint", text)]);
+}

@@ -1,40 +1,121 @@
-// The address is the page's state. Everything that changes the view goes through `go`.
+// The page keeps its state in its address, so that a link, a reload and the Back button all restore the view.
+// A control calls `navigate`, and each part of the page redraws itself in a listener given to `onAddressChange`.
 
-export const FILTERS = ["scope", "folder", "since", "until", "min_seconds", "max_seconds", "per_video", "track"];
-export const EXAMPLE = ["image", "like", "like_start", "like_end"];
-export const NO_MOMENT = blank(["video", "start", "end", "text", "truth", "guess", "editing"]);
+/** The keys that narrow a search. Each is also the name of a field in the search form. */
+export const FILTER_KEYS = ["scope", "folder", "since", "until", "min_seconds", "max_seconds", "per_video", "track"];
+
+/** The keys of a search by example, which is an uploaded picture or a moment of a video. */
+export const EXAMPLE_KEYS = ["image", "like", "like_start", "like_end"];
+
+/** The changes that close the open moment. */
+export const NO_MOMENT = cleared([
+  "video",
+  "start",
+  "end",
+  "text", // The moment's own sentence, which takes the place of the search's.
+  "truth", // The labelled spans of a row of the Results tab.
+  "guess", // The predicted span of that row.
+  "editing", // The label that saving will replace, as "id:kind".
+]);
 
 const listeners = [];
 
-export const here = () => Object.fromEntries(new URLSearchParams(location.search));
+/** Return the address's query string as an object of strings. */
+export function currentAddress() {
+  return Object.fromEntries(new URLSearchParams(location.search));
+}
 
-export function blank(keys) {
+/** Return the part of the address that has these keys. */
+export function addressPart(keys) {
+  const entries = Object.entries(currentAddress());
+  return Object.fromEntries(entries.filter(([key]) => keys.includes(key)));
+}
+
+/** Return the changes that remove these keys from the address. */
+export function cleared(keys) {
   return Object.fromEntries(keys.map((key) => [key, ""]));
 }
 
-export function pick(keys) {
-  return Object.fromEntries(Object.entries(here()).filter(([key]) => keys.includes(key)));
+/** Write a time as the address holds it: to the millisecond, with no trailing zeros. */
+export function encodeSeconds(seconds) {
+  return String(Number(seconds.toFixed(3)));
 }
 
-export const time = (seconds) => String(Number(seconds.toFixed(3)));
-
-// `play` belongs to this one change, so that going back or reloading does not start the video.
-export function go(changes, { replace = false, play = false } = {}) {
-  const query = new URLSearchParams(Object.entries({ ...here(), ...changes }).filter(([, value]) => value !== ""));
-  const address = `?${query}`, same = address === (location.search || "?");
-  history[replace || same ? "replaceState" : "pushState"](null, "", address);
-  announce({ play });
+/** Return the changes that put a span in the address. */
+export function encodeSpan([start, end]) {
+  return { start: encodeSeconds(start), end: encodeSeconds(end) };
 }
 
-export function openMoment(video, [start, end], more = {}) {
-  go({ ...NO_MOMENT, video, start: time(start), end: time(end), ...more }, { play: true });
+/** Return the span of an address as `[start, end]`, or null if it has no valid one. */
+export function decodeSpan(address) {
+  const start = Number(address.start);
+  const end = Number(address.end);
+  return start >= 0 && end > start ? [start, end] : null;
 }
 
-export const onChange = (listener) => listeners.push(listener);
-
-// `stale` says that the store has changed, so what was fetched must be fetched again.
-export function announce(how = {}) {
-  for (const listener of listeners) listener(here(), how);
+/** Write several spans as one value, "start,end;start,end". */
+export function encodeSpanList(spans) {
+  const pairs = spans.map((span) => span.map(encodeSeconds).join(","));
+  return pairs.join(";");
 }
 
-addEventListener("popstate", () => announce());
+/** Read what `encodeSpanList` wrote, leaving out any span that is not valid. */
+export function decodeSpanList(text = "") {
+  const spans = [];
+  for (const pair of text.split(";")) {
+    const [start, end] = pair.split(",");
+    const span = decodeSpan({ start, end });
+    if (span) {
+      spans.push(span);
+    }
+  }
+  return spans;
+}
+
+/**
+ * Merge `changes` into the address, where an empty string removes a key, and tell the listeners.
+ * `replace` adds no step to the history. `play` plays the moment; it is not kept in the address, so that going back
+ * or reloading does not start the video.
+ */
+export function navigate(changes, { replace = false, play = false } = {}) {
+  const merged = { ...currentAddress(), ...changes };
+  const kept = Object.entries(merged).filter(([, value]) => value !== "");
+  const queryString = `?${new URLSearchParams(kept)}`;
+  const isUnchanged = queryString === (location.search || "?");
+  if (replace || isUnchanged) {
+    history.replaceState(null, "", queryString);
+  } else {
+    history.pushState(null, "", queryString);
+  }
+  notifyListeners({ play });
+}
+
+/** Open a moment of any video in place of the open one, and play it. */
+export function openMoment(video, span, otherChanges = {}) {
+  navigate({ ...NO_MOMENT, video, ...encodeSpan(span), ...otherChanges }, { play: true });
+}
+
+/** Move the open moment to another span of the same video, and play it. */
+export function openSpan(span) {
+  navigate(encodeSpan(span), { play: true });
+}
+
+/** Have `listener(address, flags)` called at every `notifyListeners`. */
+export function onAddressChange(listener) {
+  listeners.push(listener);
+}
+
+/**
+ * Call the listeners, in the order in which they were added.
+ * @param {object} [flags]
+ * @param {boolean} [flags.play] The open moment should play.
+ * @param {boolean} [flags.stale] The store has changed, so what was fetched must be fetched again.
+ * @param {boolean} [flags.retry] The server is back, so a video that failed should be tried again.
+ */
+export function notifyListeners(flags = {}) {
+  for (const listener of listeners) {
+    listener(currentAddress(), flags);
+  }
+}
+
+addEventListener("popstate", () => notifyListeners());

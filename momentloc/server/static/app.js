@@ -1,88 +1,64 @@
-// Tabs, keys, and keeping up with the server.
+// The page's entry point. It loads every part of the page, and polls the server so that they keep up with the store.
+// To see how the parts work together, start with address.js.
 
-import { onAdapt, showAdapting } from "./adapt.js";
-import { announce, go, onChange } from "./address.js";
-import { $, complain, counted } from "./dom.js";
+import { connectAdaptButtons, showAdapting } from "./adapt.js";
+import { notifyListeners } from "./address.js";
+import { byId } from "./dom.js";
 import { setLibrary } from "./find.js";
-import { undo } from "./labels.js";
-import { playOn, player, seek } from "./player.js";
-import "./results.js";
+import { formatCount } from "./format.js";
 import { get } from "./server.js";
 
-const POLL_MS = 2000;
-const TABS = ["find", "collection", "labels", "results"];
-const BUTTON_KEYS = {
-  p: "play", ",": "back", ".": "forward", i: "mark-in", o: "mark-out", l: "loop", z: "zoom", m: "mute",
-  a: "accept", r: "reject", c: "collect", d: "download", s: "like",
-};
+// These modules connect their own controls as they load. Listeners run in that order too, and tabs.js must follow
+// find.js, because a new query resets the scroll position that a change of tab then restores.
+import "./search_form.js";
+import "./labels.js";
+import "./results.js";
+import "./tabs.js";
+import "./keys.js";
 
-const scrolled = {};
-let tab, version, reachable = true;
+const POLL_MS = 2000; // The pause between requests for the library's state.
 
-onChange((address) => {
-  const wanted = TABS.includes(address.tab) ? address.tab : "find";
-  document.title = address.sentence ? `${address.sentence} · momentloc` : "momentloc";
-  if (wanted === tab) return;
-  scrolled[tab] = $("lists").scrollTop;
-  tab = wanted;
-  for (const name of TABS) $(name).hidden = name !== tab;
-  for (const link of document.querySelectorAll("[data-tab]")) link.ariaCurrent = String(link.dataset.tab === tab);
-  $("lists").scrollTop = scrolled[tab] ?? 0;
-});
-for (const link of document.querySelectorAll("[data-tab]")) {
-  link.onclick = () => go({ tab: link.dataset.tab === "find" ? "" : link.dataset.tab });
+let knownVersion; // The library's version, once the server has answered.
+let isServerReachable = true;
+
+function describeLibrary(library) {
+  // A run often has the same name as its model.
+  const names = new Set([library.model, library.run]);
+  const parts = [...names, formatCount(library.videos, "video")];
+  return parts.filter(Boolean).join(" · ");
 }
-
-function openNeighbour(direction) {
-  const items = [...$(tab).querySelectorAll(".card, .open")];
-  const focused = items.indexOf(document.activeElement), at = focused >= 0 ? focused : items.findIndex((item) => item.ariaCurrent === "true");
-  items[at + direction]?.focus();
-  items[at + direction]?.click();
-}
-
-addEventListener("keydown", (event) => {
-  const { target } = event, key = event.key.toLowerCase();
-  if (target.matches("input, select")) {
-    if (key !== "escape") return;
-    event.preventDefault(); // which would empty a search field
-    return target.blur();
-  }
-  if ((event.ctrlKey || event.metaKey) && key === "z") return undo().catch(complain);
-  if (event.defaultPrevented || event.ctrlKey || event.metaKey || event.altKey) return;
-  const watching = !$("monitor").hidden;
-  if (key === "/") {
-    go({ tab: "" });
-    $("sentence").focus();
-    $("sentence").select();
-  } else if (key === "j" || key === "k") openNeighbour(key === "j" ? 1 : -1);
-  else if (key === "u") undo().catch(complain);
-  else if (watching && key === " " && !target.matches("button:not([aria-current=true]), nav button, summary")) playOn();
-  else if (watching && ["arrowleft", "arrowright"].includes(key)) seek(player.currentTime + (key === "arrowleft" ? -1 : 1));
-  else if (watching && Object.hasOwn(BUTTON_KEYS, key)) $(BUTTON_KEYS[key]).click();
-  else return;
-  event.preventDefault();
-});
 
 async function refresh() {
+  const about = byId("about");
   try {
     const library = await get("/api/state");
-    $("about").textContent = [...new Set([library.model, library.run]), counted(library.videos, "video")].filter(Boolean).join(" · ");
+    about.textContent = describeLibrary(library);
     setLibrary(library);
     showAdapting(library);
-    if (!version) announce();
-    else if (library.version !== version || !reachable) announce({ stale: true, retry: !reachable });
-    [version, reachable] = [library.version, true];
+
+    const isFirstAnswer = !knownVersion;
+    const isServerBack = !isServerReachable;
+    if (isFirstAnswer) {
+      notifyListeners();
+    } else if (library.version !== knownVersion || isServerBack) {
+      notifyListeners({ stale: true, retry: isServerBack });
+    }
+    knownVersion = library.version;
+    isServerReachable = true;
   } catch (error) {
-    reachable = false;
-    $("about").textContent = error.message;
+    isServerReachable = false;
+    about.textContent = error.message;
   }
-  $("about").classList.toggle("problem", !reachable);
+  about.classList.toggle("problem", !isServerReachable);
 }
 
 async function poll() {
-  if (!document.hidden || !version) await refresh();
+  // In a hidden browser tab, the page asks only until it has been drawn once.
+  if (!document.hidden || !knownVersion) {
+    await refresh();
+  }
   setTimeout(poll, POLL_MS);
 }
 
-onAdapt(refresh);
+connectAdaptButtons(refresh);
 poll();

@@ -1,7 +1,11 @@
-// Building blocks. Text always goes in as text nodes, never as markup.
+// Helpers that find and build elements. Text always goes in as text nodes, so it is never read as markup.
 
-export const $ = (id) => document.getElementById(id);
+/** Return the element with this id. */
+export function byId(id) {
+  return document.getElementById(id);
+}
 
+/** Make an element. Each child is a node or a string. */
 export function element(tag, className, ...children) {
   const node = document.createElement(tag);
   node.className = className;
@@ -9,58 +13,32 @@ export function element(tag, className, ...children) {
   return node;
 }
 
-export function button(className, action, ...children) {
-  return Object.assign(element("button", className, ...children), { type: "button", onclick: action });
-}
-
-// Redrawing a list must not take the keyboard's place in it.
-export function fill(list, items) {
-  const focused = [...list.querySelectorAll("button")].indexOf(document.activeElement);
-  list.replaceChildren(...items);
-  const buttons = list.querySelectorAll("button");
-  if (focused >= 0) buttons[Math.min(focused, buttons.length - 1)]?.focus({ preventScroll: true });
-}
-
-export const counted = (number, one, many = `${one}s`) => `${number.toLocaleString("en")} ${number === 1 ? one : many}`;
-
-export function clock(seconds, digits = 1) {
-  const rounded = Number(seconds.toFixed(digits));
-  const rest = (rounded % 60).toFixed(digits).padStart(digits ? 3 + digits : 2, "0");
-  const [hours, minutes] = [Math.floor(rounded / 3600), Math.floor(rounded / 60) % 60];
-  return hours ? `${hours}:${String(minutes).padStart(2, "0")}:${rest}` : `${minutes}:${rest}`;
-}
-
-export const range = (start, end, digits = 1) => `${clock(start, digits)} – ${clock(end, digits)}`;
-
-export const share = (seconds, [from, to]) => Math.min(Math.max((seconds - from) / (to - from), 0), 1);
-
-export function place(node, [start, end], view) {
-  node.style.left = `${100 * share(start, view)}%`;
-  node.style.width = `${100 * (share(end, view) - share(start, view))}%`;
+/** Make a button that calls `onClick` and submits no form. */
+export function button(className, onClick, ...children) {
+  const node = element("button", className, ...children);
+  node.type = "button";
+  node.onclick = onClick;
   return node;
 }
 
-export function bar(className, span, view) {
-  return Object.assign(place(element("span", `bar ${className}`), span, view), { title: range(...span) });
+/** Replace a list's items. If one of its buttons had the keyboard's focus, the button now in that place gets it. */
+export function fillList(list, items) {
+  const oldButtons = [...list.querySelectorAll("button")];
+  const focusedIndex = oldButtons.indexOf(document.activeElement);
+  list.replaceChildren(...items);
+  if (focusedIndex >= 0) {
+    const newButtons = list.querySelectorAll("button");
+    const index = Math.min(focusedIndex, newButtons.length - 1);
+    newButtons[index]?.focus({ preventScroll: true });
+  }
 }
 
-export const iou = ([a, b], [c, d]) => Math.max(Math.min(b, d) - Math.max(a, c), 0) / (Math.max(b, d) - Math.min(a, c));
-
-// The file's own name comes first, so that it is the folder that gets cut short.
+/** Make an element that shows a video's id. The file's name comes first, so that only its folder is cut short. */
 export function videoName(video) {
-  const cut = video.lastIndexOf("/") + 1;
-  const node = element("span", "name", element("span", "", video.slice(cut)), element("span", "soft", video.slice(0, cut)));
-  return Object.assign(node, { title: video });
+  const nameStart = video.lastIndexOf("/") + 1;
+  const name = element("span", "", video.slice(nameStart));
+  const folder = element("span", "soft", video.slice(0, nameStart));
+  const node = element("span", "name", name, folder);
+  node.title = video;
+  return node;
 }
-
-let fading;
-
-export function toast(text, { undoable = false, stays = false } = {}) {
-  $("toast").firstElementChild.textContent = text;
-  $("toast").className = stays ? "shown problem" : text ? "shown" : "";
-  $("undo").hidden = !undoable;
-  clearTimeout(fading);
-  fading = setTimeout(() => toast(""), stays ? 20_000 : 8000);
-}
-
-export const complain = (error) => toast(error.message, { stays: true });

@@ -1,162 +1,237 @@
-// The Find tab: the question, its filters, and the grid of hits.
+// The Find tab: it runs the search that the address holds, and shows the hits. search_form.js starts the searches.
 
-import { EXAMPLE, FILTERS, NO_MOMENT, blank, go, here, onChange, openMoment, pick, time } from "./address.js";
-import { $, button, complain, element, fill, iou, range, videoName } from "./dom.js";
-import { get, still, upload } from "./server.js";
-import { showHits } from "./stage.js";
+import {
+  EXAMPLE_KEYS,
+  FILTER_KEYS,
+  addressPart,
+  currentAddress,
+  encodeSpan,
+  navigate,
+  onAddressChange,
+} from "./address.js";
+import { hitCard, videoCard } from "./cards.js";
+import { byId, fillList } from "./dom.js";
+import { formatSpan } from "./format.js";
+import { get } from "./server.js";
+import { iou } from "./spans.js";
+import { showHitsOnTimeline } from "./stage.js";
 
-const PAGE = 12, MOST = 1000, MAX_CHARACTERS = 2000, LIKELY = 0.5;
-const QUESTION = ["sentence", ...EXAMPLE, ...FILTERS];
+const PAGE_SIZE = 12; // How many hits are shown at first, and how many "Show more" adds.
+const MAX_HITS = 1000;
+const MAX_LABELS = 1000; // How many of a sentence's labels are fetched to make the badges.
+const MAX_UNKNOWN_WORDS = 8; // How many words that the model lacks are named.
+const BADGE_IOU = 0.1; // A hit gets a label's badge if it overlaps the label by more than this.
+const WIDE_WINDOW = "(min-width: 901px)"; // In a narrower window, the style sheet puts the player above the hits.
+const QUERY_KEYS = ["sentence", ...EXAMPLE_KEYS, ...FILTER_KEYS];
 
-const state = { question: null, key: "", hits: [], shown: "", library: {}, opensBest: false };
+const form = byId("ask");
+const grid = byId("hits");
 
-export const setLibrary = (library) => { state.library = library; $("track").hidden = library.tracks.length < 2; };
+// Each key is a string that is compared with the next, to see whether anything has changed.
+const state = {
+  queryKey: null, // The query that the form shows.
+  requestKey: "", // The query and the count of hits last requested. A slow answer to any other request is dropped.
+  gridKey: "", // The hits or videos that the grid shows.
+  hits: [],
+  library: {}, // What `/api/state` answered.
+  shouldOpenBestHit: false,
+};
 
-export function card(hit, more = {}) {
-  const sure = hit.confidence === null ? hit.score.toFixed(2) : `${Math.round(100 * hit.confidence)}%`;
-  const merit = Object.assign(element("b", "", sure), { title: hit.confidence === null ? "score" : "confidence" });
-  const words = more.text ?? (hit.line && `“${hit.line}”`);
-  const node = button(`card ${hit.confidence !== null && hit.confidence < LIKELY ? "unlikely" : ""}`,
-    () => openMoment(hit.video, [hit.start, hit.end], more),
-    element("span", "picture", still(hit.video, (hit.start + hit.end) / 2), element("span", "badge")),
-    videoName(hit.video),
-    element("span", "facts", range(hit.start, hit.end), hit.line ? element("span", "soft", "speech") : "", merit),
-    words ? element("span", "said", words) : "");
-  return element("li", "", node);
+/** Take what `/api/state` answered. */
+export function setLibrary(library) {
+  state.library = library;
+  byId("track").hidden = library.tracks.length < 2;
 }
 
-function describe(answer, address) {
+/** Change the address and search, even if the query is the same as before. Then open the best hit. */
+export function startSearch(addressChanges) {
+  state.shouldOpenBestHit = true;
+  state.requestKey = "";
+  navigate(addressChanges);
+}
+
+async function update(address, { stale }) {
+  const query = addressPart(QUERY_KEYS);
+  const queryKey = JSON.stringify(query);
+  if (queryKey !== state.queryKey) {
+    state.queryKey = queryKey;
+    showNewQuery(address);
+  }
+  markOpenHit();
+
+  const top = hitCountOf(address);
+  const requestKey = JSON.stringify([query, top]);
+  if (requestKey === state.requestKey && !stale) {
+    return;
+  }
+  state.requestKey = requestKey;
+
+  const isSearch = Boolean(address.sentence || address.image || address.like);
+  form.ariaBusy = String(isSearch && !stale);
+  try {
+    if (isSearch) {
+      await search(query, top, requestKey);
+    } else {
+      await listVideos(address, requestKey);
+    }
+  } catch (error) {
+    if (requestKey !== state.requestKey) {
+      return;
+    }
+    // Forgetting the request lets the next update try it again.
+    state.requestKey = "";
+    showHits([]);
+    byId("message").textContent = error.message;
+  }
+  if (requestKey === state.requestKey || !state.requestKey) {
+    form.ariaBusy = "false";
+  }
+}
+
+function hitCountOf(address) {
+  return Number(address.top) || PAGE_SIZE;
+}
+
+// Fills the form from the address, and clears what the previous query found.
+function showNewQuery(address) {
+  for (const name of ["sentence", ...FILTER_KEYS]) {
+    form.elements[name].value = address[name] ?? "";
+  }
+  const filterCount = Object.keys(addressPart(FILTER_KEYS)).length;
+  byId("filter-count").textContent = filterCount || "";
+  byId("lists").scrollTop = 0;
+  byId("message").textContent = "";
+  byId("more-hits").hidden = true;
+  showHits([]);
+}
+
+async function search(query, top, requestKey) {
+  const answer = await get("/api/search", { ...query, top });
+  if (requestKey !== state.requestKey) {
+    return;
+  }
+  const hits = answer.moments;
+  showHits(hits);
+  byId("message").textContent = describeAnswer(answer, query);
+  byId("more-hits").hidden = hits.length < top || top >= MAX_HITS;
+
+  if (state.shouldOpenBestHit && hits.length > 0) {
+    openIfPlayerIsFree(hits[0]);
+  }
+  state.shouldOpenBestHit = false;
+  markOpenHit();
+  if (query.sentence) {
+    await showLabelBadges(query.sentence, requestKey);
+  }
+}
+
+// With nothing to search for, the grid offers some videos in which to mark moments by hand.
+async function listVideos(address, requestKey) {
+  const match = address.scope ?? address.folder ?? "";
+  const { videos } = await get("/api/videos", { match });
+  const gridKey = String(videos);
+  if (requestKey !== state.requestKey || gridKey === state.gridKey) {
+    return;
+  }
+  state.gridKey = gridKey;
+  const cards = videos.slice(0, PAGE_SIZE).map(videoCard);
+  fillList(grid, cards);
+}
+
+function showHits(hits) {
+  state.hits = hits;
+  const gridKey = JSON.stringify(hits);
+  if (gridKey !== state.gridKey) {
+    const cards = hits.map((hit) => hitCard(hit));
+    fillList(grid, cards);
+    state.gridKey = gridKey;
+  }
+  showHitsOnTimeline(hits);
+}
+
+function describeAnswer(answer, query) {
   const notes = [];
-  if (address.image) notes.push("Moments that look like your picture.");
-  if (address.like) notes.push(`Moments that look like ${address.like}, ${range(+address.like_start, +address.like_end)}.`);
-  if (!answer.moments.length) notes.push("No match: nothing passes the filters, or those words were never said.");
-  else if (answer.match === false) notes.push("No match: nothing is likely. These are the nearest moments.");
-  if (answer.unknown.length) notes.push(`The model does not know: ${answer.unknown.slice(0, 8).join(", ")}.`);
-  if (address.sentence && !address.scope && state.library.comparable === false) {
+  if (query.image) {
+    notes.push("Moments that look like your picture.");
+  }
+  if (query.like) {
+    const span = [Number(query.like_start), Number(query.like_end)];
+    notes.push(`Moments that look like ${query.like}, ${formatSpan(span)}.`);
+  }
+  if (answer.moments.length === 0) {
+    notes.push("No match: nothing passes the filters, or those words were never said.");
+  } else if (answer.match === false) {
+    notes.push("No match: nothing is likely. These are the nearest moments.");
+  }
+  if (answer.unknown.length > 0) {
+    const words = answer.unknown.slice(0, MAX_UNKNOWN_WORDS);
+    notes.push(`The model does not know: ${words.join(", ")}.`);
+  }
+  if (query.sentence && !query.scope && state.library.comparable === false) {
     notes.push(`${state.library.model} scores do not compare across videos, so this order is rough.`);
   }
   return notes.join(" ");
 }
 
-function draw(hits) {
-  state.hits = hits;
-  const drawn = JSON.stringify(hits);
-  if (drawn !== state.shown) fill($("hits"), hits.map((hit) => card(hit)));
-  state.shown = drawn;
-  showHits(hits);
-}
-
-async function update(address, { stale }) {
-  const question = pick(QUESTION), top = Number(address.top) || PAGE, key = JSON.stringify([question, top]);
-  const isNew = JSON.stringify(question) !== state.question;
-  if (isNew) {
-    state.question = JSON.stringify(question);
-    for (const name of ["sentence", ...FILTERS]) $("ask").elements[name].value = address[name] ?? "";
-    $("filter-count").textContent = Object.keys(pick(FILTERS)).length || "";
-    $("lists").scrollTop = 0;
-    $("message").textContent = "";
-    $("more-hits").hidden = true;
-    draw([]);
+// Nothing is opened if a video is open already, if the user has left this tab, or if the player would hide the hits.
+function openIfPlayerIsFree(hit) {
+  const address = currentAddress();
+  if (address.video || address.tab || !matchMedia(WIDE_WINDOW).matches) {
+    return;
   }
-  markChosen();
-  if (key === state.key && !stale) return;
-  state.key = key;
-  const asks = Boolean(address.sentence || address.image || address.like);
-  $("ask").ariaBusy = String(asks && !stale);
-  try {
-    if (asks) await search(question, top, key);
-    else await browse(address, key);
-  } catch (error) {
-    if (key !== state.key) return;
-    state.key = "";
-    draw([]);
-    $("message").textContent = error.message;
+  navigate({ video: hit.video, ...encodeSpan([hit.start, hit.end]) }, { replace: true });
+}
+
+function cardAt(index) {
+  return grid.children[index].firstChild;
+}
+
+// Highlights the hit that overlaps the open moment most. They need not be equal, because the moment can be trimmed.
+function markOpenHit() {
+  const address = currentAddress();
+  const openSpan = [Number(address.start), Number(address.end)];
+  let bestIndex = -1;
+  let bestOverlap = 0;
+  for (const [index, hit] of state.hits.entries()) {
+    const overlap = iou([hit.start, hit.end], openSpan);
+    if (hit.video === address.video && overlap > bestOverlap) {
+      bestIndex = index;
+      bestOverlap = overlap;
+    }
   }
-  if (key === state.key || !state.key) $("ask").ariaBusy = "false";
-}
-
-async function search(question, top, key) {
-  const answer = await get("/api/search", { ...question, top });
-  if (key !== state.key) return;
-  draw(answer.moments);
-  $("message").textContent = describe(answer, question);
-  $("more-hits").hidden = answer.moments.length < top || top >= MOST;
-  const [best] = answer.moments, address = here();
-  // In a narrow window the player would cover the hits.
-  if (best && !address.video && !address.tab && state.opensBest && matchMedia("(min-width: 901px)").matches) {
-    go({ video: best.video, start: time(best.start), end: time(best.end) }, { replace: true });
-  }
-  state.opensBest = false;
-  markChosen();
-  if (question.sentence) await markLabelled(question.sentence, key);
-}
-
-// With no question, some videos to open and mark by hand.
-async function browse(address, key) {
-  const { videos } = await get("/api/videos", { match: address.scope ?? address.folder ?? "" });
-  if (key !== state.key || state.shown === String(videos)) return;
-  state.shown = String(videos);
-  fill($("hits"), videos.slice(0, PAGE).map((video) => element("li", "",
-    button("card", () => go({ ...NO_MOMENT, video }), element("span", "picture", still(video, 0)), videoName(video)))));
-}
-
-async function markLabelled(sentence, key) {
-  const kinds = ["accepted", "rejected", "collected"].map((kind) => ["kind", kind]);
-  const { labels } = await get("/api/labels", [["sentence", sentence], ["top", MOST], ...kinds]);
-  if (key !== state.key) return;
-  state.hits.forEach((hit, index) => {
-    const own = labels.filter((label) => label.video === hit.video && label.moments.some((span) => iou(span, [hit.start, hit.end]) > 0.1));
-    $("hits").children[index].querySelector(".badge").textContent = [...new Set(own.map((label) => label.kind))].join(", ");
-  });
-}
-
-function markChosen() {
-  const { video, start, end } = here();
-  const overlaps = state.hits.map((hit) => (hit.video === video ? iou([hit.start, hit.end], [+start, +end]) || 0 : 0));
-  const chosen = overlaps.some(Boolean) ? overlaps.indexOf(Math.max(...overlaps)) : -1;
-  state.hits.forEach((_, index) => { $("hits").children[index].firstChild.ariaCurrent = String(index === chosen); });
-}
-
-function ask(changes) {
-  const address = here(), same = changes.sentence && changes.sentence === (address.text ?? address.sentence);
-  const filters = Object.fromEntries(FILTERS.map((name) => [name, $("ask").elements[name].value.trim()]));
-  state.opensBest = true;
-  state.key = "";
-  go({ ...(same && address.truth ? {} : NO_MOMENT), top: "", ...filters, ...changes });
-}
-
-function submit() {
-  const sentence = $("sentence").value.trim();
-  if (sentence.length > MAX_CHARACTERS) {
-    $("message").textContent = `The sentence has ${sentence.length.toLocaleString("en")} characters; the limit is 2,000.`;
-  } else ask(sentence ? { sentence, ...blank(EXAMPLE) } : { sentence });
-}
-
-async function askByPicture(file) {
-  try {
-    if (file) ask({ ...blank([...EXAMPLE, "sentence", "tab"]), ...(await upload("/api/pictures", file)) });
-  } catch (error) {
-    complain(error);
+  for (const index of state.hits.keys()) {
+    cardAt(index).ariaCurrent = String(index === bestIndex);
   }
 }
 
-async function suggestNames(event) {
-  const { value, list } = event.target, { videos } = await get("/api/videos", { match: value }).catch(() => ({ videos: [] }));
-  const names = list.id === "videos" ? videos : videos.map((video) => video.slice(0, Math.max(video.lastIndexOf("/"), 0)));
-  if (value === event.target.value) list.replaceChildren(...[...new Set(names)].filter(Boolean).map((name) => new Option(name)));
+// Writes on each hit whether it has been accepted, rejected or collected for this sentence.
+async function showLabelBadges(sentence, requestKey) {
+  const { labels } = await get("/api/labels", [
+    ["sentence", sentence],
+    ["top", MAX_LABELS],
+    ["kind", "accepted"],
+    ["kind", "rejected"],
+    ["kind", "collected"],
+  ]);
+  if (requestKey !== state.requestKey) {
+    return;
+  }
+  for (const [index, hit] of state.hits.entries()) {
+    const labelsOfHit = labels.filter((label) => labelOverlapsHit(label, hit));
+    const kinds = new Set(labelsOfHit.map((label) => label.kind));
+    cardAt(index).querySelector(".badge").textContent = [...kinds].join(", ");
+  }
 }
 
-onChange(update);
-$("ask").onsubmit = (event) => { event.preventDefault(); submit(); };
-for (const name of FILTERS) $("ask").elements[name].onchange = submit;
-for (const name of ["scope", "folder"]) Object.assign($("ask").elements[name], { oninput: suggestNames, onfocus: suggestNames });
-$("clear-filters").onclick = () => go(blank(FILTERS));
-$("more-hits").onclick = () => go({ top: Math.min((Number(here().top) || PAGE) + PAGE, MOST) }, { replace: true });
-$("by-picture").onclick = () => $("picture").click();
-$("picture").onchange = () => askByPicture($("picture").files[0]).then(() => { $("picture").value = ""; });
-addEventListener("dragover", (event) => event.preventDefault());
-addEventListener("drop", (event) => {
-  if (!event.dataTransfer.files.length) return;
-  event.preventDefault();
-  askByPicture(event.dataTransfer.files[0]);
-});
+function labelOverlapsHit(label, hit) {
+  const hitSpan = [hit.start, hit.end];
+  return label.video === hit.video && label.moments.some((span) => iou(span, hitSpan) > BADGE_IOU);
+}
+
+function showMoreHits() {
+  const top = Math.min(hitCountOf(currentAddress()) + PAGE_SIZE, MAX_HITS);
+  navigate({ top }, { replace: true });
+}
+
+onAddressChange(update);
+byId("more-hits").onclick = showMoreHits;

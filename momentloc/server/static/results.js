@@ -1,49 +1,109 @@
 // The Results tab: the scorer's answer to each held-out label, worst first.
 
-import { EXAMPLE, FILTERS, blank, go, here, onChange, openMoment, time } from "./address.js";
-import { $, bar, button, counted, element, fill, range, videoName } from "./dom.js";
+import {
+  EXAMPLE_KEYS,
+  FILTER_KEYS,
+  cleared,
+  currentAddress,
+  encodeSpanList,
+  navigate,
+  onAddressChange,
+  openMoment,
+} from "./address.js";
+import { button, byId, element, fillList, videoName } from "./dom.js";
+import { formatCount, formatSpan, formatSpans } from "./format.js";
 import { get } from "./server.js";
+import { spanBar } from "./spans.js";
 
-const PAGE = 50;
-const TITLES = { val: "Validation queries", test: "Test queries" };
-let drawn = 0;
+const PAGE_SIZE = 50; // How many rows are shown at first, and how many "Show more" adds.
+const SPLIT_TITLES = { val: "Validation queries", test: "Test queries" };
 
-const written = (spans) => spans.map((span) => span.map(time).join(",")).join(";");
+const list = byId("results-rows");
+const note = byId("results-note");
 
-function row({ video, sentence, truth, prediction, iou, duration }) {
-  const asked = { ...blank([...EXAMPLE, ...FILTERS]), sentence, scope: video, truth: written(truth), guess: written([prediction]) };
-  const node = button("open", () => openMoment(video, prediction, asked),
-    element("span", "", element("b", "tag", `IoU ${iou.toFixed(2)}`), sentence),
-    element("span", "facts", videoName(video), `truth ${truth.map((span) => range(...span)).join(", ")} · predicted ${range(...prediction)}`),
-    element("span", "lane", ...truth.map((span) => bar("truth", span, [0, duration]))),
-    element("span", "lane", bar("", prediction, [0, duration])));
-  node.dataset.key = JSON.stringify([video, sentence, asked.truth]);
-  return element("li", "", node);
-}
+// How many rows were last requested, or 0 if they must be requested again.
+let requestedRowCount = 0;
 
-function markChosen() {
-  const { video, sentence, truth } = here(), key = JSON.stringify([video, sentence, truth]);
-  for (const node of $("results-rows").querySelectorAll("button")) node.ariaCurrent = String(node.dataset.key === key);
-}
-
-onChange(async (address, { stale }) => {
-  const top = Number(address.rows) || PAGE;
-  if (stale) drawn = 0;
-  markChosen();
-  if (address.tab !== "results" || drawn === top) return;
-  drawn = top;
-  if (!$("results-rows").childElementCount) $("results-note").textContent = "Scoring…";
-  try {
-    const { results, count } = await get("/api/results", { top }), split = results[0]?.split;
-    $("results-title").textContent = split ? `${TITLES[split] ?? `Queries of ${split}`}, worst first` : "";
-    $("results-note").textContent = count ? `${counted(count, "query", "queries")}.` : "There are no labels to score yet.";
-    fill($("results-rows"), results.map(row));
-    $("more-results").hidden = results.length === count;
-    markChosen();
-  } catch (error) {
-    drawn = 0;
-    fill($("results-rows"), []);
-    $("results-note").textContent = error.message;
+async function update(address, { stale }) {
+  if (stale) {
+    requestedRowCount = 0;
   }
-});
-$("more-results").onclick = () => go({ rows: drawn + PAGE }, { replace: true });
+  markOpenRow();
+  const top = Number(address.rows) || PAGE_SIZE;
+  if (address.tab !== "results" || top === requestedRowCount) {
+    return;
+  }
+
+  requestedRowCount = top;
+  if (list.childElementCount === 0) {
+    note.textContent = "Scoring…";
+  }
+  try {
+    const { results, count } = await get("/api/results", { top });
+    showResults(results, count);
+  } catch (error) {
+    requestedRowCount = 0;
+    fillList(list, []);
+    note.textContent = error.message;
+  }
+}
+
+function showResults(results, totalCount) {
+  byId("results-title").textContent = titleOf(results[0]?.split);
+  if (totalCount > 0) {
+    note.textContent = `${formatCount(totalCount, "query", "queries")}.`;
+  } else {
+    note.textContent = "There are no labels to score yet.";
+  }
+  fillList(list, results.map(resultRow));
+  byId("more-results").hidden = results.length === totalCount;
+  markOpenRow();
+}
+
+function titleOf(split) {
+  if (!split) {
+    return "";
+  }
+  const queries = SPLIT_TITLES[split] ?? `Queries of ${split}`;
+  return `${queries}, worst first`;
+}
+
+function resultRow({ video, sentence, truth, prediction, iou, duration }) {
+  const tag = element("b", "tag", `IoU ${iou.toFixed(2)}`);
+  const title = element("span", "", tag, sentence);
+  const times = `truth ${formatSpans(truth)} · predicted ${formatSpan(prediction)}`;
+  const facts = element("span", "facts", videoName(video), times);
+
+  const wholeVideo = [0, duration];
+  const truthBars = truth.map((span) => spanBar("truth", span, wholeVideo));
+  const truthLane = element("span", "lane", ...truthBars);
+  const predictionLane = element("span", "lane", spanBar("", prediction, wholeVideo));
+
+  // Opening a row also searches for its sentence in its video.
+  const addressChanges = {
+    ...cleared([...EXAMPLE_KEYS, ...FILTER_KEYS]),
+    sentence,
+    scope: video,
+    truth: encodeSpanList(truth),
+    guess: encodeSpanList([prediction]),
+  };
+  const open = () => openMoment(video, prediction, addressChanges);
+  const openButton = button("open", open, title, facts, truthLane, predictionLane);
+  openButton.dataset.key = rowKey({ video, ...addressChanges });
+  return element("li", "", openButton);
+}
+
+// A row is identified by what it puts in the address.
+function rowKey({ video, sentence, truth }) {
+  return JSON.stringify([video, sentence, truth]);
+}
+
+function markOpenRow() {
+  const openKey = rowKey(currentAddress());
+  for (const row of list.querySelectorAll("button")) {
+    row.ariaCurrent = String(row.dataset.key === openKey);
+  }
+}
+
+onAddressChange(update);
+byId("more-results").onclick = () => navigate({ rows: requestedRowCount + PAGE_SIZE }, { replace: true });

@@ -1,73 +1,79 @@
-// Requests, downloads and stills.
+// Requests to the server. One that fails throws an Error whose message can be shown to the user.
 
-import { element, toast } from "./dom.js";
+import { element } from "./dom.js";
+import { showToast } from "./toast.js";
 
-const STILLS_AT_ONCE = 2; // a browser has six connections, and the video must get one
+const MAX_UPLOAD_BYTES = 20e6; // The server has the same limit.
+const KEEP_DOWNLOAD_MS = 60_000; // How long the browser has to save a download before its memory is freed.
 
-export const UNREACHABLE = "The server does not answer. Is `momentloc serve` still running?";
+/** Add a query string to a path. `query` is an object, or a list of pairs if a key repeats. */
+export function url(path, query = {}) {
+  return `${path}?${new URLSearchParams(query)}`;
+}
 
-export const url = (path, query = {}) => `${path}?${new URLSearchParams(query)}`;
-
+/** Fetch, and return the response only if it is a success. */
 export async function request(address, options) {
-  const response = await fetch(address, options).catch(() => { throw new Error(UNREACHABLE); });
-  if (response.ok) return response;
-  throw new Error((await response.json().catch(() => ({}))).error ?? `The server answered ${response.status}.`);
+  let response;
+  try {
+    response = await fetch(address, options);
+  } catch {
+    throw new Error("The server does not answer. Is `momentloc serve` still running?");
+  }
+  if (!response.ok) {
+    const refusal = await response.json().catch(() => ({}));
+    throw new Error(refusal.error ?? `The server answered ${response.status}.`);
+  }
+  return response;
 }
 
-export const get = async (path, query) => (await request(url(path, query))).json();
+/** Get a route's JSON. */
+export async function get(path, query) {
+  const response = await request(url(path, query));
+  return response.json();
+}
 
+/** Post a value as JSON, and return the answer's JSON. */
 export async function post(path, value = {}) {
-  const json = { headers: { "Content-Type": "application/json" }, body: JSON.stringify(value) };
-  return (await request(path, { method: "POST", ...(value instanceof Blob ? { body: value } : json) })).json();
+  const response = await request(path, {
+    method: "POST",
+    headers: { "Content-Type": "application/json" },
+    body: JSON.stringify(value),
+  });
+  return response.json();
 }
 
-export const MAX_UPLOAD_BYTES = 20e6;
-
-export function upload(path, file) {
-  if (file.size > MAX_UPLOAD_BYTES) throw new Error(`${file.name} is over ${MAX_UPLOAD_BYTES / 1e6} MB, the limit.`);
-  return post(url(path, { name: file.name }), file);
+/** Post a file, and return the answer's JSON. */
+export async function upload(path, file) {
+  if (file.size > MAX_UPLOAD_BYTES) {
+    throw new Error(`${file.name} is over ${MAX_UPLOAD_BYTES / 1e6} MB, the limit.`);
+  }
+  const address = url(path, { name: file.name });
+  const response = await request(address, { method: "POST", body: file });
+  return response.json();
 }
 
-// Fetched first, so that a refusal is a message and not a page of JSON.
+/** Save a route's file. It is fetched first, because a plain link would show a refusal as a page of JSON. */
 export async function download(path, query) {
-  toast("Preparing the download…");
-  const response = await request(url(path, query)), header = response.headers.get("Content-Disposition");
-  const coded = header.match(/filename\*=UTF-8''([^;]+)/);
-  const name = coded ? decodeURIComponent(coded[1]) : header.match(/filename="?([^";]+)/)[1];
-  const link = Object.assign(element("a", ""), { download: name, href: URL.createObjectURL(await response.blob()) });
+  showToast("Preparing the download…");
+  const response = await request(url(path, query));
+  const name = attachmentName(response);
+  const contents = await response.blob();
+
+  const link = element("a", "");
+  link.download = name;
+  link.href = URL.createObjectURL(contents);
   link.click();
-  setTimeout(() => URL.revokeObjectURL(link.href), 60_000);
-  toast(`Downloaded ${name}`);
+  setTimeout(() => URL.revokeObjectURL(link.href), KEEP_DOWNLOAD_MS);
+  showToast(`Downloaded ${name}`);
 }
 
-const waiting = [];
-let loading = 0;
-
-function loadNext() {
-  while (loading < STILLS_AT_ONCE && waiting.length) {
-    const image = waiting.shift();
-    if (!image.isConnected) continue;
-    loading++;
-    image.onload = image.onerror = (event) => {
-      image.classList.add(event.type);
-      loading--;
-      loadNext();
-    };
-    image.src = image.dataset.address;
+function attachmentName(response) {
+  const header = response.headers.get("Content-Disposition");
+  // A name that is not ASCII comes percent-encoded, in a field of its own.
+  const encoded = header.match(/filename\*=UTF-8''([^;]+)/);
+  if (encoded) {
+    return decodeURIComponent(encoded[1]);
   }
-}
-
-const onScreen = new IntersectionObserver((entries) => {
-  for (const { target } of entries.filter((entry) => entry.isIntersecting)) {
-    onScreen.unobserve(target);
-    waiting.push(target);
-  }
-  loadNext();
-});
-
-export function still(video, seconds) {
-  const image = Object.assign(element("img", ""), { alt: "", draggable: false });
-  image.dataset.address = url("/still", { id: video, at: (Math.floor(100 * seconds) / 100).toFixed(2) });
-  onScreen.observe(image);
-  return image;
+  const plain = header.match(/filename="?([^";]+)/);
+  return plain[1];
 }

@@ -1,162 +1,273 @@
-// The open moment: what the address says, shown in the player, and the controls that trim it.
+// The stage is the panel that holds the player. It shows the moment that the address names, with the controls that
+// play and trim it.
 
-import { EXAMPLE, NO_MOMENT, blank, go, here, onChange, time } from "./address.js";
-import { $, button, clock, complain, element, iou, range } from "./dom.js";
-import * as playing from "./player.js";
+import {
+  EXAMPLE_KEYS,
+  NO_MOMENT,
+  cleared,
+  currentAddress,
+  decodeSpan,
+  decodeSpanList,
+  encodeSpan,
+  navigate,
+  onAddressChange,
+} from "./address.js";
+import { byId } from "./dom.js";
+import { formatSpans } from "./format.js";
+import * as playback from "./playback.js";
 import { download, get } from "./server.js";
+import { iou } from "./spans.js";
 import * as timeline from "./timeline.js";
-import { showWhy } from "./why.js";
+import { showError } from "./toast.js";
+import { showTranscript } from "./transcript.js";
+import { explain } from "./why.js";
 
-const { player } = playing;
-const MARKED_SECONDS = 5; // of a moment that has only one end so far
-const LONG_SECONDS = 600; // a longer video opens zoomed
+const NEW_SPAN_SECONDS = 5; // How long a moment is when only one of its ends has been marked.
+const LONG_VIDEO_SECONDS = 600; // A longer video opens with its timeline zoomed.
 
-const state = { id: undefined, loading: null, video: null, span: "", explained: "", text: undefined, hits: [] };
+const { player } = playback;
 
-export function spanOf({ start, end }) {
-  return Number(start) >= 0 && Number(end) > Number(start) ? [Number(start), Number(end)] : null;
-}
+const state = {
+  videoId: undefined,
+  video: null, // What `/api/video` answered, once it has.
+  videoRequest: null, // The promise of the latest such request.
+  spanKey: "", // The span on show, as a string that can be compared.
+  sentence: undefined, // What this module last put in the sentence field, which the user may since have edited.
+  hits: [],
+};
 
-function spansIn(text = "") {
-  return text.split(";").map((pair) => pair.split(",")).map(([start, end]) => spanOf({ start, end })).filter(Boolean);
-}
-
-export function showHits(hits) {
+/** Take the search's hits, and mark those of the open video on the timeline. */
+export function showHitsOnTimeline(hits) {
   state.hits = hits;
-  drawLanes(here());
+  showOtherSpans(currentAddress());
 }
 
-function drawLanes(address) {
-  const [truth, guess] = [spansIn(address.truth), spansIn(address.guess)];
-  const hits = state.hits.filter((hit) => hit.video === address.video).map((hit) => [hit.start, hit.end]);
-  timeline.decorate({ lanes: [{ kind: "truth", spans: truth }, { kind: "", spans: guess.length ? guess : hits }] });
-  const span = spanOf(address);
-  $("versus").textContent = truth.length && span
-    ? `IoU ${Math.max(...truth.map((each) => iou(each, span))).toFixed(2)} with the truth, ${truth.map((each) => range(...each)).join(", ")}` : "";
+/** Call `action({ video, start, end, sentence })` with the open moment, and show any error that it throws. */
+export async function withOpenMoment(action) {
+  const address = currentAddress();
+  const span = decodeSpan(address);
+  try {
+    if (!span) {
+      throw new Error("Mark a moment first, with In and Out.");
+    }
+    const [start, end] = span;
+    await action({ video: address.video, start, end, sentence: byId("label").value });
+  } catch (error) {
+    showError(error);
+  }
 }
 
-function open(id, span) {
-  Object.assign(state, { id, video: null, span: "" });
-  playing.unload();
-  timeline.clear();
-  drawTranscript([]);
-  $("playing").textContent = id ?? "";
-  if (!id) return;
-  playing.note("Loading…");
-  const loading = state.loading = get("/api/video", { id }).then((video) => {
-    if (state.loading !== loading || state.id !== id) return;
-    state.video = video;
-    $("zoom").ariaPressed = String(video.duration > LONG_SECONDS);
-    playing.load(video, span?.[0] ?? 0);
-    drawTranscript(video.lines);
-  }, (error) => state.loading === loading && playing.note(error.message, true));
-}
+// Following the address
 
 async function update(address, { play, stale, retry }) {
-  const span = spanOf(address), text = address.text ?? address.sentence ?? "";
-  $("monitor").hidden = !address.video;
-  $("stage-hint").hidden = Boolean(address.video);
-  document.body.classList.toggle("watching", Boolean(address.video));
-  $("accept").textContent = address.editing ? "Save" : "Accept";
-  if (play || text !== state.text) $("label").value = state.text = text;
-  if (address.video !== state.id || ((play || retry) && playing.hasFailed())) open(address.video, span);
-  explain(address.video, text, stale);
-  await state.loading;
-  if (!state.video || JSON.stringify(address) !== JSON.stringify(here())) return;
-  if (play || String(span) !== state.span) {
-    if (play && span) playing.playSpan(span);
-    else if (span) {
-      player.pause();
-      playing.seek(span[0]);
-    }
-    timeline.show(state.video, span, $("zoom").ariaPressed === "true");
+  const span = decodeSpan(address);
+  const sentence = address.text ?? address.sentence ?? "";
+  const hasVideo = Boolean(address.video);
+  byId("monitor").hidden = !hasVideo;
+  byId("stage-hint").hidden = hasVideo;
+  document.body.classList.toggle("watching", hasVideo);
+  byId("accept").textContent = address.editing ? "Save" : "Accept";
+  if (play || sentence !== state.sentence) {
+    state.sentence = sentence;
+    byId("label").value = sentence;
   }
-  state.span = String(span);
-  drawLanes(address);
+
+  const shouldRetry = (play || retry) && playback.hasFailed();
+  if (address.video !== state.videoId || shouldRetry) {
+    openVideo(address.video, span);
+  }
+  explain(address.video, sentence, stale);
+
+  await state.videoRequest;
+  const addressHasChanged = JSON.stringify(address) !== JSON.stringify(currentAddress());
+  if (!state.video || addressHasChanged) {
+    return;
+  }
+  if (play || String(span) !== state.spanKey) {
+    showSpan(span, { play });
+  }
+  state.spanKey = String(span);
+  showOtherSpans(address);
 }
 
-async function explain(video, sentence, stale) {
-  const key = JSON.stringify([video, sentence]);
-  if (key === state.explained && !stale) return;
-  const draw = (why) => {
-    timeline.decorate({ curve: why?.curve ?? [] });
-    showWhy(why, (span) => go({ start: time(span[0]), end: time(span[1]) }, { play: true }));
-  };
-  if (key !== state.explained) draw(null);
-  state.explained = key;
-  const why = video && sentence ? await get("/api/why", { video, sentence }).catch(() => null) : null;
-  if (key === state.explained) draw(why);
-}
+// With no id, this only closes the video that was open.
+function openVideo(id, span) {
+  state.videoId = id;
+  state.video = null;
+  state.spanKey = "";
+  playback.unload();
+  timeline.clear();
+  showTranscript([]);
+  byId("playing").textContent = id ?? "";
+  if (!id) {
+    return;
+  }
 
-function drawTranscript(lines) {
-  $("transcript").hidden = !lines.length;
-  $("lines").replaceChildren(...lines.map((line) => element("li", "", button("",
-    () => go({ start: time(line.start), end: time(line.end) }, { play: true }),
-    element("span", "soft", clock(line.start, 0)), line.text))));
-}
+  playback.showNote("Loading…");
+  const request = get("/api/video", { id }).then(showVideo, showFailure);
+  state.videoRequest = request;
 
-function followTranscript() {
-  const index = state.video?.lines.findLastIndex((line) => line.start <= player.currentTime) ?? -1;
-  const [before, now] = [$("lines").querySelector(".chosen"), $("lines").children[index]];
-  if (!now || now === before) return;
-  before?.classList.remove("chosen");
-  now.classList.add("chosen");
-  $("lines").scrollTop = now.offsetTop - $("lines").clientHeight / 3;
-}
-
-// Trimming leaves the player where it is, and adds no step to the history.
-function trim(span) {
-  const [start, end] = span.map(time);
-  state.span = String(spanOf({ start, end }));
-  timeline.select(span);
-  playing.keepTo(span);
-  go({ start, end }, { replace: true });
-}
-
-function mark(end) {
-  if (!state.video) return;
-  const [start, stop] = spanOf(here()) ?? [Infinity, -Infinity], frame = playing.frameStart(), { duration } = state.video;
-  const after = Math.min(frame + playing.frameSeconds(), duration);
-  if (end) trim([start < after ? start : Math.max(after - MARKED_SECONDS, 0), after]);
-  else trim([frame, stop > frame ? stop : Math.min(frame + MARKED_SECONDS, duration)]);
-}
-
-function toggle(id, action) {
-  $(id).onclick = () => {
-    $(id).ariaPressed = String($(id).ariaPressed !== "true");
-    action($(id).ariaPressed === "true");
-  };
-}
-
-export function withMoment(action) {
-  return async () => {
-    const address = here(), span = spanOf(address);
-    try {
-      if (!span) throw new Error("Mark a moment first, with In and Out.");
-      await action({ video: address.video, start: span[0], end: span[1], sentence: $("label").value });
-    } catch (error) {
-      complain(error);
+  function showVideo(video) {
+    if (state.videoRequest !== request || state.videoId !== id) {
+      return;
     }
+    const startSeconds = span ? span[0] : 0;
+    state.video = video;
+    byId("zoom").ariaPressed = String(video.duration > LONG_VIDEO_SECONDS);
+    playback.load(video, startSeconds);
+    showTranscript(video.lines);
+  }
+
+  function showFailure(error) {
+    if (state.videoRequest === request) {
+      playback.showFailure(error.message);
+    }
+  }
+}
+
+function showSpan(span, { play }) {
+  if (span && play) {
+    playback.playSpan(span);
+  } else if (span) {
+    const [start] = span;
+    player.pause();
+    playback.seek(start);
+  }
+  timeline.show(state.video, span, isPressed(byId("zoom")));
+}
+
+// A row of the Results tab brings its truth and its prediction. Otherwise the lanes show the search's hits.
+function showOtherSpans(address) {
+  const truth = decodeSpanList(address.truth);
+  const predicted = decodeSpanList(address.guess);
+  const hitsInVideo = state.hits.filter((hit) => hit.video === address.video);
+  const hitSpans = hitsInVideo.map((hit) => [hit.start, hit.end]);
+  timeline.setLanes([
+    { className: "truth", spans: truth },
+    { className: "", spans: predicted.length > 0 ? predicted : hitSpans },
+  ]);
+  byId("versus").textContent = compareWithTruth(decodeSpan(address), truth);
+}
+
+function compareWithTruth(span, truth) {
+  if (!span || truth.length === 0) {
+    return "";
+  }
+  const overlaps = truth.map((trueSpan) => iou(trueSpan, span));
+  const bestOverlap = Math.max(...overlaps);
+  return `IoU ${bestOverlap.toFixed(2)} with the truth, ${formatSpans(truth)}`;
+}
+
+// Controls
+
+// Trimming adds no step to the history. The span is recorded as on show first, so that `update` does not seek to it.
+function trim(span) {
+  const changes = encodeSpan(span);
+  state.spanKey = String(decodeSpan(changes));
+  timeline.select(span);
+  playback.replacePlayingSpan(span);
+  navigate(changes, { replace: true });
+}
+
+// Makes the frame on show the moment's first. The old end is kept if it comes later.
+function markStart() {
+  if (!state.video) {
+    return;
+  }
+  const start = playback.frameStart();
+  const oldEnd = decodeSpan(currentAddress())?.[1];
+  if (oldEnd !== undefined && oldEnd > start) {
+    trim([start, oldEnd]);
+  } else {
+    const end = Math.min(start + NEW_SPAN_SECONDS, state.video.duration);
+    trim([start, end]);
+  }
+}
+
+// Makes the frame on show the moment's last. The old start is kept if it comes earlier.
+function markEnd() {
+  if (!state.video) {
+    return;
+  }
+  const end = Math.min(playback.frameStart() + playback.frameSeconds(), state.video.duration);
+  const oldStart = decodeSpan(currentAddress())?.[0];
+  if (oldStart !== undefined && oldStart < end) {
+    trim([oldStart, end]);
+  } else {
+    const start = Math.max(end - NEW_SPAN_SECONDS, 0);
+    trim([start, end]);
+  }
+}
+
+function playMomentOrPause() {
+  const span = decodeSpan(currentAddress());
+  if (player.paused && span) {
+    playback.playSpan(span);
+  } else {
+    playback.togglePlaying();
+  }
+}
+
+function labelPlayButton() {
+  byId("play").textContent = player.paused ? "Play" : "Pause";
+}
+
+function setMuted(isMuted) {
+  player.muted = isMuted;
+}
+
+function setZoomed(isZoomed) {
+  if (state.video) {
+    timeline.show(state.video, decodeSpan(currentAddress()), isZoomed);
+  }
+}
+
+function downloadClip(moment) {
+  return download("/download/clip", moment);
+}
+
+function downloadTranscript() {
+  download("/download/transcript", { video: state.videoId }).catch(showError);
+}
+
+function findSimilar({ video, start, end }) {
+  navigate({
+    ...cleared([...EXAMPLE_KEYS, "tab", "sentence", "top", "scope", "truth", "guess"]),
+    like: video,
+    like_start: start,
+    like_end: end,
+  });
+}
+
+function isPressed(toggle) {
+  return toggle.ariaPressed === "true";
+}
+
+function onToggle(toggle, listener) {
+  toggle.onclick = () => {
+    toggle.ariaPressed = String(!isPressed(toggle));
+    listener(isPressed(toggle));
   };
 }
 
-onChange(update);
+onAddressChange(update);
 timeline.onTrim(trim);
-player.addEventListener("timeupdate", followTranscript);
-player.onplay = player.onpause = player.onemptied = () => { $("play").textContent = player.paused ? "Play" : "Pause"; };
-player.onclick = playing.playOn;
-$("play").onclick = () => (player.paused && spanOf(here()) ? playing.playSpan(spanOf(here())) : playing.playOn());
-$("back").onclick = () => playing.step(-1);
-$("forward").onclick = () => playing.step(1);
-$("mark-in").onclick = () => mark(0);
-$("mark-out").onclick = () => mark(1);
-$("retry").onclick = () => update(here(), { play: true });
-$("close").onclick = () => go(NO_MOMENT);
-toggle("loop", playing.loop);
-toggle("mute", (muted) => { player.muted = muted; });
-toggle("zoom", (zoomed) => state.video && timeline.show(state.video, spanOf(here()), zoomed));
-$("download").onclick = withMoment((moment) => download("/download/clip", moment));
-$("export-transcript").onclick = () => download("/download/transcript", { video: state.id }).catch(complain);
-$("like").onclick = withMoment(({ video, start, end }) => go({
-  ...blank([...EXAMPLE, "tab", "sentence", "top", "scope", "truth", "guess"]), like: video, like_start: start, like_end: end,
-}));
+
+player.onplay = labelPlayButton;
+player.onpause = labelPlayButton;
+player.onemptied = labelPlayButton;
+player.onclick = playback.togglePlaying;
+
+byId("play").onclick = playMomentOrPause;
+byId("back").onclick = () => playback.stepFrames(-1);
+byId("forward").onclick = () => playback.stepFrames(1);
+byId("mark-in").onclick = markStart;
+byId("mark-out").onclick = markEnd;
+byId("retry").onclick = () => update(currentAddress(), { play: true });
+byId("close").onclick = () => navigate(NO_MOMENT);
+byId("download").onclick = () => withOpenMoment(downloadClip);
+byId("like").onclick = () => withOpenMoment(findSimilar);
+byId("export-transcript").onclick = downloadTranscript;
+onToggle(byId("loop"), playback.setLooping);
+onToggle(byId("mute"), setMuted);
+onToggle(byId("zoom"), setZoomed);

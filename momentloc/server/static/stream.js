@@ -1,57 +1,107 @@
-// Plays a video that browsers cannot, from pieces that the server converts as they are wanted.
+// Plays a video whose file the browser cannot decode, from short pieces that the server converts on demand.
 
 import { request, url } from "./server.js";
 
-const PIECES_AHEAD = 3, KEPT_SECONDS = 60;
+const PIECES_AHEAD = 3; // How many pieces are fetched beyond the one that is playing.
+const KEPT_SECONDS = 60; // How much stays in the buffer behind the playhead.
+const SLIVER_OF_A_PIECE = 0.01; // A last piece is not fetched if it is a smaller share of a whole one than this.
+const VIDEO_CODEC = "avc1.42E01F"; // H.264
+const AUDIO_CODEC = "mp4a.40.2"; // AAC
 
-const once = (target, event) => new Promise((resolve) => target.addEventListener(event, resolve, { once: true }));
+/**
+ * Feed a video to a player piece by piece.
+ * @param {HTMLVideoElement} player
+ * @param {object} video What `/api/video` answered.
+ * @param {number} startSeconds Where to begin fetching, while the player has no position of its own.
+ * @param {(error: Error) => void} onError
+ * @returns {() => void} A function that stops the stream.
+ */
+export function startStream(player, video, startSeconds, onError) {
+  const source = new MediaSource();
+  const stopper = new AbortController();
+  const pieceSeconds = video.piece_seconds;
+  const lastPiece = Math.ceil(video.duration / pieceSeconds - SLIVER_OF_A_PIECE) - 1;
+  let buffer;
+  let isFeeding = false;
 
-export function stream(player, video, startSeconds, onError) {
-  const source = new MediaSource(), stopped = new AbortController(), size = video.piece_seconds;
-  const lastPiece = Math.ceil(video.duration / size - 0.01) - 1;
-  let buffer, busy = false;
-
-  const holds = (seconds) => [...Array(buffer.buffered.length).keys()]
-    .some((n) => buffer.buffered.start(n) <= seconds && seconds < buffer.buffered.end(n));
-
-  function wanted() {
-    const first = Math.min(Math.floor((player.readyState ? player.currentTime : startSeconds) / size), lastPiece);
-    for (let number = first; number <= Math.min(first + PIECES_AHEAD, lastPiece); number++) {
-      if (!holds((number * size + Math.min((number + 1) * size, video.duration)) / 2)) return number;
-    }
+  function hasPiece(number) {
+    const start = number * pieceSeconds;
+    const end = Math.min((number + 1) * pieceSeconds, video.duration);
+    return rangesInclude(buffer.buffered, (start + end) / 2);
   }
 
-  async function append(number) {
-    const response = await request(url("/piece", { id: video.id, number }), { signal: stopped.signal });
+  function nextMissingPiece() {
+    const hasPosition = player.readyState > HTMLMediaElement.HAVE_NOTHING;
+    const seconds = hasPosition ? player.currentTime : startSeconds;
+    const first = Math.min(Math.floor(seconds / pieceSeconds), lastPiece);
+    const last = Math.min(first + PIECES_AHEAD, lastPiece);
+    for (let number = first; number <= last; number += 1) {
+      if (!hasPiece(number)) {
+        return number;
+      }
+    }
+    return null;
+  }
+
+  async function appendPiece(number) {
+    const address = url("/piece", { id: video.id, number });
+    const response = await request(address, { signal: stopper.signal });
     const bytes = await response.arrayBuffer();
     if (player.currentTime > 2 * KEPT_SECONDS) {
       buffer.remove(0, player.currentTime - KEPT_SECONDS);
-      await once(buffer, "updateend");
+      await nextEvent(buffer, "updateend");
     }
-    buffer.timestampOffset = number * size;
+    buffer.timestampOffset = number * pieceSeconds;
     buffer.appendBuffer(bytes);
-    await once(buffer, "updateend");
+    await nextEvent(buffer, "updateend");
   }
 
   async function feed() {
-    if (busy) return;
-    busy = true;
-    try {
-      // A piece that leaves a hole, as at a damaged end, is not asked for twice in a row.
-      for (let number, before; (number = wanted()) !== undefined && number !== before; before = number) await append(number);
-    } catch (error) {
-      if (!stopped.signal.aborted) onError(error);
+    if (isFeeding) {
+      return;
     }
-    busy = false;
+    isFeeding = true;
+    try {
+      let previous = null;
+      let number = nextMissingPiece();
+      // A damaged piece may still be missing once it is appended, so none is fetched twice in a row.
+      while (number !== null && number !== previous) {
+        await appendPiece(number);
+        previous = number;
+        number = nextMissingPiece();
+      }
+    } catch (error) {
+      if (!stopper.signal.aborted) {
+        onError(error);
+      }
+    }
+    isFeeding = false;
   }
 
-  once(source, "sourceopen").then(() => {
+  function startFeeding() {
     URL.revokeObjectURL(player.src);
     source.duration = video.duration;
-    buffer = source.addSourceBuffer(`video/mp4; codecs="avc1.42E01F${video.has_sound ? ",mp4a.40.2" : ""}"`);
-    for (const event of ["seeking", "timeupdate"]) player.addEventListener(event, feed, { signal: stopped.signal });
+    const codecs = video.has_sound ? `${VIDEO_CODEC},${AUDIO_CODEC}` : VIDEO_CODEC;
+    buffer = source.addSourceBuffer(`video/mp4; codecs="${codecs}"`);
+    player.addEventListener("seeking", feed, { signal: stopper.signal });
+    player.addEventListener("timeupdate", feed, { signal: stopper.signal });
     feed();
-  });
+  }
+
+  nextEvent(source, "sourceopen").then(startFeeding);
   player.src = URL.createObjectURL(source);
-  return () => stopped.abort();
+  return () => stopper.abort();
+}
+
+function nextEvent(target, type) {
+  return new Promise((resolve) => target.addEventListener(type, resolve, { once: true }));
+}
+
+function rangesInclude(timeRanges, seconds) {
+  for (let index = 0; index < timeRanges.length; index += 1) {
+    if (timeRanges.start(index) <= seconds && seconds < timeRanges.end(index)) {
+      return true;
+    }
+  }
+  return false;
 }

@@ -1,106 +1,271 @@
-// Under the player: a filmstrip, the score curve, other hits, and the moment with its two handles.
+// The timeline under the player: a filmstrip, the score curve, lanes of other spans, and the selected span with a
+// handle at each end.
 
-import { $, bar, clock, element, place, range, share } from "./dom.js";
-import { frameSeconds, frameStart, lastFrame, player, seek } from "./player.js";
-import { still } from "./server.js";
+import { byId, element } from "./dom.js";
+import { formatSpan, formatTime } from "./format.js";
+import { frameSeconds, frameStart, lastFrameStart, player, seek } from "./playback.js";
+import { fractionAlong, placeAt, placeOver, spanBar } from "./spans.js";
+import { stillImage } from "./stills.js";
 
-const STILLS = 8, ZOOM_MARGIN_SECONDS = 5;
+const STILL_COUNT = 8; // How many frames the filmstrip shows.
+const MIN_ZOOM_MARGIN_SECONDS = 5; // A zoomed view shows at least this much on each side of the span.
+const CURVE_HEIGHT = 0.95; // The share of its box that the curve fills at the highest score.
+const TICK_FRACTIONS = [0, 0.25, 0.5, 0.75, 1]; // Where along the view a time is written.
+const SHORT_VIEW_SECONDS = 20; // In a shorter view, those times show tenths of a second.
+const SHIFT_STEP_SECONDS = 1; // With Shift, an arrow key moves a handle this far, and not by one frame.
+const ARROW_DIRECTIONS = { ArrowLeft: -1, ArrowDown: -1, ArrowRight: 1, ArrowUp: 1 };
+const MAIN_BUTTON = 0; // The left button of a mouse, a finger or a pen.
 
-const state = { video: null, view: [0, 1], span: null, curve: [], lanes: [], onTrim: () => {} };
+const timeline = byId("timeline");
+const startHandle = byId("start-handle");
+const endHandle = byId("end-handle");
 
-export const onTrim = (listener) => { state.onTrim = listener; };
+const state = {
+  video: null, // What `/api/video` answered.
+  view: [0, 1], // The span of the video that the timeline's width stands for.
+  span: null, // The selected span.
+  curve: [],
+  lanes: [],
+  onTrim: () => {},
+};
 
-export function show(video, span, zoomed) {
-  const margin = span ? Math.max((span[1] - span[0]) / 2, ZOOM_MARGIN_SECONDS) : 0;
-  const view = zoomed && span ? [Math.max(span[0] - margin, 0), Math.min(span[1] + margin, video.duration)] : [0, video.duration];
-  const same = state.video === video && String(view) === String(state.view);
-  Object.assign(state, { video, view });
-  if (!same) drawScale();
+/** Have `listener(span)` called whenever the user has finished moving a handle. */
+export function onTrim(listener) {
+  state.onTrim = listener;
+}
+
+/** Show a video with a span selected, or none if it is null. `isZoomed` shows only the span's surroundings. */
+export function show(video, span, isZoomed) {
+  const view = isZoomed && span ? viewAround(span, video.duration) : [0, video.duration];
+  const isSameView = state.video === video && String(view) === String(state.view);
+  state.video = video;
+  state.view = view;
+  if (!isSameView) {
+    drawFilmstrip();
+    drawTicks();
+  }
   select(span);
 }
 
+/** Show no video. */
 export function clear() {
-  Object.assign(state, { video: null, curve: [], lanes: [] });
-  for (const id of ["filmstrip", "ticks"]) $(id).replaceChildren();
+  state.video = null;
+  state.curve = [];
+  state.lanes = [];
+  byId("filmstrip").replaceChildren();
+  byId("ticks").replaceChildren();
   select(null);
 }
 
-export function decorate(parts) {
-  Object.assign(state, parts);
-  select(state.span);
-}
-
+/** Select a span, or none if it is null, and keep the view as it is. */
 export function select(span) {
-  const { view, curve, video } = state;
   state.span = span;
-  $("range").textContent = span ? range(...span, 2) : "";
-  for (const id of ["selection", "start-handle", "end-handle"]) $(id).hidden = !span;
-  if (span) place($("selection"), span, view);
-  ["start-handle", "end-handle"].forEach((id, end) => {
-    if (!span) return;
-    $(id).style.left = `${100 * share(span[end], view)}%`;
-    Object.assign($(id), { ariaValueNow: span[end], ariaValueMax: video.duration, ariaValueText: clock(span[end], 2) });
+  drawOverlays();
+}
+
+/** Show a curve of scores from 0 to 1, evenly spaced along the whole video. */
+export function setCurve(curve) {
+  state.curve = curve;
+  drawOverlays();
+}
+
+/** Show lanes of bars. Each lane is `{ className, spans }`. */
+export function setLanes(lanes) {
+  state.lanes = lanes;
+  drawOverlays();
+}
+
+function viewAround([start, end], durationSeconds) {
+  const marginSeconds = Math.max((end - start) / 2, MIN_ZOOM_MARGIN_SECONDS);
+  const from = Math.max(start - marginSeconds, 0);
+  const to = Math.min(end + marginSeconds, durationSeconds);
+  return [from, to];
+}
+
+function secondsAtFraction(fraction) {
+  const [from, to] = state.view;
+  return from + fraction * (to - from);
+}
+
+function secondsAtPointer(event) {
+  const box = timeline.getBoundingClientRect();
+  return secondsAtFraction(fractionAlong(event.clientX, [box.left, box.right]));
+}
+
+// Drawing
+
+function drawFilmstrip() {
+  const stills = [];
+  if (!state.video.problem) {
+    for (let index = 0; index < STILL_COUNT; index += 1) {
+      const seconds = secondsAtFraction((index + 0.5) / STILL_COUNT);
+      stills.push(stillImage(state.video.id, seconds));
+    }
+  }
+
+  function showStills() {
+    player.oncanplay = null;
+    byId("filmstrip").replaceChildren(...stills);
+  }
+
+  // Stills load as soon as they are shown, so they wait until the video itself can play.
+  if (player.readyState < HTMLMediaElement.HAVE_FUTURE_DATA) {
+    byId("filmstrip").replaceChildren();
+    player.oncanplay = showStills;
+  } else {
+    showStills();
+  }
+}
+
+function drawTicks() {
+  const [from, to] = state.view;
+  const decimals = to - from < SHORT_VIEW_SECONDS ? 1 : 0;
+  const ticks = TICK_FRACTIONS.map((fraction) => {
+    const time = formatTime(secondsAtFraction(fraction), decimals);
+    return element("span", "", time);
   });
-  const x = (n) => (((n + 0.5) / curve.length) * video.duration - view[0]) / (view[1] - view[0]);
-  const points = video ? curve.map((value, n) => `L${x(n)} ${1 - 0.95 * value}`).join("") : "";
-  $("curve").firstElementChild.setAttribute("d", points && `M${x(0)} 1${points}V1Z`);
-  const inView = ([start, end]) => end > view[0] && start < view[1];
-  $("lanes").replaceChildren(...state.lanes.filter(({ spans }) => spans.length).map(({ kind, spans }) =>
-    element("div", "lane", ...spans.filter(inView).map((each) => bar(kind, each, view)))));
+  byId("ticks").replaceChildren(...ticks);
 }
 
-function drawScale() {
-  const [from, to] = state.view, at = (part) => from + part * (to - from);
-  const stills = state.video.problem ? [] : [...Array(STILLS).keys()].map((n) => still(state.video.id, at((n + 0.5) / STILLS)));
-  const draw = () => $("filmstrip").replaceChildren(...stills);
-  // The moment itself is wanted first.
-  $("filmstrip").replaceChildren();
-  player.oncanplay = player.readyState < 3 ? () => { player.oncanplay = null; draw(); } : null;
-  if (!player.oncanplay) draw();
-  $("ticks").replaceChildren(...[0, 0.25, 0.5, 0.75, 1].map((part) => element("span", "", clock(at(part), to - from < 20 ? 1 : 0))));
+function drawOverlays() {
+  drawSelection();
+  byId("curve").firstElementChild.setAttribute("d", curvePath());
+  drawLanes();
 }
 
-function secondsAt(event) {
-  const box = $("timeline").getBoundingClientRect(), [from, to] = state.view;
-  return from + share(event.clientX, [box.left, box.right]) * (to - from);
+function drawSelection() {
+  const { span } = state;
+  const selection = byId("selection");
+  byId("range").textContent = span ? formatSpan(span, 2) : "";
+  selection.hidden = !span;
+  startHandle.hidden = !span;
+  endHandle.hidden = !span;
+  if (span) {
+    const [start, end] = span;
+    placeOver(selection, span, state.view);
+    drawHandle(startHandle, start);
+    drawHandle(endHandle, end);
+  }
 }
 
-// Ends fall on frames, and the player shows the first or the last frame that is in.
-function move(end, seconds) {
-  const span = [...state.span], frame = frameSeconds(), snapped = frameStart(seconds + frame / 2);
-  span[end] = end ? Math.min(Math.max(snapped, span[0] + frame), state.video.duration) : Math.max(Math.min(snapped, span[1] - frame), 0);
-  select(span);
+function drawHandle(handle, seconds) {
+  placeAt(handle, seconds, state.view);
+  handle.ariaValueNow = seconds;
+  handle.ariaValueMax = state.video.duration;
+  handle.ariaValueText = formatTime(seconds, 2);
+}
+
+// Returns an SVG path around the area under the curve, in a box of 1 by 1 whose y runs downwards.
+function curvePath() {
+  const { curve, video } = state;
+  if (!video || curve.length === 0) {
+    return "";
+  }
+  const [from, to] = state.view;
+
+  function xOf(index) {
+    const seconds = ((index + 0.5) / curve.length) * video.duration;
+    return (seconds - from) / (to - from);
+  }
+
+  const segments = curve.map((score, index) => `L${xOf(index)} ${1 - CURVE_HEIGHT * score}`);
+  return `M${xOf(0)} 1${segments.join("")}V1Z`;
+}
+
+function drawLanes() {
+  const [from, to] = state.view;
+  const lanes = [];
+  for (const { className, spans } of state.lanes) {
+    if (spans.length > 0) {
+      const spansInView = spans.filter(([start, end]) => end > from && start < to);
+      const bars = spansInView.map((span) => spanBar(className, span, state.view));
+      lanes.push(element("div", "lane", ...bars));
+    }
+  }
+  byId("lanes").replaceChildren(...lanes);
+}
+
+function drawPlayhead() {
+  placeAt(byId("playhead"), player.currentTime, state.view);
+  byId("clock").textContent = formatTime(player.currentTime, 2);
+}
+
+// Seeking and trimming
+
+function handleSeconds(handle) {
+  const [start, end] = state.span;
+  return handle === startHandle ? start : end;
+}
+
+// The handle snaps to the nearest border between frames, and the span keeps at least one frame. The player then shows
+// the frame just inside that handle.
+function moveHandle(handle, seconds) {
+  const [start, end] = state.span;
+  const snapped = frameStart(seconds + frameSeconds() / 2);
   player.pause();
-  seek(end ? lastFrame(span) : span[0]);
+  if (handle === startHandle) {
+    const latest = end - frameSeconds();
+    const newStart = Math.max(Math.min(snapped, latest), 0);
+    select([newStart, end]);
+    seek(newStart);
+  } else {
+    const earliest = start + frameSeconds();
+    const newEnd = Math.min(Math.max(snapped, earliest), state.video.duration);
+    select([start, newEnd]);
+    seek(lastFrameStart(state.span));
+  }
 }
 
-$("timeline").onpointerdown = (event) => {
-  if (!state.video || event.button) return;
-  const end = [$("start-handle"), $("end-handle")].indexOf(event.target);
-  const grip = end < 0 ? 0 : state.span[end] - secondsAt(event);
-  const follow = (moved) => (end < 0 ? seek(secondsAt(moved)) : move(end, secondsAt(moved) + grip));
-  $("timeline").setPointerCapture(event.pointerId);
-  $("timeline").onpointermove = follow;
-  $("timeline").onlostpointercapture = () => {
-    $("timeline").onpointermove = null;
-    if (end >= 0) state.onTrim(state.span);
+function followPointer(press, onMove, onRelease = () => {}) {
+  timeline.setPointerCapture(press.pointerId);
+  timeline.onpointermove = onMove;
+  timeline.onlostpointercapture = () => {
+    timeline.onpointermove = null;
+    onRelease();
   };
-  if (end < 0) follow(event);
-};
+}
 
-["start-handle", "end-handle"].forEach((id, end) => {
-  $(id).onkeydown = (event) => {
-    const direction = { ArrowLeft: -1, ArrowDown: -1, ArrowRight: 1, ArrowUp: 1 }[event.key];
-    if (!direction) return;
-    event.preventDefault();
-    move(end, state.span[end] + direction * (event.shiftKey ? 1 : frameSeconds()));
-    state.onTrim(state.span);
-  };
-});
+function dragHandle(press) {
+  const handle = press.target;
+  // The handle keeps its distance from the pointer, so that it does not jump when it is grabbed.
+  const offsetSeconds = handleSeconds(handle) - secondsAtPointer(press);
+  const onMove = (event) => moveHandle(handle, secondsAtPointer(event) + offsetSeconds);
+  const onRelease = () => state.onTrim(state.span);
+  followPointer(press, onMove, onRelease);
+}
 
-for (const event of ["tick", "timeupdate", "seeking"]) {
-  player.addEventListener(event, () => {
-    $("playhead").style.left = `${100 * share(player.currentTime, state.view)}%`;
-    $("clock").textContent = clock(player.currentTime, 2);
-  });
+function dragPlayhead(press) {
+  const seekToPointer = (event) => seek(secondsAtPointer(event));
+  followPointer(press, seekToPointer);
+  seekToPointer(press);
+}
+
+function startDragging(press) {
+  if (!state.video || press.button !== MAIN_BUTTON) {
+    return;
+  }
+  if (press.target === startHandle || press.target === endHandle) {
+    dragHandle(press);
+  } else {
+    dragPlayhead(press);
+  }
+}
+
+function moveHandleByKey(event) {
+  const direction = ARROW_DIRECTIONS[event.key];
+  if (!direction) {
+    return;
+  }
+  event.preventDefault();
+  const handle = event.currentTarget;
+  const stepSeconds = event.shiftKey ? SHIFT_STEP_SECONDS : frameSeconds();
+  moveHandle(handle, handleSeconds(handle) + direction * stepSeconds);
+  state.onTrim(state.span);
+}
+
+timeline.onpointerdown = startDragging;
+startHandle.onkeydown = moveHandleByKey;
+endHandle.onkeydown = moveHandleByKey;
+for (const type of ["tick", "timeupdate", "seeking"]) {
+  player.addEventListener(type, drawPlayhead);
 }

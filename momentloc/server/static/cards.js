@@ -1,0 +1,53 @@
+// The cards of a grid. Each shows a hit or a whole video, and a click opens it in the player.
+
+import { NO_MOMENT, navigate, openMoment } from "./address.js";
+import { button, element, videoName } from "./dom.js";
+import { formatSpan } from "./format.js";
+import { stillImage } from "./stills.js";
+
+const LIKELY_CONFIDENCE = 0.5; // A lower confidence is written faintly.
+
+/** Make a list item for a hit. `addressChanges` are made when it is opened, and their `text` is also its caption. */
+export function hitCard(hit, addressChanges = {}) {
+  const span = [hit.start, hit.end];
+  const still = stillImage(hit.video, (hit.start + hit.end) / 2);
+  const picture = element("span", "picture", still, element("span", "badge"));
+
+  const facts = element("span", "facts", formatSpan(span));
+  if (hit.line) {
+    facts.append(element("span", "soft", "speech"));
+  }
+  facts.append(confidenceOrScore(hit));
+
+  const open = () => openMoment(hit.video, span, addressChanges);
+  const card = button("card", open, picture, videoName(hit.video), facts);
+  if (hit.confidence !== null && hit.confidence < LIKELY_CONFIDENCE) {
+    card.classList.add("unlikely");
+  }
+
+  const quotedLine = hit.line ? `“${hit.line}”` : "";
+  const caption = addressChanges.text ?? quotedLine;
+  if (caption) {
+    card.append(element("span", "said", caption));
+  }
+  return element("li", "", card);
+}
+
+/** Make a list item for a whole video. */
+export function videoCard(video) {
+  const picture = element("span", "picture", stillImage(video, 0));
+  const open = () => navigate({ ...NO_MOMENT, video });
+  return element("li", "", button("card", open, picture, videoName(video)));
+}
+
+function confidenceOrScore(hit) {
+  const node = element("b", "");
+  if (hit.confidence === null) {
+    node.textContent = hit.score.toFixed(2);
+    node.title = "score";
+  } else {
+    node.textContent = `${Math.round(100 * hit.confidence)}%`;
+    node.title = "confidence";
+  }
+  return node;
+}

@@ -1,0 +1,208 @@
+// Drives the video element: loads a video, seeks to exact frames, plays just one span, and says what went wrong.
+
+import { byId } from "./dom.js";
+import { get, url } from "./server.js";
+import { startStream } from "./stream.js";
+
+const DEFAULT_FPS = 25; // Assumed while the frame rate is unknown.
+// A time exactly on the border of two frames may round to either, so these margins keep clear of borders.
+const AFTER_BORDER_SECONDS = 0.001;
+const BEFORE_BORDER_SECONDS = 0.002;
+const ROUNDING_FRAMES = 1e-3;
+// The time is read only once per screen refresh, so a span stops this early, before any frame after it shows.
+const STOP_EARLY_SECONDS = 0.02;
+
+/** The video element. While it plays, it also fires a "tick" event at every screen refresh. */
+export const player = byId("player");
+
+const state = {
+  video: null, // What `/api/video` answered.
+  span: null, // The span that is playing, or null if the player is free to run on.
+  isLooping: false,
+  hasFailed: false,
+  stopStream: () => {},
+};
+
+/** Cover the picture with a note, or uncover it if `text` is empty. */
+export function showNote(text) {
+  setNote(text, { isFailure: false });
+}
+
+/** Cover the picture with the reason why it cannot play, and a button to try again. */
+export function showFailure(text) {
+  setNote(text, { isFailure: true });
+}
+
+/** Say whether a failure is on show. */
+export function hasFailed() {
+  return state.hasFailed;
+}
+
+/** Empty the player. */
+export function unload() {
+  state.stopStream();
+  state.video = null;
+  state.span = null;
+  player.removeAttribute("src");
+  player.load();
+}
+
+/** Load a video that `/api/video` described. If it comes in pieces, the first is the one at `startSeconds`. */
+export function load(video, startSeconds) {
+  unload();
+  state.video = video;
+  if (video.problem) {
+    showFailure(video.problem);
+    return;
+  }
+  showNote("Loading…");
+  if (video.piece_seconds) {
+    state.stopStream = startStream(player, video, startSeconds, (error) => showFailure(error.message));
+  } else {
+    player.src = url("/video", { id: video.id });
+  }
+}
+
+/** Return how long one frame lasts. */
+export function frameSeconds() {
+  const fps = state.video?.fps ?? DEFAULT_FPS;
+  return 1 / fps;
+}
+
+/** Return the start of the frame that is on show at some time, which is by default now. */
+export function frameStart(seconds = player.currentTime) {
+  const frameNumber = Math.floor(seconds / frameSeconds() + ROUNDING_FRAMES);
+  return frameNumber * frameSeconds();
+}
+
+/** Return the start of a span's last frame, which is the one just before its end. */
+export function lastFrameStart([start, end]) {
+  return Math.max(frameStart(end - BEFORE_BORDER_SECONDS), start);
+}
+
+/** Go to a time, and stop keeping to a span. */
+export function seek(seconds) {
+  state.span = null;
+  if (!state.video) {
+    return;
+  }
+  const latest = state.video.duration - BEFORE_BORDER_SECONDS;
+  const target = Math.min(seconds + AFTER_BORDER_SECONDS, latest);
+  player.currentTime = Math.max(target, 0);
+}
+
+/** Pause, and go forward some frames, or back if the count is negative. */
+export function stepFrames(frameCount) {
+  player.pause();
+  seek(frameStart() + frameCount * frameSeconds());
+}
+
+/** Play a span from its start, then rest on its last frame or loop. */
+export function playSpan(span) {
+  const [start] = span;
+  seek(start);
+  state.span = span;
+  play();
+}
+
+/** Pause, or play on from here without stopping at a span's end. */
+export function togglePlaying() {
+  state.span = null;
+  if (player.paused) {
+    play();
+  } else {
+    player.pause();
+  }
+}
+
+/** If a span is playing, keep to this one instead, without seeking. */
+export function replacePlayingSpan(span) {
+  if (state.span) {
+    state.span = span;
+  }
+}
+
+/** Choose whether a span starts again when it ends. */
+export function setLooping(isLooping) {
+  state.isLooping = isLooping;
+}
+
+function setNote(text, { isFailure }) {
+  state.hasFailed = isFailure;
+  const note = byId("screen-note");
+  note.firstElementChild.textContent = text;
+  note.hidden = !text;
+  byId("retry").hidden = !isFailure;
+}
+
+function play() {
+  // If the video cannot play, the note on the screen already says why.
+  player.play().catch(() => {});
+}
+
+function stopOrLoopAtSpanEnd() {
+  const { span } = state;
+  if (!span || player.seeking) {
+    return;
+  }
+  const [, end] = span;
+  if (player.currentTime < end - STOP_EARLY_SECONDS && !player.ended) {
+    return;
+  }
+  if (state.isLooping) {
+    playSpan(span);
+  } else {
+    player.pause();
+    seek(lastFrameStart(span));
+  }
+}
+
+function tickWhilePlaying() {
+  stopOrLoopAtSpanEnd();
+  player.dispatchEvent(new Event("tick"));
+  if (!player.paused) {
+    requestAnimationFrame(tickWhilePlaying);
+  }
+}
+
+// Returns the server's reason why a video cannot be played, or undefined if it knows of none.
+async function fetchProblem(video) {
+  try {
+    const description = await get("/api/video", { id: video.id });
+    return description.problem;
+  } catch (error) {
+    return error.message;
+  }
+}
+
+async function recoverFromError() {
+  const { video } = state;
+  if (!video) {
+    return;
+  }
+  const browserMessage = player.error?.message;
+  const problem = await fetchProblem(video);
+  if (state.video !== video) {
+    return;
+  }
+  if (problem || video.piece_seconds) {
+    showFailure(problem ?? `This browser cannot play the video: ${browserMessage}`);
+    return;
+  }
+
+  // The server's decoder skips damage that stops the browser's, so carry on with converted pieces.
+  const { span } = state;
+  const seconds = player.currentTime;
+  load({ ...video, piece_seconds: video.fallback_piece_seconds }, seconds);
+  if (span) {
+    playSpan(span);
+  } else {
+    seek(seconds);
+  }
+}
+
+player.addEventListener("play", tickWhilePlaying);
+// A hidden tab gets no screen refreshes, but it still gets this event.
+player.addEventListener("timeupdate", stopOrLoopAtSpanEnd);
+player.addEventListener("canplay", () => showNote(""));
+player.addEventListener("error", recoverFromError);
