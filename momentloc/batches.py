@@ -1,4 +1,4 @@
-"""Divide work of uneven sizes, so that it need not all fit in memory."""
+"""Divides items of uneven sizes into batches, so that they need not all be in memory at once."""
 
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
@@ -7,13 +7,15 @@ Item = TypeVar("Item")
 
 
 def batches(items: Iterable[Item], size_of: Callable[[Item], float], enough: float) -> Iterator[list[Item]]:
-    """Each ends with the item that brings it to `enough`."""
+    """Yield the items in order. A batch ends with the item that brings its total size to `enough`."""
     batch: list[Item] = []
     size = 0.0
     for item in items:
         batch.append(item)
-        if (size := size + size_of(item)) >= enough:
+        size += size_of(item)
+        if size >= enough:
             yield batch
-            batch, size = [], 0
+            batch = []
+            size = 0
     if batch:
         yield batch

@@ -1,4 +1,4 @@
-"""Files that are either whole or absent, whenever the process is killed."""
+"""Reading, hashing, locking and atomic writing of files. A killed process leaves a file either whole or absent."""
 
 import hashlib
 import json
@@ -13,8 +13,9 @@ from typing import Any
 
 from momentloc.errors import MomentlocError, first_line
 
-PARTIAL_PREFIX = ".partial-"
-WORK = Path("work")
+PARTIAL_PREFIX = ".partial-"  # Begins the name of a file that is still being written.
+WORK = Path("work")  # Stores and runs go here unless the user names another place.
+SHA256_DIGITS = 64
 
 
 @contextmanager
@@ -46,6 +47,7 @@ def write_json(path: Path, value: object) -> None:
 
 
 def read_text(path: Path) -> str:
+    """Read UTF-8 text, with or without a byte order mark."""
     try:
         return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
@@ -64,7 +66,7 @@ def read_json(path: Path) -> Any:
 
 
 def read_versioned(path: Path, newest: int) -> dict[str, Any]:
-    """Read the index file of a store or a run."""
+    """Read the JSON record of a store or a run, refusing a format number above `newest`."""
     record = read_json(path)
     if not isinstance(record, dict) or not isinstance(record.get("format"), int):
         raise MomentlocError(f"{path} was not written by momentloc. Check the path.")
@@ -81,30 +83,33 @@ def sha256(path: Path) -> str:
 
 
 def remembered_sha256(path: Path) -> str:
-    """For large files that rarely change."""
+    """Return the SHA-256 of a large file, from a note in the cache while the file is unchanged."""
     status = path.stat()
     note = cache_folder() / "checksums" / fingerprint([str(path.resolve()), stamp(path), status.st_ctime_ns])
     with suppress(OSError):
-        if len(known := note.read_text()) == 64:
+        known = note.read_text()
+        if len(known) == SHA256_DIGITS:
             return known
     digest = sha256(path)
-    with suppress(MomentlocError):  # a cache that cannot be written costs only time
+    with suppress(MomentlocError):  # A cache that cannot be written costs only time.
         write_bytes(note, digest.encode())
     return digest
 
 
 def fingerprint(value: object) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
+    """Return 16 hexadecimal digits that identify any value that JSON can hold."""
+    text = json.dumps(value, sort_keys=True)
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
 def stamp(path: Path) -> str:
-    """A cheap sign that a file has changed."""
+    """Return a file's size and modification time, which show a change without reading the file."""
     status = path.stat()
     return f"{status.st_size}:{status.st_mtime_ns}"
 
 
 def share(source: Path, target: Path, link: bool = True) -> None:
-    """Give a file that is never edited a second name, without a copy where the disk allows."""
+    """Put a file that is never edited at `target` too: as a hard link where the disk allows, or else as a copy."""
     with atomic(target) as scratch:
         if link:
             with suppress(OSError):
@@ -146,11 +151,14 @@ def new_folder(stem: Path) -> Path:
 
 
 def folders_with(marker: str, root: Path = WORK) -> list[Path]:
-    """Folders up to three levels under `root` that hold the file `marker`, newest first."""
-    found = [path for depth in (1, 2, 3) for path in root.glob("*/" * depth + marker)]
-    return [path.parent for path in sorted(found, key=lambda path: -path.stat().st_mtime_ns)]
+    """Return the folders up to three levels under `root` that hold a file named `marker`, newest first."""
+    markers: list[Path] = []
+    for depth in (1, 2, 3):
+        markers += root.glob("*/" * depth + marker)
+    markers.sort(key=lambda path: -path.stat().st_mtime_ns)
+    return [path.parent for path in markers]
 
 
 def cache_folder() -> Path:
-    default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "momentloc"
-    return Path(os.environ.get("MOMENTLOC_CACHE") or default)
+    user_cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    return Path(os.environ.get("MOMENTLOC_CACHE") or user_cache / "momentloc")

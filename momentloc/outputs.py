@@ -1,4 +1,4 @@
-"""Files that the user names as outputs: never an input, and written through links and pipes."""
+"""Writes the files that the user names as outputs. An output may be a link or a pipe, but never an input."""
 
 import os
 import re
@@ -11,11 +11,12 @@ from pathlib import Path
 from momentloc import files
 from momentloc.errors import MomentlocError, first_line, require
 
+# Matches a cell that a spreadsheet would not keep as text: a formula, a number or a date.
 NOT_TEXT = re.compile(r"\s*[=+\-@]|[\t\r]|[\d\s.,:/%eE+-]*\d[\d\s.,:/%+-]*$")
 
 
 def check(path: Path, inputs: Iterable[Path]) -> None:
-    """Call this before the work, so that a bad name costs none."""
+    """Refuse a folder, or any of `inputs`. Call this before the work, so that a bad name wastes none of it."""
     require(not os.path.isdir(path), f"{path} is a folder. Name a file to write.")
     if os.path.isfile(path):
         for source in inputs:
@@ -24,6 +25,7 @@ def check(path: Path, inputs: Iterable[Path]) -> None:
 
 
 def refusal(path: Path) -> str:
+    """Return the message for an output that would replace an input."""
     return f"{path} is an input, and would be lost. Name another file to write."
 
 
@@ -32,7 +34,8 @@ def writing(path: Path) -> Iterator[Path]:
     """Yield a scratch file whose bytes reach `path` once the block has finished."""
     check(path, [])
     if not _must_be_written_in_place(path):
-        with files.atomic(target := Path(os.path.realpath(path))) as scratch:
+        target = Path(os.path.realpath(path))
+        with files.atomic(target) as scratch:
             yield scratch
             with suppress(OSError):
                 shutil.copymode(target, scratch)
@@ -41,7 +44,8 @@ def writing(path: Path) -> Iterator[Path]:
         with tempfile.NamedTemporaryFile() as finished:
             yield Path(finished.name)
             # Standard output may be a file that the shell opened, with other output in it.
-            with path.open("ab" if _is_descriptor(path) else "wb") as sink:
+            mode = "ab" if _is_descriptor(path) else "wb"
+            with path.open(mode) as sink:
                 shutil.copyfileobj(finished, sink)
     except OSError as error:
         raise MomentlocError(f"Cannot write {path}: {first_line(error)}. Name another file.") from error
@@ -57,12 +61,14 @@ def _is_descriptor(path: Path) -> bool:
 
 
 def _must_be_written_in_place(path: Path) -> bool:
-    """A rename would replace a pipe or a device, and part a file from its other names."""
-    return os.path.exists(path) and (_is_descriptor(path) or not path.is_file() or path.stat().st_nlink > 1)
+    """Whether renaming a file onto `path` would replace a pipe or a device, or break a hard link."""
+    if not os.path.exists(path):
+        return False
+    return _is_descriptor(path) or not path.is_file() or path.stat().st_nlink > 1
 
 
 def as_text(cell: str) -> str:
-    """A spreadsheet would run a formula, and turn a name such as 007 or 1-2 into a number or a date."""
+    """Put an apostrophe before a cell that a spreadsheet would take for a formula, a number (007) or a date (1-2)."""
     return f"'{cell}" if NOT_TEXT.match(cell) else cell
 
 

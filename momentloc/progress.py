@@ -1,4 +1,4 @@
-"""Progress on standard error: a live bar in a terminal, a line now and then in a log."""
+"""Progress reports on standard error, and the wording of counts and lists in messages."""
 
 import logging
 import sys
@@ -11,22 +11,26 @@ LOG_EVERY_SECONDS = 20
 
 
 class Progress:
-    """Silent unless the `momentloc` logger is at INFO."""
+    """A live bar in a terminal, or else an occasional log line. It is silent unless the logger is at INFO."""
 
     def __init__(self, label: str, total: int, done: int = 0, bar: bool = True) -> None:
         from rich import console, progress
 
-        self.label, self.total, self.done = label, total, done
+        self.label = label
+        self.total = total
+        self.done = done
         self._done_at_start = done
-        self._worth_done: float = done
-        self._started = self._logged = time.monotonic()
+        self._weighted_done: float = done  # Differs from `done` where steps are of unequal size.
+        self._started_at = time.monotonic()
+        self._logged_at = self._started_at
+        shows_bar = bar and sys.stderr.isatty() and log.isEnabledFor(logging.INFO)
         self._bar = progress.Progress(
             progress.BarColumn(bar_width=20),
             progress.TextColumn("{task.description}", markup=False),
             console=console.Console(stderr=True),
             transient=True,
             redirect_stdout=False,
-            disable=not (bar and sys.stderr.isatty() and log.isEnabledFor(logging.INFO)),
+            disable=not shows_bar,
         )
         self._task = self._bar.add_task(label, total=total, completed=done)
 
@@ -41,29 +45,35 @@ class Progress:
 
     @property
     def elapsed_seconds(self) -> float:
-        return time.monotonic() - self._started
+        return time.monotonic() - self._started_at
 
     def time_left(self) -> str:
-        rate = (self._worth_done - self._done_at_start or 1) / self.elapsed_seconds
-        return f"{timedelta(seconds=round(max(self.total - self._worth_done, 0) / rate))} left"
+        steps_taken = self._weighted_done - self._done_at_start
+        steps_per_second = (steps_taken or 1) / self.elapsed_seconds
+        steps_left = max(self.total - self._weighted_done, 0)
+        return f"{timedelta(seconds=round(steps_left / steps_per_second))} left"
 
     def advance(self, steps: int = 1, note: str = "", share: float | None = None) -> None:
-        """`share` is how much of all the work is done, where steps are of unequal size."""
+        """Count finished steps. If they are of unequal size, `share` says how much of all the work is done."""
         self.done += steps
-        self._worth_done = self.done if share is None else share * self.total
-        line = ", ".join(filter(None, [f"{self.label} {self.done}/{self.total}", note, self.time_left()]))
-        self._bar.update(self._task, completed=self._worth_done, description=line)
-        if self._bar.disable and time.monotonic() - self._logged > LOG_EVERY_SECONDS:
-            self._logged = time.monotonic()
+        self._weighted_done = self.done if share is None else share * self.total
+        parts = [f"{self.label} {self.done}/{self.total}", note, self.time_left()]
+        line = ", ".join(part for part in parts if part)
+        self._bar.update(self._task, completed=self._weighted_done, description=line)
+        if self._bar.disable and time.monotonic() - self._logged_at > LOG_EVERY_SECONDS:
+            self._logged_at = time.monotonic()
             log.info("%s", line)
 
 
 def counted(number: int, noun: str) -> str:
-    """Such as "1 query" or "2,000 queries"."""
+    """Write a number with its noun, such as "1 query" or "2,000 queries"."""
     plural = noun.removesuffix("y") + "ies" if noun.endswith("y") else noun + "s"
     return f"{number:,} {noun if number == 1 else plural}"
 
 
 def abridged(names: list[str], most: int = 5) -> str:
-    """A list of any length in a few words."""
-    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+    """List the first few names and count the rest, such as "a, b and 3 more"."""
+    listed = ", ".join(names[:most])
+    if len(names) > most:
+        return f"{listed} and {len(names) - most:,} more"
+    return listed

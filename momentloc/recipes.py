@@ -1,4 +1,7 @@
-"""Everything that decides the numbers in a store. The flat JSON of a recipe is public, through `inspect`."""
+"""Recipes: records of everything that decides the vectors in a store.
+
+The flat JSON form of a recipe is public, because `inspect` prints it.
+"""
 
 from collections.abc import Collection
 from dataclasses import asdict, dataclass
@@ -30,28 +33,32 @@ class Resize:
 
 @dataclass(frozen=True)
 class Preprocessing:
-    height: int  # with `width` and `crop`, as in Resize
+    """How frames are prepared for a backbone. The fields that it shares with `Resize` mean the same."""
+
+    height: int
     crop: int
-    mean: tuple[float, ...]  # on a 0 to 255 scale, in the network's channel order
+    mean: tuple[float, ...]  # On a scale of 0 to 255, in the network's channel order.
     std: tuple[float, ...] = (1.0, 1.0, 1.0)
     width: int = 0
     bgr: bool = False
     interpolation: str = "bilinear"
-    frames: int = 1  # that the network takes, spread evenly over a clip
+    frames: int = 1  # How many the network takes. They are spread evenly over a clip.
 
     @property
     def resize(self) -> Resize:
         return Resize(self.height, self.crop, self.width, self.interpolation)
 
     def normalise(self, frames: np.ndarray) -> np.ndarray:
-        """`[B, side, side, 3]` RGB bytes to `[B, 3, side, side]`."""
-        standard = ((frames[..., ::-1] if self.bgr else frames) - np.array(self.mean)) / self.std
-        return np.ascontiguousarray(standard.transpose(0, 3, 1, 2), np.float32)
+        """Turn `[B, side, side, 3]` RGB bytes into the network's `[B, 3, side, side]` input."""
+        if self.bgr:
+            frames = frames[..., ::-1]
+        standardised = (frames - np.array(self.mean)) / self.std
+        return np.ascontiguousarray(standardised.transpose(0, 3, 1, 2), np.float32)
 
 
 @dataclass(frozen=True)
 class Extracted:
-    """Rows that a backbone made from raw video."""
+    """The recipe of rows that a backbone made from raw video."""
 
     backbone: str
     feature_dim: int
@@ -63,8 +70,8 @@ class Extracted:
     fps: Fraction
     clip_frames: int
     stride_frames: Fraction
-    revision: str | None = None  # the commit of an image-text model on the hub
-    skip_alike: bool = False  # frames that nothing needs are neither decoded nor embedded
+    revision: str | None = None  # The commit of an image-text model on the hub.
+    skip_alike: bool = False  # Whether frames that add nothing new were neither decoded nor embedded.
 
     @property
     def step_seconds(self) -> float:
@@ -93,14 +100,15 @@ class Extracted:
 
     @classmethod
     def from_json(cls, record: Json) -> "Extracted":
-        steps = record["preprocessing"]
+        preprocessing = record["preprocessing"]
+        statistics = {"mean": tuple(preprocessing["mean"]), "std": tuple(preprocessing["std"])}
         return cls(
             backbone=record["backbone"],
             feature_dim=record["feature_dim"],
             weights=record["weights"],
             weights_sha256=record["weights_sha256"],
             layer=record["layer"],
-            preprocessing=Preprocessing(**steps | {"mean": tuple(steps["mean"]), "std": tuple(steps["std"])}),
+            preprocessing=Preprocessing(**(preprocessing | statistics)),
             decoder=record["decoder"],
             fps=Fraction(record["fps"]),
             clip_frames=record["clip_frames"],
@@ -112,20 +120,19 @@ class Extracted:
 
 @dataclass(frozen=True)
 class Imported:
-    """Rows that another program made."""
+    """The recipe of rows that another program made."""
 
-    backbone: str  # the name of the file or folder
+    backbone: str  # The name of the imported file or folder.
     feature_dim: int
     rows_per_second: float | None  # None if it follows from each video's duration
     reads_sentences = False
 
     def to_json(self) -> Json:
-        rate = self.rows_per_second or 0
         return {
             "origin": "imported",
             "backbone": self.backbone,
             "feature_dim": self.feature_dim,
-            "rows_per_second": rate,
+            "rows_per_second": self.rows_per_second or 0,
         }
 
     @classmethod
@@ -142,9 +149,9 @@ class Words:
 
     name: str
     tokenizer: str
-    sha256: str  # of the vector file, or of the encoder's weights
+    sha256: str  # Of the vector file, or of the encoder's weights.
     dim: int
-    tokenizer_sha256: str | None = None  # of an encoder's own tokenizer; format 1 did not record it
+    tokenizer_sha256: str | None = None  # Of an encoder's own tokenizer. Format 1 did not record it.
     revision: str | None = None
 
     def to_json(self) -> Json:
@@ -154,44 +161,54 @@ class Words:
     @classmethod
     def from_json(cls, record: Json) -> "Words":
         return cls(
-            record["words"],
-            record["tokenizer"],
-            record["words_sha256"],
-            record["word_dim"],
-            record.get("tokenizer_sha256"),
-            record.get("words_revision"),
+            name=record["words"],
+            tokenizer=record["tokenizer"],
+            sha256=record["words_sha256"],
+            dim=record["word_dim"],
+            tokenizer_sha256=record.get("tokenizer_sha256"),
+            revision=record.get("words_revision"),
         )
 
 
 @dataclass(frozen=True)
 class Recipe:
+    """How a video becomes vectors and, if that is known, how a sentence does."""
+
     pictures: Pictures
     words: Words | None = None
 
     def to_json(self) -> Json:
-        return _ABSENT | self.pictures.to_json() | (self.words.to_json() if self.words else {})
+        record = _ABSENT | self.pictures.to_json()
+        if self.words:
+            record |= self.words.to_json()
+        return record
 
     @classmethod
     def from_json(cls, record: Json) -> "Recipe":
         pictures = Imported.from_json(record) if record["origin"] == "imported" else Extracted.from_json(record)
-        return cls(pictures, Words.from_json(record) if record.get("words") else None)
+        words = Words.from_json(record) if record.get("words") else None
+        return cls(pictures, words)
 
 
-# These say where numbers came from. Two recipes whose hashes agree are the same, whatever they say.
+# These keys only say where the weights came from. If the hashes agree, the vectors are the same whatever they say.
 _PROVENANCE = ("weights", "words", "revision", "words_revision")
 
 
 def differences(first: Pictures | Words, second: Pictures | Words, ignored: Collection[str] = ()) -> list[str]:
-    """What would make their numbers differ. A key that only one of them records cannot be compared."""
-    ours, theirs = first.to_json(), second.to_json()
-    return [
-        f"{key} ({_short(ours[key])} against {_short(theirs[key])})"
-        for key in ours
-        if key in theirs and ours[key] != theirs[key] and key not in (*_PROVENANCE, *ignored)
-    ]
+    """Describe each setting that would make two recipes' vectors differ. A key that only one records is skipped."""
+    first_record = first.to_json()
+    second_record = second.to_json()
+    found = []
+    for key, value in first_record.items():
+        if key not in second_record or key in _PROVENANCE or key in ignored:
+            continue
+        if value != second_record[key]:
+            found.append(f"{key} ({_short(value)} against {_short(second_record[key])})")
+    return found
 
 
 def require_no(found: list[str], problem: str, cure: str) -> None:
+    """Raise an error that lists the differences that were found, if there are any."""
     require(not found, f"{problem}: {', '.join(found)}.\n{cure}")
 
 
@@ -201,4 +218,5 @@ def _present(**values: object) -> Json:
 
 def _short(value: object) -> str:
     text = str(value) or "none"
-    return text[:12] if len(text) == 64 and text.isalnum() else text
+    is_sha256 = len(text) == 64 and text.isalnum()
+    return text[:12] if is_sha256 else text

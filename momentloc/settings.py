@@ -1,4 +1,4 @@
-"""Turn `--config` and `--set` into frozen dataclasses, refusing what they do not know."""
+"""Turns `--config` and `--set` into frozen dataclasses, and refuses unknown keys and bad values."""
 
 import dataclasses
 import difflib
@@ -15,11 +15,11 @@ from momentloc.errors import MomentlocError, require
 
 Config = TypeVar("Config")
 Value = TypeVar("Value")
-SECTIONS = ("extract", "index", "train")
+SECTIONS = ("extract", "index", "train")  # The tables that a config file may have, one for each command.
 
 
 def read(config: Path | None, assignments: Iterable[str], section: str) -> dict[str, Any]:
-    """The file's top-level keys, then its `[section]` table, then each `key=value`."""
+    """Merge the file's top-level keys, its `[section]` table and each `key=value`. A later one wins."""
     values: dict[str, Any] = {}
     if config:
         try:
@@ -37,6 +37,7 @@ def read(config: Path | None, assignments: Iterable[str], section: str) -> dict[
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> MomentlocError:
+    """Return the error for an unknown name. It suggests the nearest known name, or else lists them all."""
     known = sorted(known)
     nearest = difflib.get_close_matches(name.lower(), known, n=1)
     hint = f"Did you mean '{nearest[0]}'?" if nearest else f"Choose from: {', '.join(known) or 'none'}."
@@ -44,12 +45,14 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> MomentlocError:
 
 
 def choose(kind: str, name: str, table: Mapping[str, Value]) -> Value:
+    """Look up a name in any case. `kind` says what it names, for the error message."""
     if name.lower() not in table:
         raise unknown(kind, name, table)
     return table[name.lower()]
 
 
 def check_keys(values: Mapping[str, Any], *configs: Any) -> None:
+    """Refuse a key that is a field of none of the dataclasses."""
     known = {field.name for config in configs for field in dataclasses.fields(config)}
     for key in values:
         if key not in known:
@@ -59,7 +62,8 @@ def check_keys(values: Mapping[str, Any], *configs: Any) -> None:
 def build(config: type[Config], values: Mapping[str, Any]) -> Config:
     """Make `config` from those of `values` that are its fields."""
     hints = typing.get_type_hints(config)
-    return config(**{key: _convert(key, value, hints[key]) for key, value in values.items() if key in hints})
+    fields = {key: _convert(key, value, hints[key]) for key, value in values.items() if key in hints}
+    return config(**fields)
 
 
 def require_positive(config: object, *names: str, or_zero: bool = False) -> None:
@@ -76,15 +80,17 @@ def require_share(config: object, *names: str) -> None:
 
 
 def _convert(key: str, value: Any, hint: Any) -> Any:
+    """Convert a value from TOML or from the command line to the type of its field."""
     if typing.get_origin(hint) is Literal:
         return choose(key, str(value), {option: option for option in typing.get_args(hint)})
     if typing.get_origin(hint) is tuple:
         items = value if isinstance(value, list | tuple) else str(value).strip("[]()").split(",")
-        return tuple(_convert(key, item, typing.get_args(hint)[0]) for item in items)
+        item_hint = typing.get_args(hint)[0]
+        return tuple(_convert(key, item, item_hint) for item in items)
     if hint is bool:
         return choose(key, str(value), {"true": True, "false": False})
     try:
-        number = hint(str(value))  # through text, so that 0.8 is exactly 4/5 and 1.5 is no integer
+        number = hint(str(value))  # Going through text makes 0.8 exactly 4/5, and refuses 1.5 as an integer.
         if hint is float and not math.isfinite(number):
             raise ValueError
         return number

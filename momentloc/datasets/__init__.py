@@ -1,4 +1,4 @@
-"""One file for each dataset: its annotation reader and its paper's settings."""
+"""The datasets. Each has a module with its annotation reader and the settings of its paper."""
 
 from momentloc import settings
 from momentloc.datasets import activitynet, charades, charades_cd, custom, didemo, qvhighlights, tacos

@@ -9,9 +9,11 @@ YOUTUBE_ID_LENGTH = 11
 
 
 def video_key(name: str) -> str:
+    """Return the YouTube id, without the "v_" that the annotations put before it."""
     stem = without_video_suffix(name)
-    # A bare YouTube id can itself begin with "v_".
-    return stem if len(stem) == YOUTUBE_ID_LENGTH and stem.startswith("v_") else stem.removeprefix("v_")
+    if len(stem) == YOUTUBE_ID_LENGTH:  # A bare YouTube id can itself begin with "v_".
+        return stem
+    return stem.removeprefix("v_")
 
 
 DATASET = Dataset(

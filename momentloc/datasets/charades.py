@@ -7,7 +7,7 @@ from pathlib import Path
 from momentloc.datasets import parsing, tables
 from momentloc.datasets.base import Convention, Dataset, Query, videox, without_video_suffix
 
-LENGTH_COLUMNS = tables.Columns(("id", "length"), {"id": ("id",), "length": ("length",)})
+LENGTH_COLUMNS = tables.Columns(required=("id", "length"), headings={"id": ("id",), "length": ("length",)})
 
 
 def read(path: Path) -> Iterator[Query]:
@@ -19,11 +19,17 @@ def read(path: Path) -> Iterator[Query]:
                 raise ValueError(f"expected 'VIDEO START END##sentence', not '{line[:60]}'")
             video, start, end, text = parts.groups()
             moment = parsing.span((start, end))
-            yield Query(qid, video, parsing.sentence(text), (moment,), durations.get(video_key(video)))
+            yield Query(
+                qid=qid,
+                video=video,
+                sentence=parsing.sentence(text),
+                moments=(moment,),
+                duration_seconds=durations.get(video_key(video)),
+            )
 
 
 def _durations(folder: Path) -> dict[str, float]:
-    """Video lengths are in the original Charades tables, not in the STA files."""
+    """Read the videos' lengths from the original Charades tables, because the STA files lack them."""
     durations = {}
     for path in sorted(folder.glob("*")):
         if re.fullmatch(r"charades_v1_(train|test)\.csv", path.name.lower()):

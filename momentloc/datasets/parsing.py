@@ -1,4 +1,7 @@
-"""Times, ids and sentences of annotation files, with errors that name the place."""
+"""Parses the times, ids and sentences of annotation files.
+
+The parsers raise ValueError. Call them inside `at`, which adds the file and the place to the message.
+"""
 
 import json
 import math
@@ -17,8 +20,10 @@ MAX_QUERY_CHARACTERS = 2000
 # Terminal colours and control characters would turn the word beside them into an unknown one.
 # A lone surrogate, which is half of an emoji or a byte that was not UTF-8, makes tokenizers fail.
 _NOT_TEXT = re.compile(r"\x1b\[[\d;]*m|[\x00-\x1f\x7f\ud800-\udfff]")
-TIMECODE = re.compile(r"(\d{1,2})[:;]([0-5]\d)[:;]([0-5]\d)[:;](\d{2,3})")
-_CLOCK = re.compile(r"(?:(\d+):(?=[0-5]?\d:))?(\d+):([0-5]?\d(?:[.,]\d+)?)")
+TIMECODE = re.compile(r"(\d{1,2})[:;]([0-5]\d)[:;]([0-5]\d)[:;](\d{2,3})")  # hh:mm:ss:frames
+_CLOCK = re.compile(r"(?:(\d+):(?=[0-5]?\d:))?(\d+):([0-5]?\d(?:[.,]\d+)?)")  # [hh:]mm:ss[.fraction]
+_AMBIGUOUS_COMMA = re.compile(r"[1-9]\d{0,2},\d{3}")  # The comma of 1,500 may mark thousands or decimals.
+_WHOLE_NUMBER = re.compile(r"(0|[1-9]\d*)(\.0)?")
 
 
 @contextmanager
@@ -33,12 +38,12 @@ def at(path: Path, place: str) -> Iterator[None]:
 
 
 def seconds(value: object) -> float:
-    """A time written as seconds, mm:ss or hh:mm:ss, with a decimal point or comma."""
+    """Parse a time written as seconds, mm:ss or hh:mm:ss, with a decimal point or comma."""
     text = unicodedata.normalize("NFKC", str(value)).strip()
     if clock := _CLOCK.fullmatch(text):
         hours, minutes, rest = clock.groups("0")
         return int(hours) * 3600 + int(minutes) * 60 + float(rest.replace(",", "."))
-    if re.fullmatch(r"[1-9]\d{0,2},\d{3}", text):
+    if _AMBIGUOUS_COMMA.fullmatch(text):
         raise ValueError(f"'{text}' could be {text.replace(',', '')} or {text.replace(',', '.')} seconds")
     try:
         number = float(text.replace(",", "."))
@@ -50,7 +55,8 @@ def seconds(value: object) -> float:
 
 
 def duration(value: object) -> float:
-    if (number := seconds(value)) <= 0:
+    number = seconds(value)
+    if number <= 0:
         raise ValueError(f"a video cannot last {value} seconds")
     return number
 
@@ -58,13 +64,14 @@ def duration(value: object) -> float:
 def span(pair: Any, read: Callable[[object], float] = seconds) -> Span:
     if not isinstance(pair, list | tuple) or len(pair) != 2:
         raise ValueError(f"expected [start, end], not {str(pair)[:40]}")
-    return read(pair[0]), read(pair[1])
+    start, end = pair
+    return read(start), read(end)
 
 
 def identifier(value: object) -> int | str:
-    """A query id, the same whether a file writes 7, 7.0 or "7"."""
+    """Parse a query id, so that it is the same whether a file writes 7, 7.0 or "7"."""
     text = name(value)
-    return int(text.removesuffix(".0")) if re.fullmatch(r"(0|[1-9]\d*)(\.0)?", text) else text
+    return int(text.removesuffix(".0")) if _WHOLE_NUMBER.fullmatch(text) else text
 
 
 def name(value: object) -> str:
@@ -83,18 +90,19 @@ def sentence(value: object) -> str:
 
 
 def plain_text(text: str) -> str:
-    """The words with one space between them. Whatever is not text counts as a space."""
+    """Return the words with one space between them. Whatever is not text counts as a space."""
     return " ".join(_NOT_TEXT.sub(" ", text).split())
 
 
 def lines(path: Path) -> Iterator[tuple[str, str]]:
-    """Each line that is not blank, after its place in the file."""
+    """Yield the place, such as "line 3", and the text of each line that is not blank."""
     for number, line in enumerate(files.read_text(path).split("\n"), 1):
         if line.strip():
             yield f"line {number}", line.strip()
 
 
 def json_lines(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Yield the place and the object of each line of a JSON Lines file, with its keys in lower case."""
     for place, line in lines(path):
         with at(path, place):
             try:
@@ -111,13 +119,14 @@ def lower_keys(record: object) -> dict[str, Any]:
 
 
 def timed_sentences(entry: dict[str, Any]) -> Iterator[tuple[Any, Any]]:
+    """Pair the timestamps of one video's entry with its sentences."""
     if len(entry["timestamps"]) != len(entry["sentences"]):
         raise ValueError("timestamps and sentences differ in number")
     return zip(entry["timestamps"], entry["sentences"], strict=True)
 
 
 def queries_by_video(path: Path, length_key: str, rate_key: str = "") -> Iterator[Query]:
-    """Read `{video: {timestamps, sentences, length}}`. With `rate_key`, times count frames."""
+    """Read `{video: {timestamps, sentences, length}}`. With `rate_key`, the times are counted in frames."""
     document = files.read_json(path)
     if not isinstance(document, dict):
         raise MomentlocError(f"{path} should hold one JSON object keyed by video. Check --dataset.")
@@ -125,9 +134,10 @@ def queries_by_video(path: Path, length_key: str, rate_key: str = "") -> Iterato
     for video, entry in document.items():
         with at(path, f"video {video}"):
             entry = lower_keys(entry)
-            rate = duration(entry[rate_key]) if rate_key else 1
-            length = duration(entry[length_key]) / rate
+            units_per_second = duration(entry[rate_key]) if rate_key else 1
+            duration_seconds = duration(entry[length_key]) / units_per_second
             for pair, text in timed_sentences(entry):
                 start, end = span(pair)
-                yield Query(qid, name(video), sentence(text), ((start / rate, end / rate),), length)
+                moment = (start / units_per_second, end / units_per_second)
+                yield Query(qid, name(video), sentence(text), (moment,), duration_seconds)
                 qid += 1

@@ -22,7 +22,10 @@ def read(path: Path) -> Iterator[Query]:
 
 
 def _ratings(record: dict[str, Any]) -> tuple[tuple[int, ...], ...]:
-    rated = zip(record.get("relevant_clip_ids", []), record.get("saliency_scores", []), strict=False)
+    """Return the saliency ratings in the form of `Query.saliency`."""
+    clips = record.get("relevant_clip_ids", [])
+    scores = record.get("saliency_scores", [])
+    rated = zip(clips, scores, strict=False)
     return tuple((int(clip), *map(int, ratings)) for clip, ratings in rated)
 
 
