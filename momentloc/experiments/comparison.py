@@ -1,7 +1,8 @@
-"""`compare`: each side is a run, the runs of several seeds, or files of predictions."""
+"""The work of `compare`. Each side is a run, the runs of several seeds, or files of predictions."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +19,10 @@ from momentloc.store.reader import Store
 
 @dataclass(frozen=True)
 class Setting:
-    """Where the queries come from: a run's store, else `dataset` and its annotations, else a store."""
+    """Where a comparison's queries come from, and what hardware answers them.
+
+    If any side has a run, they come from its store. Otherwise they come from `dataset`, or else from `store`.
+    """
 
     store: Path | None
     dataset: Dataset | None
@@ -29,40 +33,56 @@ class Setting:
 
 
 def compare(first: Sequence[Path], second: Sequence[Path], setting: Setting, thresholds: Sequence[float]) -> Comparison:
-    sides = [_members(side) for side in (first, second)]
+    first_members = _members(first)
+    second_members = _members(second)
+    members = first_members + second_members
+    run_folders = [path for path in members if not path.is_file()]
+    prediction_files = [path for path in members if path.is_file()]
+
     answers: dict[Path, list[np.ndarray]] = {}
-    dataset, queries = None, None
-    for path in [path for side in sides for path in side if not path.is_file()]:
-        asker, store = default_scorer.open_both(path, setting.store, False, setting.device, setting.precision)
-        examples = Labelled.for_scorer(store, asker.run).split(setting.split)
+    dataset = None
+    queries = None
+    for path in run_folders:
+        scorer, store = default_scorer.open_both(path, setting.store, False, setting.device, setting.precision)
+        examples = Labelled.for_scorer(store, scorer.run).split(setting.split)
         require(
-            queries is None or _named(queries) == _named(examples.queries),
+            queries is None or _are_same(queries, examples.queries),
             f"{store.path} and the store of the run before it cover different queries. Extract the same videos.",
         )
-        dataset, queries = store.dataset, examples.queries
-        answers[path] = asker.runner.answer_examples(examples, dataset.convention.depth)
+        dataset = store.dataset
+        queries = examples.queries
+        answers[path] = scorer.runner.answer_examples(examples, dataset.convention.depth)
     if dataset is None or queries is None:
-        dataset, queries = _labels(setting)
-    for path in [path for side in sides for path in side if path.is_file()]:
-        answers[path] = predictions.read(path, queries, dataset)[0]
-    a, b = ([answers[path] for path in side] for side in sides)
-    return tables.compare(queries, tables.convention_of(dataset, thresholds), a, b)
+        dataset, queries = _queries_without_run(setting)
+    for path in prediction_files:
+        rows, _ = predictions.read(path, queries, dataset)
+        answers[path] = rows
+
+    return tables.compare(
+        queries,
+        tables.convention_of(dataset, thresholds),
+        first=[answers[path] for path in first_members],
+        second=[answers[path] for path in second_members],
+    )
 
 
 def _members(side: Sequence[Path]) -> list[Path]:
+    """Return the run folders that lie under a side's paths, and then its files of predictions."""
+    prediction_files = [path for path in side if path.is_file()]
     runs = summaries.find([path for path in side if not path.is_file()])
     kinds = set(summaries.names(runs))
     require(len(kinds) < 2, f"One side mixes {' and '.join(sorted(kinds)[:2])}. Give runs that differ only by seed.")
-    return [*(run.path for run in runs), *(path for path in side if path.is_file())]
+    return [run.path for run in runs] + prediction_files
 
 
-def _named(queries: Sequence[Query]) -> list[tuple[int | str, str, str]]:
-    return [(query.qid, query.video, query.sentence) for query in queries]
+def _are_same(first: Sequence[Query], second: Sequence[Query]) -> bool:
+    identity = attrgetter("qid", "video", "sentence")
+    return list(map(identity, first)) == list(map(identity, second))
 
 
-def _labels(setting: Setting) -> tuple[Dataset, list[Query]]:
+def _queries_without_run(setting: Setting) -> tuple[Dataset, list[Query]]:
     if setting.dataset:
-        return setting.dataset, tables.read_split(setting.dataset, setting.annotations, setting.split)[1]
+        return setting.dataset, tables.read_split(setting.dataset, setting.annotations, setting.split).queries
     require(setting.store, "Files of predictions need --dataset or --store, for their queries.")
     store = Store.open(setting.store)
     return store.dataset, Labelled(store, store.text).split(setting.split).queries

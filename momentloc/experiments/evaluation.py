@@ -1,4 +1,4 @@
-"""Put a store's labels to scorers, and score what they answer."""
+"""The work of `evaluate`: a scorer answers the labelled queries of a store, and its answers are scored."""
 
 import logging
 from collections.abc import Sequence
@@ -23,66 +23,93 @@ log = logging.getLogger(__name__)
 
 
 def evaluate(
-    asker: LoadedScorer,
+    scorer: LoadedScorer,
     store: Store,
     split: str | None,
     thresholds: Sequence[float],
     predictions_file: Path | None,
     report_file: Path | None,
 ) -> ScorerScores:
-    protection.check_outputs([path for path in (predictions_file, report_file) if path], store, asker.run)
-    split, run, runner = split or store.dataset.default_split(store.annotated), asker.run, asker.runner
-    examples, convention = Labelled.for_scorer(store, run).split(split), tables.convention_of(store.dataset, thresholds)
-    queries, answers = examples.queries, runner.answer_examples(examples, convention.depth)
-    shuffled = runner.answer_examples(examples, convention.depth, shuffle_clips=True)
-    saliency = [highlights.saliency(rows, q.duration_seconds or 0) for rows, q in zip(answers, queries, strict=True)]
-    prior, seen = _prior_answers(asker, examples), _seen(run, examples)
+    """Score one split, beside the baselines, and write the predictions and the report if files are named."""
+    run = scorer.run
+    output_files = [path for path in (predictions_file, report_file) if path]
+    protection.check_outputs(output_files, store, run)
+    split = split or store.dataset.default_split(store.annotated)
+    examples = Labelled.for_scorer(store, run).split(split)
+    queries = examples.queries
+    convention = tables.convention_of(store.dataset, thresholds)
+
+    answers = scorer.runner.answer_examples(examples, convention.depth)
+    # A scorer that does as well with the clips shuffled is not using what happens when.
+    shuffled = scorer.runner.answer_examples(examples, convention.depth, shuffle_clips=True)
+    saliency = [
+        highlights.saliency(rows, query.duration_seconds or 0) for rows, query in zip(answers, queries, strict=True)
+    ]
+    prior = _prior_answers(run, examples)
+    is_seen = _seen_in_training(run, examples)
+
+    scores = tables.table(store.dataset, split, convention, queries, answers=answers, prior=prior, saliency=saliency)
     result: ScorerScores = {
-        **tables.table(store.dataset, split, convention, queries, answers, prior, saliency),
+        **scores,
         "shuffled": measures.score(shuffled, queries, convention),
         "whole_video": measures.score(baselines.whole_video(examples.durations), queries, convention),
-        "model": asker.name,
+        "model": scorer.name,
         "epoch": run.best_epoch if run else 0,
-        "precision": runner.precision,
+        "precision": scorer.runner.precision,
         "annotated_queries": store.annotated.get(split, len(examples)),
         "query_set": query_set(queries),
-        "seen_in_training": None if seen is None else sum(seen),
+        "seen_in_training": None if is_seen is None else is_seen.count(True),
     }
-    if seen and any(seen) and not all(seen):
-        unseen = np.flatnonzero(np.logical_not(seen))
-        result["unseen"] = measures.score([answers[n] for n in unseen], [queries[n] for n in unseen], convention)
+    if is_seen and any(is_seen) and not all(is_seen):
+        unseen = [index for index, seen in enumerate(is_seen) if not seen]
+        unseen_answers = [answers[index] for index in unseen]
+        unseen_queries = [queries[index] for index in unseen]
+        result["unseen"] = measures.score(unseen_answers, unseen_queries, convention)
+
     if predictions_file:
         predictions.write(predictions_file, queries, answers, examples.durations)
     if report_file:
-        systems = {asker.name: answers, "clips shuffled": shuffled} | ({"best fixed answers": prior} if prior else {})
-        report.write(report_file, result, examples, systems, run.history if run else [])
+        systems = {scorer.name: answers, "clips shuffled": shuffled}
+        if prior:
+            systems["best fixed answers"] = prior
+        report.write(report_file, result, examples, systems, history=run.history if run else [])
     return result
 
 
 def query_set(queries: Sequence[Query]) -> str:
+    """Return a fingerprint of the queries that does not depend on their order or their qids."""
     return files.fingerprint(sorted((query.video, query.sentence, query.moments) for query in queries))
 
 
-def _seen(run: Run | None, examples: Examples) -> list[bool] | None:
-    """For each query, whether the run knows its video."""
+def _seen_in_training(run: Run | None, examples: Examples) -> list[bool] | None:
+    """Return, for each query, whether its video trained the run or chose its epoch. None means that it is unknown."""
     videos = leaks.seen_videos(run, examples.store, examples.videos) if run else set()
     if videos is None:
         log.warning("The run does not record its training videos, so it is unknown whether it has seen these")
         return None
-    seen = [query.video in videos for query in examples.queries]
-    if any(seen):
-        counts = f"{sum(seen):,} of {counted(len(seen), 'query')}"
+    is_seen = [query.video in videos for query in examples.queries]
+    if any(is_seen):
+        counts = f"{is_seen.count(True):,} of {counted(len(is_seen), 'query')}"
         log.warning("%s are on videos that trained the run or chose its epoch, which flatters its score", counts)
-    return seen
+    return is_seen
 
 
-def _prior_answers(asker: LoadedScorer, examples: Examples) -> list[np.ndarray] | None:
-    """A run's own prior; for zero-shot, one learnt from the store's training split, if it has one."""
-    store = examples.store
-    if asker.run:
-        prior, dataset = asker.run.prior, datasets.get(asker.run.dataset)
+def _prior_answers(run: Run | None, examples: Examples) -> list[np.ndarray] | None:
+    """Answer with the run's own prior. Zero-shot has none, so one is learnt from the store's training split."""
+    if run:
+        prior = run.prior
+        dataset = datasets.get(run.dataset)
     else:
-        train, dataset = [query for query in store.queries.values() if query.split == "train"], store.dataset
-        durations = [store.videos[query.video].rows.duration for query in train]
-        prior = baselines.learn_prior(train, durations, dataset) if train else []
-    return baselines.fixed_answers(prior, examples.durations, dataset.convention) if prior else None
+        prior = _learn_prior(examples.store)
+        dataset = examples.store.dataset
+    if not prior:
+        return None
+    return baselines.fixed_answers(prior, examples.durations, dataset.convention)
+
+
+def _learn_prior(store: Store) -> list[list[float]]:
+    training = [query for query in store.queries.values() if query.split == "train"]
+    if not training:
+        return []
+    durations = [store.videos[query.video].rows.duration for query in training]
+    return baselines.learn_prior(training, durations, store.dataset)

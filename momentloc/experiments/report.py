@@ -1,4 +1,4 @@
-"""One self-contained HTML page about an evaluation."""
+"""Writes a self-contained HTML page about one evaluation, from the template report.html."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -15,24 +15,28 @@ from momentloc.results import Epoch, ScorerScores
 from momentloc.runs.run import selects
 from momentloc.scoring.examples import Examples
 
-GROUPS = 5
+GROUPS = 5  # A bar chart divides the queries into at most this many groups.
+RECALL_THRESHOLDS = tuple(step / 10 for step in range(1, 10))  # The IoUs along the recall curve.
+AXIS_STEPS = 4  # The gaps between the ticks of a y axis.
+ROUND_FACTORS = (1, 1.5, 2, 2.5, 4, 5, 7.5, 10)  # A gap between ticks is one of these times a power of ten.
 
 
 @dataclass(frozen=True)
 class Chart:
     title: str
     note: str
-    labels: list[str]  # along the x axis
+    labels: list[str]  # Along the x axis.
     series: dict[str, list[float]]
     bars: bool = False
 
     @property
     def ticks(self) -> list[float]:
-        """Five round values from 0 that cover the data."""
-        step = max(max(max(values) for values in self.series.values()), 1e-6) / 4
-        unit = 10 ** math.floor(math.log10(step))
-        step = next(unit * factor for factor in (1, 1.5, 2, 2.5, 4, 5, 7.5, 10) if unit * factor >= step)
-        return [step * index for index in range(5)]
+        """Round values for the y axis, from 0 to at least the highest value."""
+        highest = max(max(values) for values in self.series.values())
+        least_step = max(highest, 1e-6) / AXIS_STEPS
+        power = 10 ** math.floor(math.log10(least_step))
+        step = next(power * factor for factor in ROUND_FACTORS if power * factor >= least_step)
+        return [step * index for index in range(AXIS_STEPS + 1)]
 
 
 def write(
@@ -42,65 +46,105 @@ def write(
     systems: Mapping[str, Sequence[np.ndarray]],
     history: Sequence[Epoch],
 ) -> None:
-    thresholds = tuple(step / 10 for step in range(1, 10))
-    convention = replace(examples.store.dataset.convention, thresholds=thresholds)
-    values = {name: measures.per_query(answers, examples.queries, convention) for name, answers in systems.items()}
-    recall = {name: [100 * found[f"R1@{t:g}"].mean() for t in thresholds] for name, found in values.items()}
-    ious = {name: found["mIoU"] for name, found in values.items()}
-    answers = next(iter(systems.values()))
-    truths = np.array([_scored_moment(query, rows) for query, rows in zip(examples.queries, answers, strict=True)])
-    lengths, centres = np.diff(truths)[:, 0], np.minimum(100 * truths.mean(1) / examples.durations, 100)
-    length_edges = length_groups(lengths)
-    charts = [
-        Chart("Recall against IoU", "R@1 (%) at each threshold", [f"{t:g}" for t in thresholds], recall),
-        _grouped("By moment length", "mIoU (%) by length in seconds", ious, lengths, length_edges),
-        _grouped(
-            "By position",
-            "mIoU (%) by the moment's centre, in % of the video",
-            ious,
-            centres,
-            np.linspace(0, 100, GROUPS + 1),
-        ),
-    ]
+    """Write the page. `systems` holds the answers of the scorer first, and then those of its baselines."""
+    charts = _answer_charts(examples, systems)
     if history:
-        epochs = [str(epoch["epoch"]) for epoch in history]
-        charts.append(
-            Chart("Training loss", "Mean of each epoch", epochs, {"loss": [epoch["loss"] for epoch in history]})
-        )
-        names = [name for name in history[0]["val"] if selects(name)]
-        if curves := {name: [epoch["val"][name] for epoch in history] for name in names}:
-            charts.append(Chart("Validation", f"% after each epoch; epoch {result['epoch']} was kept", epochs, curves))
-    pages = jinja2.Environment(
-        loader=jinja2.PackageLoader("momentloc", "experiments"), autoescape=True, trim_blocks=True
-    )
-    recipe = examples.labelled.embedder.recipe.to_json()
-    page = pages.get_template("report.html").render(
-        result=result, charts=charts, recipe=recipe, warnings=_warnings(result, examples)
+        charts += _training_charts(history, kept_epoch=result["epoch"])
+    loader = jinja2.PackageLoader("momentloc", "experiments")
+    templates = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True)
+    page = templates.get_template("report.html").render(
+        result=result,
+        charts=charts,
+        recipe=examples.labelled.embedder.recipe.to_json(),
+        warnings=_warnings(result, examples),
     )
     outputs.write_text(path, page)
 
 
+def _answer_charts(examples: Examples, systems: Mapping[str, Sequence[np.ndarray]]) -> list[Chart]:
+    convention = replace(examples.store.dataset.convention, thresholds=RECALL_THRESHOLDS)
+    threshold_labels = [f"{threshold:g}" for threshold in RECALL_THRESHOLDS]
+    recalls = {}
+    ious = {}
+    for name, answers in systems.items():
+        values = measures.per_query(answers, examples.queries, convention)
+        recalls[name] = [100 * values[f"R1@{label}"].mean() for label in threshold_labels]
+        ious[name] = values["mIoU"]
+
+    scorer_answers = next(iter(systems.values()))
+    pairs = zip(examples.queries, scorer_answers, strict=True)
+    truths = np.array([_scored_moment(query, rows) for query, rows in pairs])  # [queries, 2]
+    lengths_seconds = np.diff(truths)[:, 0]
+    centres_percent = np.minimum(100 * truths.mean(1) / examples.durations, 100)
+    return [
+        Chart("Recall against IoU", "R@1 (%) at each threshold", threshold_labels, recalls),
+        _bar_chart(
+            title="By moment length",
+            note="mIoU (%) by length in seconds",
+            values=ious,
+            grouped_by=lengths_seconds,
+            edges=length_groups(lengths_seconds),
+        ),
+        _bar_chart(
+            title="By position",
+            note="mIoU (%) by the moment's centre, in % of the video",
+            values=ious,
+            grouped_by=centres_percent,
+            edges=np.linspace(0, 100, GROUPS + 1),
+        ),
+    ]
+
+
+def _training_charts(history: Sequence[Epoch], kept_epoch: int) -> list[Chart]:
+    labels = [str(epoch["epoch"]) for epoch in history]
+    losses = [epoch["loss"] for epoch in history]
+    charts = [Chart("Training loss", "Mean of each epoch", labels, {"loss": losses})]
+    curves = {}
+    for metric in history[0]["val"]:
+        if selects(metric):
+            curves[metric] = [epoch["val"][metric] for epoch in history]
+    if curves:
+        charts.append(Chart("Validation", f"% after each epoch; epoch {kept_epoch} was kept", labels, curves))
+    return charts
+
+
 def _scored_moment(query: Query, rows: np.ndarray) -> tuple[float, float]:
-    return query.moments[int(moments.iou(rows[0, :2], np.array(query.moments)).argmax())]
+    """Return the true moment that the best answer overlaps most."""
+    ious = moments.iou(rows[0, :2], np.array(query.moments))
+    return query.moments[int(ious.argmax())]
 
 
 def length_groups(lengths: np.ndarray) -> np.ndarray:
-    """Rising edges in tenths of a second. A group holds its lower edge, and the last edge is above every length."""
+    """Return rising edges, rounded to tenths of a second, that divide the lengths into groups of similar size.
+
+    A group includes its lower edge, and the last edge is above every length.
+    """
     tenths = np.floor(np.round(10 * lengths, 6))
-    lower = np.quantile(tenths, np.linspace(0, 1, GROUPS + 1)[:-1], method="lower")
-    return np.unique([*lower, tenths.max() + 1]) / 10
+    quantiles = np.linspace(0, 1, GROUPS + 1)[:-1]
+    lower_edges = np.quantile(tenths, quantiles, method="lower")
+    return np.unique([*lower_edges, tenths.max() + 1]) / 10
 
 
 def _warnings(result: ScorerScores, examples: Examples) -> list[str]:
-    found = [statistics.FEW_VIDEOS_WARNING] if len(examples.videos) < statistics.FEW_VIDEOS else []
-    if seen := result["seen_in_training"]:
-        found.append(f"{seen:,} of these queries are on videos that trained the run or chose its epoch")
-    return found
+    warnings = []
+    if len(examples.videos) < statistics.FEW_VIDEOS:
+        warnings.append(statistics.FEW_VIDEOS_WARNING)
+    seen_count = result["seen_in_training"]
+    if seen_count:
+        warnings.append(f"{seen_count:,} of these queries are on videos that trained the run or chose its epoch")
+    return warnings
 
 
-def _grouped(title: str, note: str, values: Mapping[str, np.ndarray], key: np.ndarray, edges: np.ndarray) -> Chart:
-    group = np.digitize(key.round(6), edges[1:-1])
-    present = np.unique(group).tolist()
-    labels = [f"{edges[g]:g}\N{EN DASH}{edges[g + 1]:g}\nn = {(group == g).sum()}" for g in present]
-    series = {name: [100 * column[group == g].mean() for g in present] for name, column in values.items()}
+def _bar_chart(
+    title: str, note: str, values: Mapping[str, np.ndarray], grouped_by: np.ndarray, edges: np.ndarray
+) -> Chart:
+    """Chart each system's mean value in each group of queries. Empty groups are left out."""
+    group_of_query = np.digitize(grouped_by.round(6), edges[1:-1])
+    labels = []
+    series: dict[str, list[float]] = {name: [] for name in values}
+    for group in np.unique(group_of_query).tolist():
+        is_member = group_of_query == group
+        labels.append(f"{edges[group]:g}\N{EN DASH}{edges[group + 1]:g}\nn = {np.count_nonzero(is_member)}")
+        for name, column in values.items():
+            series[name].append(100 * column[is_member].mean())
     return Chart(title, note, labels, series, bars=True)

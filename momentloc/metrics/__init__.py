@@ -1,1 +1,1 @@
-"""Metrics, baselines and reports."""
+"""Metrics, their uncertainty, baselines, and files of predictions. Nothing here runs a model."""

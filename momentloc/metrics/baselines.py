@@ -1,4 +1,4 @@
-"""Scores that need no video: a model is only as good as its lead over these."""
+"""Answers that need no video. A model is only as good as its lead over them."""
 
 from collections.abc import Callable, Sequence
 
@@ -9,55 +9,73 @@ from momentloc.datasets import Convention, Dataset, Query
 from momentloc.models.tan.candidates import cells
 from momentloc.models.tan.model import Tan, TanConfig
 
-PRIOR_IOU = 0.5
-MAX_PRIOR_QUERIES = 10_000
+PRIOR_IOU = 0.5  # While the prior is learnt, a candidate hits a query if its IoU is above this.
+MAX_PRIOR_QUERIES = 10_000  # A larger training split is thinned to about this many queries.
 
 
 def learn_prior(queries: Sequence[Query], durations: Sequence[float], dataset: Dataset) -> list[list[float]]:
-    """The best fixed answers: each the candidate that hits most of the queries still missed.
+    """Return the spans that best answer every query alike, best first.
 
-    The candidates are 2D-TAN's, as fractions of the video. On DiDeMo they are seconds, ranked by votes.
+    They are chosen greedily from 2D-TAN's candidates, as fractions of the video: each is the one that hits the most
+    queries that are still missed. Where annotators voted among fixed spans, they are those spans, in seconds.
     """
     convention = dataset.convention
     if convention.choices:
-        choices = np.array(convention.choices)
-        votes = np.array([vote for query in queries for vote in query.votes])
-        counts = (votes[:, None] == choices).all(2).sum(0)
-        return choices[np.argsort(-counts, kind="stable")].tolist()
+        return _choices_by_votes(queries, convention)
     clips = Tan.presets.get(dataset.name, {}).get("clips", TanConfig.clips)
-    candidates = (cells(clips, sparse=True) + np.array([0, 1])) / clips
+    candidates = (cells(clips, sparse=True) + np.array([0, 1])) / clips  # [candidates, 2]
     stride = max(len(queries) // MAX_PRIOR_QUERIES, 1)
-    pairs = zip(queries[::stride], durations[::stride], strict=True)
-    hits = np.array([moments.best_iou(candidates * d, np.array(q.moments)) > PRIOR_IOU for q, d in pairs])
+    ious = (
+        moments.best_iou(candidates * duration, np.array(query.moments))
+        for query, duration in zip(queries[::stride], durations[::stride], strict=True)
+    )
+    hits = np.array([row > PRIOR_IOU for row in ious])  # [queries still missed, candidates]
     chosen: list[int] = []
     for _ in range(min(convention.depth, len(candidates))):
-        gain = hits.sum(0)
-        gain[chosen] = -1
-        chosen.append(int(gain.argmax()))
-        hits = hits[~hits[:, chosen[-1]]]
+        hit_counts = hits.sum(0)
+        hit_counts[chosen] = -1
+        best = int(hit_counts.argmax())
+        chosen.append(best)
+        hits = hits[~hits[:, best]]
     return candidates[chosen].tolist()
 
 
+def _choices_by_votes(queries: Sequence[Query], convention: Convention) -> list[list[float]]:
+    choices = np.array(convention.choices)  # [choices, 2]
+    votes = np.array([vote for query in queries for vote in query.votes])  # [votes, 2]
+    vote_counts = (votes[:, None] == choices).all(2).sum(0)
+    return choices[np.argsort(-vote_counts, kind="stable")].tolist()
+
+
 def fixed_answers(prior: list[list[float]], durations: Sequence[float], convention: Convention) -> list[np.ndarray]:
-    return [_ranked(np.array(prior) * (1 if convention.choices else duration)) for duration in durations]
+    """Answer a query about each video with the prior."""
+    spans = np.array(prior)
+    if convention.choices:  # The prior is already in seconds.
+        return [_ranked(spans) for _ in durations]
+    return [_ranked(spans * duration) for duration in durations]
 
 
 def whole_video(durations: Sequence[float]) -> list[np.ndarray]:
+    """Answer a query about each video with the whole of it."""
     return [_ranked(np.array([[0, duration]])) for duration in durations]
 
 
 def ceiling(
     queries: Sequence[Query], durations: Sequence[float], candidates: Callable[[float], np.ndarray]
 ) -> list[np.ndarray]:
-    """The answers of a perfect chooser: the nearest candidate to each true moment."""
+    """Answer as a perfect model would, with the candidate that is nearest to each true moment."""
     answers = []
     for query, duration in zip(queries, durations, strict=True):
         spans = candidates(duration)
-        ious = moments.iou(np.array(query.moments + query.votes)[:, None], spans)
-        best = ious.argmax(1)[np.argsort(-ious.max(1).round(9), kind="stable")]
-        answers.append(_ranked(spans[list(dict.fromkeys(best.tolist()))]))
+        truths = np.array(query.moments + query.votes)
+        ious = moments.iou(truths[:, None], spans)  # [truths, candidates]
+        best_first = np.argsort(-ious.max(1).round(9), kind="stable")
+        nearest = ious.argmax(1)[best_first]
+        distinct = list(dict.fromkeys(nearest.tolist()))
+        answers.append(_ranked(spans[distinct]))
     return answers
 
 
 def _ranked(spans: np.ndarray) -> np.ndarray:
+    """Add a column of scores that keeps the spans in their order."""
     return np.column_stack([spans, 1 / np.arange(1, len(spans) + 1)])

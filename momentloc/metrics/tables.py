@@ -1,8 +1,8 @@
-"""Assemble the tables that `evaluate`, `baselines` and `compare` print."""
+"""Assembles the tables of scores that `evaluate`, `baselines` and `compare` print."""
 
 import logging
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -11,14 +11,26 @@ from momentloc import settings
 from momentloc.datasets import Convention, Dataset, Query, annotations
 from momentloc.errors import require
 from momentloc.metrics import baselines, highlights, measures, predictions, statistics
+from momentloc.metrics.measures import PerQuery
 from momentloc.results import Baselines, Comparison, Heading, Scores
 
 log = logging.getLogger(__name__)
 
 
+@dataclass(frozen=True)
+class AnnotatedSplit:
+    """The queries of the split to score, with the training queries that a prior is learnt from."""
+
+    name: str
+    queries: list[Query]
+    training_queries: list[Query]
+
+
 def convention_of(dataset: Dataset, thresholds: Sequence[float] = ()) -> Convention:
+    """Return the dataset's convention, with the user's IoU thresholds if there are any."""
     require(all(0 < value <= 1 for value in thresholds), "An IoU threshold must be above 0 and at most 1.")
-    return replace(dataset.convention, thresholds=tuple(sorted(set(thresholds)) or dataset.convention.thresholds))
+    chosen = tuple(sorted(set(thresholds)))
+    return replace(dataset.convention, thresholds=chosen or dataset.convention.thresholds)
 
 
 def table(
@@ -30,8 +42,10 @@ def table(
     prior: Sequence[np.ndarray] | None,
     saliency: Sequence[np.ndarray] | None,
 ) -> Scores:
+    """Score one system's answers, with intervals. `prior` holds the answers of the fixed prior, if there is one."""
     values = measures.per_query(answers, queries, convention)
-    values |= highlights.per_query(saliency, queries) if saliency else {}
+    if saliency:
+        values |= highlights.per_query(saliency, queries)
     scores: Scores = {
         **_heading(dataset, split, convention, queries),
         "metrics": measures.percentages(values),
@@ -48,30 +62,55 @@ def compare(
     first: Sequence[Sequence[np.ndarray]],
     second: Sequence[Sequence[np.ndarray]],
 ) -> Comparison:
-    """Each side is the answers of one run, or of several seeds."""
-    groups = [[measures.per_query(answers, queries, convention) for answers in side] for side in (first, second)]
-    a, b = ({name: np.mean([run[name] for run in group], 0) for name in group[0]} for group in groups)
-    difference, videos = {name: a[name] - b[name] for name in a}, [query.video for query in queries]
-    draws_a, draws_b = statistics.resample(groups, videos)
-    draws, has_seeds = {name: draws_a[name] - draws_b[name] for name in a}, len(first) + len(second) > 2
+    """Compare two sides on the same queries. Each side holds the answers of one run, or of several seeds."""
+    videos = [query.video for query in queries]
+    first_runs = [measures.per_query(answers, queries, convention) for answers in first]
+    second_runs = [measures.per_query(answers, queries, convention) for answers in second]
+    first_mean = _mean_over_runs(first_runs)
+    second_mean = _mean_over_runs(second_runs)
+    difference = _subtract(first_mean, second_mean)
+    first_draws, second_draws = statistics.resample([first_runs, second_runs], videos)
+    drawn_differences = _subtract(first_draws, second_draws)
+    has_seeds = len(first) + len(second) > 2
+    if has_seeds:  # Only the bootstrap takes the spread between seeds into account.
+        p_values = statistics.bootstrap_p_values(drawn_differences)
+    else:
+        p_values = statistics.paired_p_values(difference, videos)
     return {
         "queries": len(queries),
-        "first": measures.percentages(a),
-        "second": measures.percentages(b),
+        "first": measures.percentages(first_mean),
+        "second": measures.percentages(second_mean),
         "difference": measures.percentages(difference),
-        "interval": statistics.bounds(draws),
-        "p": statistics.bootstrap_p_values(draws) if has_seeds else statistics.paired_p_values(difference, videos),
+        "interval": statistics.bounds(drawn_differences),
+        "p": p_values,
         "runs": [len(first), len(second)],
     }
+
+
+def _mean_over_runs(runs: Sequence[PerQuery]) -> PerQuery:
+    return {name: np.mean([run[name] for run in runs], 0) for name in runs[0]}
+
+
+def _subtract(first: PerQuery, second: PerQuery) -> PerQuery:
+    return {name: first[name] - second[name] for name in first}
 
 
 def score_file(
     path: Path, dataset: Dataset, source: Path | None, split: str | None, thresholds: Sequence[float]
 ) -> Scores:
-    split, queries, train = read_split(dataset, source, split)
-    answers, saliency = predictions.read(path, queries, dataset)
-    prior = _prior_answers(dataset, queries, train)
-    return table(dataset, split, convention_of(dataset, thresholds), queries, answers, prior, saliency)
+    """Score a file of predictions against the annotations in `source`."""
+    annotated = read_split(dataset, source, split)
+    answers, saliency = predictions.read(path, annotated.queries, dataset)
+    prior = _prior_answers(dataset, annotated)
+    return table(
+        dataset=dataset,
+        split=annotated.name,
+        convention=convention_of(dataset, thresholds),
+        queries=annotated.queries,
+        answers=answers,
+        prior=prior,
+        saliency=saliency,
+    )
 
 
 def score_baselines(
@@ -81,19 +120,23 @@ def score_baselines(
     thresholds: Sequence[float],
     candidates: Callable[[float], np.ndarray],
 ) -> Baselines:
-    split, queries, train = read_split(dataset, source, split)
+    """Score the answers that need no video. `candidates` gives a model's spans for a video of some duration."""
+    annotated = read_split(dataset, source, split)
+    queries = annotated.queries
     durations = _durations(queries)
     require(durations, f"Baselines need each video's duration, and the annotations lack some. {dataset.durations_cure}")
     convention = convention_of(dataset, thresholds)
-    ceiling = baselines.ceiling(
-        queries, durations, (lambda _: np.array(convention.choices)) if convention.choices else candidates
-    )
+    if convention.choices:
+        ceiling = baselines.ceiling(queries, durations, lambda _: np.array(convention.choices))
+    else:
+        ceiling = baselines.ceiling(queries, durations, candidates)
     result: Baselines = {
-        **_heading(dataset, split, convention, queries),
+        **_heading(dataset, annotated.name, convention, queries),
         "ceiling": measures.score(ceiling, queries, convention),
         "whole-video": measures.score(baselines.whole_video(durations), queries, convention),
     }
-    if prior := _prior_answers(dataset, queries, train):
+    prior = _prior_answers(dataset, annotated)
+    if prior:
         result["prior"] = measures.score(prior, queries, convention)
     else:
         log.warning("There are no training annotations, so there is no prior")
@@ -104,7 +147,8 @@ def _heading(dataset: Dataset, split: str, convention: Convention, queries: Sequ
     return {"dataset": dataset.name, "split": split, "convention": str(convention), "queries": len(queries)}
 
 
-def read_split(dataset: Dataset, source: Path | None, split: str | None) -> tuple[str, list[Query], list[Query]]:
+def read_split(dataset: Dataset, source: Path | None, split: str | None) -> AnnotatedSplit:
+    """Read the named split, or else the dataset's default one, from the annotations in `source`."""
     queries = annotations.load(dataset, source, split=split or "test")
     require(queries, "Give --annotations a file of labels.")
     names = list(dict.fromkeys(query.split for query in queries))
@@ -114,17 +158,20 @@ def read_split(dataset: Dataset, source: Path | None, split: str | None) -> tupl
     queries = annotations.clip(query for query in queries if query.split in (split, "train"))
     chosen = [query for query in queries if query.split == split]
     require(chosen, f"Every moment of the {split} split is empty. Check that each start is before its end.")
-    return split, chosen, [query for query in queries if query.split == "train"]
+    training = [query for query in queries if query.split == "train"]
+    return AnnotatedSplit(split, chosen, training)
 
 
 def _durations(queries: Sequence[Query]) -> list[float]:
-    """Every query's, or none."""
+    """Return the duration of each query's video, or an empty list if any is unknown."""
     known = [query.duration_seconds for query in queries if query.duration_seconds]
     return known if len(known) == len(queries) else []
 
 
-def _prior_answers(dataset: Dataset, queries: Sequence[Query], train: Sequence[Query]) -> list[np.ndarray] | None:
-    if not (_durations(train) and _durations(queries)):
+def _prior_answers(dataset: Dataset, annotated: AnnotatedSplit) -> list[np.ndarray] | None:
+    training_durations = _durations(annotated.training_queries)
+    durations = _durations(annotated.queries)
+    if not training_durations or not durations:
         return None
-    prior = baselines.learn_prior(train, _durations(train), dataset)
-    return baselines.fixed_answers(prior, _durations(queries), dataset.convention)
+    prior = baselines.learn_prior(annotated.training_queries, training_durations, dataset)
+    return baselines.fixed_answers(prior, durations, dataset.convention)

@@ -1,1 +1,1 @@
-"""Many runs, and their tables."""
+"""Sweeps, which train and score many runs, and the tables of their results."""

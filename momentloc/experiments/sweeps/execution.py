@@ -1,4 +1,4 @@
-"""Train and score a sweep's runs, side by side on Dask workers."""
+"""Trains and scores the runs of a sweep, side by side on Dask workers."""
 
 import logging
 from collections.abc import Sequence
@@ -22,23 +22,34 @@ log = logging.getLogger(__name__)
 
 
 def run(trials: Sequence[Trial], out: Path, scoring: Scoring, compute: Compute) -> SweepSummary:
+    """Do every trial. One that fails is reported, and does not stop the others."""
     log.info("Sweeping %s into %s; `inspect %s` shows how far each is", counted(len(trials), "run"), out, out)
-    paths = {trial.path.absolute(): str(trial.path) for trial in trials}  # a worker has another working folder
-    sent, failed = [replace(trial, path=trial.path.absolute()) for trial in trials], {}
-    outcomes = cluster.run_each(partial(_attempt, scoring), sent, compute.device, compute.workers, compute.scheduler)
+    # A worker has another working folder, so it gets absolute paths. Messages show them as the user gave them.
+    sent = [replace(trial, path=trial.path.absolute()) for trial in trials]
+    shown_paths = {trial.path.absolute(): str(trial.path) for trial in trials}
+    task = partial(_train_and_score, scoring)
+    outcomes = cluster.run_each(task, sent, compute.device, compute.workers, compute.scheduler)
+    failed = {}
     for number, (trial, outcome) in enumerate(outcomes, 1):
+        path = shown_paths[trial.path]
         if isinstance(outcome, Exception):
-            kind = "" if isinstance(outcome, MomentlocError) else f"{type(outcome).__name__}: "
-            failed[paths[trial.path]] = outcome = kind + first_line(outcome)
-            log.warning("%d/%d %s failed: %s", number, len(trials), paths[trial.path], outcome)
+            failed[path] = _reason(outcome)
+            log.warning("%d/%d %s failed: %s", number, len(trials), path, failed[path])
         else:
-            log.info("%d/%d %s: %s", number, len(trials), paths[trial.path], outcome)
-    return {"path": str(out), "runs": [path for path in paths.values() if path not in failed], "failed": failed}
+            log.info("%d/%d %s: %s", number, len(trials), path, outcome)
+    finished = [path for path in shown_paths.values() if path not in failed]
+    return {"path": str(out), "runs": finished, "failed": failed}
+
+
+def _reason(error: Exception) -> str:
+    if isinstance(error, MomentlocError):
+        return first_line(error)
+    return f"{type(error).__name__}: {first_line(error)}"
 
 
 @explained()
-def _attempt(scoring: Scoring, trial: Trial) -> str:
-    """On a worker. A finished run is only checked against its settings and its data."""
+def _train_and_score(scoring: Scoring, trial: Trial) -> str:
+    """Do one trial on a worker, and say how it went. A finished run is only checked against its settings and data."""
     with worker.whole_worker() as threads:
         device = worker.start_torch(scoring.device, threads)
         assert scoring.store
@@ -46,6 +57,10 @@ def _attempt(scoring: Scoring, trial: Trial) -> str:
         process.flush_denormals()
         models.admit(trial.kind, trial.model)
         hardware = Hardware.choose(device, scoring.precision)
-        run = fit.train(scoring.store, trial.model, trial.path, trial.settings, True, None, hardware)
-        is_new = scores.refresh(run, replace(scoring, device=device))
-        return f"validation chose epoch {run.best_epoch} of {len(run.history)}" if is_new else "done before"
+        run = fit.train(
+            scoring.store, trial.model, trial.path, trial.settings, resuming=True, checkpoint=None, hardware=hardware
+        )
+        was_scored_now = scores.refresh(run, replace(scoring, device=device))
+        if not was_scored_now:
+            return "done before"
+        return f"validation chose epoch {run.best_epoch} of {len(run.history)}"

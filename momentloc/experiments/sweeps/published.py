@@ -1,20 +1,25 @@
-"""The rows that the two papers publish for the models that momentloc has."""
+"""The scores that the 2D-TAN and ROLE papers publish for the models that momentloc has."""
 
 from dataclasses import dataclass
 
-TAN, ROLE, TAN_README = "Zhang et al. 2020", "Liu et al. 2018", "Zhang et al., corrected"
+TAN = "Zhang et al. 2020"
+TAN_README = "Zhang et al., corrected"
+ROLE = "Liu et al. 2018"
 
 
 @dataclass(frozen=True)
 class Published:
+    """One table of a paper."""
+
     source: str
     dataset: str
-    queries: int  # in the test split that was scored
-    backbones: tuple[str, ...]  # as recipes name the same features
+    queries: int  # How many the scored test split has.
+    backbones: tuple[str, ...]  # The names that our recipes give to the same features.
     thresholds: tuple[float, ...]
-    rows: dict[str, tuple[float | None, ...]]  # R@1 at each threshold, then R@5
+    rows: dict[str, tuple[float | None, ...]]  # For each model, R@1 at each threshold and then R@5.
 
     def metrics(self, name: str) -> dict[str, float]:
+        """Return one model's scores, under our names for the metrics."""
         names = [f"R{rank}@{threshold:g}" for rank in (1, 5) for threshold in self.thresholds]
         return {metric: value for metric, value in zip(names, self.rows[name], strict=True) if value is not None}
 

@@ -1,4 +1,7 @@
-"""A run's scores. A sweep saves them in the run, so that a table needs no store."""
+"""Measures a run's scores and saves them in its folder, so that a table of them needs no store.
+
+The functions that measure import torch when they are called. A table of saved scores does not need it.
+"""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -16,15 +19,17 @@ SAVED = "scores.json"
 
 @dataclass(frozen=True)
 class Scoring:
+    """What to score runs on, and with what hardware."""
+
     store: Path | None
-    splits: Sequence[str]  # none for every test split
+    splits: Sequence[str]  # If it is empty, every test split is scored.
     thresholds: Sequence[float]
     device: str
     precision: str
 
 
 def check(store: Store, scoring: Scoring) -> None:
-    """Before the training, and not after it."""
+    """Refuse bad thresholds and splits now, so that they do not fail after hours of training."""
     from momentloc.metrics import tables
     from momentloc.training import start
 
@@ -35,7 +40,7 @@ def check(store: Store, scoring: Scoring) -> None:
 
 
 def saved(run: Run) -> list[ScorerScores]:
-    """Nothing, if the weights have changed since."""
+    """Return the scores that were saved in a run, or none if its weights have changed since."""
     with suppress(MomentlocError, KeyError, OSError):
         record = files.read_json(run.path / SAVED)
         if record["weights_sha256"] == files.sha256(run.path / BEST):
@@ -44,12 +49,15 @@ def saved(run: Run) -> list[ScorerScores]:
 
 
 def refresh(run: Run, scoring: Scoring) -> bool:
-    """Score the run and save that, unless what is saved is of these very queries. True if it was scored."""
+    """Score the run and save the result, unless it is saved for the same queries. Return whether it was scored."""
     from momentloc.experiments.evaluation import query_set
 
     store = Store.open(scoring.store)
-    sets = [query_set([q for q in store.queries.values() if q.split == split]) for split in _splits(store, scoring)]
-    asked = [sets, list(scoring.thresholds)]
+    fingerprints = []
+    for split in _splits(store, scoring):
+        queries = [query for query in store.queries.values() if query.split == split]
+        fingerprints.append(query_set(queries))
+    asked = [fingerprints, list(scoring.thresholds)]
     if saved(run) and files.read_json(run.path / SAVED).get("asked") == asked:
         return False
     record = {"weights_sha256": files.sha256(run.path / BEST), "asked": asked, "scores": measure(run, scoring)}
@@ -58,22 +66,27 @@ def refresh(run: Run, scoring: Scoring) -> bool:
 
 
 def of(run: Run, scoring: Scoring) -> list[ScorerScores]:
-    """The saved ones, where they are what is asked for."""
-    known = {scores["split"]: scores for scores in saved(run)}
-    if known and not scoring.store and not scoring.thresholds and known.keys() >= set(scoring.splits):
-        return [known[split] for split in scoring.splits or known]
-    return measure(run, scoring)
+    """Return a run's scores. They are measured only if the saved ones are not what `scoring` asks for."""
+    by_split = {scores["split"]: scores for scores in saved(run)}
+    has_every_split = bool(by_split) and all(split in by_split for split in scoring.splits)
+    if scoring.store or scoring.thresholds or not has_every_split:
+        return measure(run, scoring)
+    return [by_split[split] for split in scoring.splits or by_split]
 
 
 def measure(run: Run, scoring: Scoring) -> list[ScorerScores]:
     from momentloc.experiments import evaluation
     from momentloc.retrieval import default_scorer
 
-    asker, store = default_scorer.open_both(run.path, scoring.store, False, scoring.device, scoring.precision)
-    return [evaluation.evaluate(asker, store, name, scoring.thresholds, None, None) for name in _splits(store, scoring)]
+    scorer, store = default_scorer.open_both(run.path, scoring.store, False, scoring.device, scoring.precision)
+    return [
+        evaluation.evaluate(scorer, store, split, scoring.thresholds, predictions_file=None, report_file=None)
+        for split in _splits(store, scoring)
+    ]
 
 
 def _splits(store: Store, scoring: Scoring) -> Sequence[str]:
+    """Return the splits that were asked for, or else the store's test splits, or else its validation split."""
     usable = {query.split for query in store.queries.values()}
     tests = sorted(name for name in usable if name.startswith("test"))
     return scoring.splits or tests or ["val"]

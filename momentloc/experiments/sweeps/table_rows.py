@@ -1,4 +1,4 @@
-"""Runs into a table: a row for each set-up, and a group of columns for each set of queries."""
+"""Builds a table from runs. It has a row for each set-up, and a group of columns for each set of queries."""
 
 import logging
 from collections import defaultdict
@@ -16,103 +16,142 @@ from momentloc.runs.run import Run
 
 log = logging.getLogger(__name__)
 
-LEAK, UNKNOWN, PUBLISHED, INCOMPARABLE = "*", "?", "p", "n"
+# The marks that a row can carry. Each refers to a note under the table.
+LEAK = "*"
+UNKNOWN = "?"
+PUBLISHED = "p"
+INCOMPARABLE = "n"
 NOTES = {
     LEAK: "Some of these queries are on videos that trained the run or chose its epoch.",
     UNKNOWN: "The run does not record its training videos.",
     PUBLISHED: "Published, and not run here.",
     INCOMPARABLE: "Not comparable: the queries or the features differ from those of the rows above.",
 }
-SHUFFLED = "shuffled"
 
 
 @dataclass(frozen=True)
 class _Scored:
+    """One run's scores on one set of queries."""
+
     run: Run
-    name: str
+    name: str  # Of its set-up, which the runs of several seeds share.
     scores: ScorerScores
 
     @property
     def metrics(self) -> Metrics:
-        first = next(iter(self.scores["shuffled"]))
-        return self.scores["metrics"] | {f"{first} {SHUFFLED}": self.scores["shuffled"][first]}
+        """Every metric, and then the first one again as measured with the clips shuffled."""
+        shuffled = self.scores["shuffled"]
+        first = next(iter(shuffled))
+        return self.scores["metrics"] | {f"{first} shuffled": shuffled[first]}
+
+
+_QuerySets = Mapping[str, Sequence[_Scored]]  # The scores on each set of queries, by its title in the table.
 
 
 def build(runs: Sequence[Run], scoring: scores.Scoring, metrics: Sequence[str], with_published: bool) -> Table:
-    if unfinished := [str(run.path) for run in runs if not run.is_finished]:
-        log.warning("Leaving out %s that did not finish: %s", counted(len(unfinished), "run"), abridged(unfinished, 3))
-    runs = [run for run in runs if run.is_finished]
-    require(runs, "No run has finished. Run `sweep` or `train --resume` again.")
-    named = zip(runs, summaries.names(runs), strict=True)
-    sets = _by_query_set([_Scored(run, name, each) for run, name in named for each in scores.of(run, scoring)])
-    names = dict.fromkeys(scored.name for members in sets.values() for scored in members)
-    rows = [_model_row(name, sets) for name in names] + _baseline_rows(sets)
-    rows += _published_rows(sets) if with_published else []
-    columns = {title: _columns(members, metrics) for title, members in sets.items()}
+    """Tabulate the finished runs, then the baselines, then any published rows. No `metrics` means all of them."""
+    runs = _finished(runs)
+    every_score = []
+    for run, name in zip(runs, summaries.names(runs), strict=True):
+        every_score += [_Scored(run, name, split_scores) for split_scores in scores.of(run, scoring)]
+    query_sets = _by_query_set(every_score)
+
+    names = dict.fromkeys(scored.name for members in query_sets.values() for scored in members)
+    rows = [_model_row(name, query_sets) for name in names]
+    rows += _baseline_rows(query_sets)
+    if with_published:
+        rows += _published_rows(query_sets)
+    columns = {title: _columns(members, metrics) for title, members in query_sets.items()}
     require(any(columns.values()), f"No run has the metric {abridged(list(metrics))}. Check --metric.")
-    marks = {mark for row in rows for mark in row["marks"]}
-    return {
-        "columns": columns,
-        "rows": rows,
-        "notes": [f"{mark} {text}" for mark, text in NOTES.items() if mark in marks],
-    }
+    used_marks = {mark for row in rows for mark in row["marks"]}
+    notes = [f"{mark} {text}" for mark, text in NOTES.items() if mark in used_marks]
+    return {"columns": columns, "rows": rows, "notes": notes}
 
 
-def _by_query_set(every: Sequence[_Scored]) -> dict[str, list[_Scored]]:
+def _finished(runs: Sequence[Run]) -> list[Run]:
+    unfinished = [str(run.path) for run in runs if not run.is_finished]
+    if unfinished:
+        log.warning("Leaving out %s that did not finish: %s", counted(len(unfinished), "run"), abridged(unfinished, 3))
+    finished = [run for run in runs if run.is_finished]
+    require(finished, "No run has finished. Run `sweep` or `train --resume` again.")
+    return finished
+
+
+def _by_query_set(every_score: Sequence[_Scored]) -> _QuerySets:
     groups = defaultdict(list)
-    for scored in every:
+    for scored in every_score:
         groups[scored.scores["dataset"], scored.scores["split"], scored.scores["query_set"]].append(scored)
-    sets: dict[str, list[_Scored]] = {}
-    for (dataset, split, fingerprint), members in groups.items():
-        title = f"{dataset} {split}, {counted(members[0].scores['queries'], 'query')}"
-        sets[f"{title} ({fingerprint[:6]})" if title in sets else title] = members
-    return sets
+    query_sets: dict[str, list[_Scored]] = {}
+    for members in groups.values():
+        first = members[0].scores
+        title = f"{first['dataset']} {first['split']}, {counted(first['queries'], 'query')}"
+        if title in query_sets:
+            title += f" ({first['query_set'][:6]})"
+        query_sets[title] = members
+    return query_sets
 
 
 def _columns(members: Sequence[_Scored], wanted: Sequence[str]) -> list[str]:
     present = list(dict.fromkeys(metric for scored in members for metric in scored.metrics))
-    return [metric for metric in wanted if metric in present] if wanted else present
+    if not wanted:
+        return present
+    return [metric for metric in wanted if metric in present]
 
 
 def _cells(results: Sequence[Metrics]) -> dict[str, Cell]:
+    """Return the mean and the standard deviation of each metric that all the results have."""
     cells: dict[str, Cell] = {}
-    for metric in [metric for metric in results[0] if all(metric in result for result in results)]:
+    for metric in results[0]:
+        if not all(metric in result for result in results):
+            continue
         values = [result[metric] for result in results]
         spread = round(float(np.std(values, ddof=1)), 2) if len(values) > 1 else None
         cells[metric] = {"mean": round(float(np.mean(values)), 2), "spread": spread}
     return cells
 
 
-def _model_row(name: str, sets: Mapping[str, Sequence[_Scored]]) -> TableRow:
-    own = {title: [scored for scored in members if scored.name == name] for title, members in sets.items()}
-    seen = [scored.scores["seen_in_training"] for members in own.values() for scored in members]
-    return {
-        "name": name,
-        "seeds": min(len(members) for members in own.values() if members),
-        "marks": [mark for mark, applies in [(LEAK, any(seen)), (UNKNOWN, None in seen)] if applies],
-        "cells": {title: _cells([scored.metrics for scored in members]) for title, members in own.items() if members},
-    }
+def _model_row(name: str, query_sets: _QuerySets) -> TableRow:
+    cells = {}
+    seed_counts = []
+    seen_counts = []
+    for title, members in query_sets.items():
+        seeds = [scored for scored in members if scored.name == name]
+        if seeds:
+            cells[title] = _cells([scored.metrics for scored in seeds])
+            seed_counts.append(len(seeds))
+            seen_counts += [scored.scores["seen_in_training"] for scored in seeds]
+    marks = []
+    if any(seen_counts):
+        marks.append(LEAK)
+    if None in seen_counts:
+        marks.append(UNKNOWN)
+    return {"name": name, "seeds": min(seed_counts), "marks": marks, "cells": cells}
 
 
-def _baseline_rows(sets: Mapping[str, Sequence[_Scored]]) -> list[TableRow]:
-    priors, wholes = {}, {}
-    for title, members in sets.items():
-        wholes[title] = _cells([members[0].scores["whole_video"]])
-        if learnt := [scored.scores["prior"] for scored in members if "prior" in scored.scores]:
-            priors[title] = _cells([max(learnt, key=lambda prior: prior["mIoU"])])
-    baselines = {"prior (no video)": priors, "whole video": wholes}
+def _baseline_rows(query_sets: _QuerySets) -> list[TableRow]:
+    prior_cells = {}
+    whole_video_cells = {}
+    for title, members in query_sets.items():
+        whole_video_cells[title] = _cells([members[0].scores["whole_video"]])
+        priors = [scored.scores["prior"] for scored in members if "prior" in scored.scores]
+        if priors:
+            strongest = max(priors, key=lambda prior: prior["mIoU"])
+            prior_cells[title] = _cells([strongest])
+    baselines = {"prior (no video)": prior_cells, "whole video": whole_video_cells}
     return [{"name": name, "seeds": 0, "marks": [], "cells": cells} for name, cells in baselines.items() if cells]
 
 
-def _published_rows(sets: Mapping[str, Sequence[_Scored]]) -> list[TableRow]:
+def _published_rows(query_sets: _QuerySets) -> list[TableRow]:
     rows: list[TableRow] = []
-    for title, members in sets.items():
+    for title, members in query_sets.items():
         ours = members[0].scores
         for paper in published.TABLES:
-            if (paper.dataset, "test") != (ours["dataset"], ours["split"]):
+            if ours["dataset"] != paper.dataset or ours["split"] != "test":
                 continue
             same_features = all(scored.run.recipe.pictures.backbone in paper.backbones for scored in members)
-            marks = [PUBLISHED] if same_features and ours["queries"] == paper.queries else [PUBLISHED, INCOMPARABLE]
+            marks = [PUBLISHED]
+            if not same_features or ours["queries"] != paper.queries:
+                marks.append(INCOMPARABLE)
             for name in paper.rows:
                 cells = {title: _cells([paper.metrics(name)])}
                 rows.append({"name": f"{name} ({paper.source})", "seeds": 0, "marks": marks, "cells": cells})
