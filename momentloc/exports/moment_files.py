@@ -1,4 +1,4 @@
-"""Moments as clips, tables, subtitles and timelines."""
+"""Writes moments as video clips, tables, subtitles and timelines."""
 
 import csv
 import io
@@ -9,16 +9,20 @@ import os
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
 from importlib.util import find_spec
-from itertools import count
 from pathlib import Path
 
 from momentloc import outputs
-from momentloc.errors import require
+from momentloc.errors import MomentlocError, require
 from momentloc.exports import protection
 from momentloc.media import clip_names
 from momentloc.moments import Moment
 
 log = logging.getLogger(__name__)
+
+BYTE_ORDER_MARK = "\ufeff"
+# SRT has no escapes, so a character that players would take for markup is replaced by its full-width form.
+FULL_WIDTH_OFFSET = 0xFEE0
+SRT_ESCAPES = {ord(mark): ord(mark) + FULL_WIDTH_OFFSET for mark in "<>{}\\"}
 COLUMNS = ("video", "start", "end", "sentence", "score", "confidence", "path", "track", "line")
 # The packages that each kind of timeline needs.
 TIMELINES = {
@@ -29,24 +33,25 @@ TIMELINES = {
 
 
 def check(path: Path, moments: Sequence[Moment] = ()) -> None:
+    """Refuse a format that cannot be written, and a file that must not be replaced."""
     suffix = path.suffix.lower()
-    require(
-        suffix in (*TEXTS, *TIMELINES), f"Cannot export to {path}. End its name in {', '.join([*TEXTS, *TIMELINES])}."
-    )
+    known_suffixes = [*TEXTS, *TIMELINES]
+    require(suffix in known_suffixes, f"Cannot export to {path}. End its name in {', '.join(known_suffixes)}.")
     missing = [package for package in TIMELINES.get(suffix, ()) if not find_spec(package.replace("-", "_"))]
     require(
         not missing,
         f"Exporting {suffix} needs OpenTimelineIO, which is left out on Python 3.14.\n"
         f"Export .csv, .json or .srt, run `pip install {' '.join(missing)}`, or use Python 3.13.",
     )
-    protection.check_text_output(
-        path, [Path(moment.path) for moment in moments if moment.path], mark=",".join(COLUMNS).encode()
-    )
+    videos = [Path(moment.path) for moment in moments if moment.path]
+    protection.check_text_output(path, videos, mark=",".join(COLUMNS).encode())
 
 
 def write(moments: Sequence[Moment], path: Path, sentences: Sequence[str]) -> list[Path]:
+    """Write the format that the suffix names, and return the files. An EDL needs one for each frame rate."""
     check(path, moments)
-    if (suffix := path.suffix.lower()) in TEXTS:
+    suffix = path.suffix.lower()
+    if suffix in TEXTS:
         texts = {path: TEXTS[suffix](moments, sentences)}
     else:
         from momentloc.exports import timelines
@@ -61,71 +66,92 @@ def write(moments: Sequence[Moment], path: Path, sentences: Sequence[str]) -> li
 
 
 def padded(moment: Moment, seconds: float) -> Moment:
-    """Whatever uses it stops at the video's end."""
+    """Lengthen a moment at both ends. The end may pass the video's, where cutting stops anyway."""
     require(0 <= seconds < math.inf, f"The padding must be 0 or more seconds, not {seconds}.")
     return replace(moment, start=max(moment.start - seconds, 0), end=moment.end + seconds)
 
 
 def cut(moments: Sequence[Moment], folder: Path, sentences: Sequence[str]) -> list[Path]:
-    """A name that is taken gets a number."""
+    """Save each moment as an MP4 file in `folder`, and return the files. None is replaced."""
     from momentloc.media import transcoder
 
+    sources = [_source(moment) for moment in moments]  # A missing video is refused before any clip is cut.
     clips = []
-    for moment, sentence, source in zip(moments, sentences, [_source(each) for each in moments], strict=True):
+    for moment, sentence, source in zip(moments, sentences, sources, strict=True):
         stem = clip_names.stem(source.stem, moment.start, moment.end, sentence)
-        names = (folder / (f"{stem}-{n}.mp4" if n > 1 else f"{stem}.mp4") for n in count(1))
-        clips.append(next(name for name in names if not os.path.lexists(name)))
-        transcoder.transcode(source, clips[-1], moment.start, moment.end)
+        clip = _free_name(folder, stem)
+        transcoder.transcode(source, clip, moment.start, moment.end)
+        clips.append(clip)
     return clips
 
 
+def _free_name(folder: Path, stem: str) -> Path:
+    path = folder / f"{stem}.mp4"
+    number = 1
+    while os.path.lexists(path):
+        number += 1
+        path = folder / f"{stem}-{number}.mp4"
+    return path
+
+
 def _source(moment: Moment) -> Path:
-    require(moment.path, f"There is no video file for {moment.video}: its features were imported.")
-    require(os.path.isfile(moment.path or ""), f"{moment.path} is not there. Plug in its disk, or run `index` again.")
-    return Path(moment.path or "")
+    if not moment.path:
+        raise MomentlocError(f"There is no video file for {moment.video}: its features were imported.")
+    require(os.path.isfile(moment.path), f"{moment.path} is not there. Plug in its disk, or run `index` again.")
+    return Path(moment.path)
 
 
 def _csv(moments: Sequence[Moment], sentences: Sequence[str]) -> str:
     table = io.StringIO()
-    rows = csv.writer(table)
-    rows.writerow(COLUMNS)
+    writer = csv.DictWriter(table, COLUMNS)
+    writer.writeheader()
     for moment, sentence in zip(moments, sentences, strict=True):
-        times = round(moment.start, 3), round(moment.end, 3)
-        scores = round(moment.score, 5), moment.confidence
-        video, words, *rest = map(
-            outputs.as_text, [moment.video, sentence, moment.path or "", moment.track, moment.line or ""]
-        )
-        rows.writerow([video, *times, words, *scores, *rest])
-    return "\ufeff" + table.getvalue()  # without the mark, Excel takes UTF-8 for a local code page
+        row = {
+            "video": outputs.as_text(moment.video),
+            "start": round(moment.start, 3),
+            "end": round(moment.end, 3),
+            "sentence": outputs.as_text(sentence),
+            "score": round(moment.score, 5),
+            "confidence": moment.confidence,
+            "path": outputs.as_text(moment.path or ""),
+            "track": outputs.as_text(moment.track),
+            "line": outputs.as_text(moment.line or ""),
+        }
+        writer.writerow(row)
+    return BYTE_ORDER_MARK + table.getvalue()  # Without the mark, Excel reads UTF-8 as a local code page.
 
 
 def _json(moments: Sequence[Moment], sentences: Sequence[str]) -> str:
     records = [asdict(moment) | {"sentence": text} for moment, text in zip(moments, sentences, strict=True)]
-    shared = sentences[0] if len(set(sentences)) == 1 else ""
-    return json.dumps({"sentence": shared, "moments": records}, indent=1) + "\n"
+    shared_sentence = sentences[0] if len(set(sentences)) == 1 else ""
+    return json.dumps({"sentence": shared_sentence, "moments": records}, indent=1) + "\n"
 
 
 def _srt(moments: Sequence[Moment], sentences: Sequence[str]) -> str:
-    """What was said, else the sentence, at each moment's own times. With several videos, a second line says which."""
-    several = len({moment.video for moment in moments}) > 1
-    cues: list[str] = []
-    for moment, sentence in sorted(zip(moments, sentences, strict=True), key=lambda pair: pair[0].start):
+    """Show what was said, or else the sentence, at each moment's times. With several videos, name the video too."""
+    has_several_videos = len({moment.video for moment in moments}) > 1
+    by_start = sorted(zip(moments, sentences, strict=True), key=lambda pair: pair[0].start)
+    cues = []
+    for number, (moment, sentence) in enumerate(by_start, 1):
+        lines = [str(number), f"{_srt_time(moment.start)} --> {_srt_time(moment.end)}"]
         text = moment.line or sentence
-        lines = map(_subtitle, [text, moment.video] if several and text else [text or moment.video])
-        cues.append(
-            "\n".join([str(len(cues) + 1), f"{_srt_time(moment.start)} --> {_srt_time(moment.end)}", *lines, ""])
-        )
+        if text:
+            lines.append(_srt_line(text))
+        if has_several_videos or not text:
+            lines.append(_srt_line(moment.video))
+        cues.append("\n".join(lines) + "\n")
     return "\n".join(cues)
 
 
-def _subtitle(text: str) -> str:
-    """SRT has no escapes, so what players would take for markup becomes its full-width twin."""
-    return " ".join(text.split()).translate({ord(mark): ord(mark) + 0xFEE0 for mark in "<>{}\\"})
+def _srt_line(text: str) -> str:
+    return " ".join(text.split()).translate(SRT_ESCAPES)
 
 
 def _srt_time(seconds: float) -> str:
-    minutes, milliseconds = divmod(round(seconds * 1000), 60_000)
-    return f"{minutes // 60:02d}:{minutes % 60:02d}:{milliseconds // 1000:02d},{milliseconds % 1000:03d}"
+    whole_seconds, milliseconds = divmod(round(seconds * 1000), 1000)
+    minutes, whole_seconds = divmod(whole_seconds, 60)
+    hours, minutes = divmod(minutes, 60)
+    return f"{hours:02d}:{minutes:02d}:{whole_seconds:02d},{milliseconds:03d}"
 
 
 TEXTS: dict[str, Callable[[Sequence[Moment], Sequence[str]], str]] = {".csv": _csv, ".json": _json, ".srt": _srt}

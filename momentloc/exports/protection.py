@@ -1,4 +1,4 @@
-"""Keep a file of results from replacing what the results were made from."""
+"""Stops a file of results from replacing an input, such as a video, a file of labels or part of a store."""
 
 import json
 import os
@@ -6,38 +6,54 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from momentloc import datasets, outputs
+from momentloc import outputs
 from momentloc.datasets import Dataset, custom, tables
 from momentloc.encoders.embedder import ENCODER, IMAGE_TEXT_MODEL
 from momentloc.errors import MomentlocError, require
 from momentloc.runs.run import Run
 from momentloc.store.reader import Store
 
-SNIFFED_BYTES = 4096
+SNIFFED_BYTES = 4096  # This much of an existing file is read to guess what it is.
 STORE_AND_RUN_FILES = ("manifest.json", "catalogue.sqlite", "run.json", "videos.json")
-RUN_FOLDERS = (ENCODER, IMAGE_TEXT_MODEL, "tensorboard")  # any other is the user's, and may hold earlier outputs
+# The folders that we make inside a run. Any other is the user's, and may hold earlier outputs.
+RUN_FOLDERS = (ENCODER, IMAGE_TEXT_MODEL, "tensorboard")
 
 
 def check_outputs(paths: Sequence[Path], store: Store, run: Run | None) -> None:
-    require(len({os.path.realpath(path) for path in paths}) == len(paths), "Give each output a file of its own.")
-    words = {text.recipe.name for text in store.texts}
+    """Refuse outputs that would replace each other, or anything that the store or the run is made from."""
+    real_paths = {os.path.realpath(path) for path in paths}
+    require(len(real_paths) == len(paths), "Give each output a file of its own.")
+    word_vector_names = {text.recipe.name for text in store.texts}
     for path in paths:
         check_text_output(path, _known_inputs(store, run), store.dataset)
-        require(not (os.path.isfile(path) and path.resolve().name in words), outputs.refusal(path))
+        holds_word_vectors = os.path.isfile(path) and path.resolve().name in word_vector_names
+        require(not holds_word_vectors, outputs.refusal(path))
 
 
 def check_text_output(path: Path, known: Iterable[Path], dataset: Dataset | None = None, mark: bytes = b"") -> None:
-    """Not every input is on record, so a file that looks like one is spared too, unless it has our `mark`."""
+    """Refuse to replace a `known` input, or a file that looks like an input, since not all of them are on record.
+
+    A file with `mark` near its beginning is an earlier output and may be replaced, unless it is named annotations.
+    """
     outputs.check(path, known)
     if not os.path.isfile(path) or not os.path.getsize(path):
         return
-    with (real := path.resolve()).open("rb") as file:
+    real_path = path.resolve()
+    with real_path.open("rb") as file:
         head = file.read(SNIFFED_BYTES)
-    if not (mark and mark in head) or real.stem.lower() == "annotations":
-        is_named = real.name in STORE_AND_RUN_FILES or (dataset and real.name in dataset.checksums)
-        is_binary = b"\0" in head
-        is_input = is_named or is_binary or _begins_like_labels(head) or _holds_labels(real, dataset)
-        require(not is_input, outputs.refusal(path))
+    is_earlier_output = bool(mark) and mark in head
+    if is_earlier_output and real_path.stem.lower() != "annotations":
+        return
+    require(not _looks_like_input(real_path, head, dataset), outputs.refusal(path))
+
+
+def _looks_like_input(path: Path, head: bytes, dataset: Dataset | None) -> bool:
+    if path.name in STORE_AND_RUN_FILES:
+        return True
+    if dataset and path.name in dataset.checksums:
+        return True
+    is_binary = b"\0" in head
+    return is_binary or _begins_like_labels(head) or _holds_labels(path, dataset)
 
 
 def _known_inputs(store: Store, run: Run | None) -> Iterator[Path]:
@@ -50,9 +66,9 @@ def _known_inputs(store: Store, run: Run | None) -> Iterator[Path]:
 
 
 def _begins_like_labels(head: bytes) -> bool:
-    """One bad row, or another encoding, makes a label file unreadable. It is still somebody's work."""
+    """Whether a file has the header of a label file. One with a bad row cannot be read, but must not be lost."""
     lines = head.decode("utf-8-sig", errors="replace").splitlines()[: tables.MAX_TITLE_ROWS]
-    headers = [line.split(separator) for line in lines for separator in ",;\t|"]
+    headers = [line.split(separator) for line in lines for separator in tables.SEPARATORS]
     with suppress(ValueError):
         first_record = json.loads(lines[0] if lines else "")
         if isinstance(first_record, dict):
@@ -61,8 +77,11 @@ def _begins_like_labels(head: bytes) -> bool:
 
 
 def _holds_labels(path: Path, dataset: Dataset | None) -> bool:
-    for reader in filter(None, [dataset, datasets.get("custom")]):
+    """Whether the dataset's reader, or the reader of a user's own labels, finds a query in the file."""
+    for candidate in filter(None, [dataset, custom.DATASET]):
         with suppress(MomentlocError):
-            if next(reader.read(path, lambda *_: 0) if reader.named_by_path else reader.read(path), None):
+            # The times do not matter here, so every timecode is read as 0.
+            queries = candidate.read(path, lambda *_: 0) if candidate.named_by_path else candidate.read(path)
+            if next(queries, None):
                 return True
     return False

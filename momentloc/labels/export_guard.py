@@ -1,4 +1,4 @@
-"""Which files an export of labels may replace: an earlier export, if the store has held each of its rows."""
+"""Stops an export of labels from losing any. It replaces an earlier one only if the store has held every row."""
 
 import csv
 import io
@@ -16,21 +16,22 @@ from momentloc.store.reader import Store
 
 def make_way(path: Path, store: Store) -> None:
     """Refuse a file whose replacement would lose something. Call this just before the store's labels go to `path`."""
-    held = _exported_before(store) | set(_present_rows(store))
+    held = _exported_before(store) | set(_present_keys(store))
     if custom.is_export(path):
         _require_all_held(path, held, store)
     else:
         protection.check_outputs([path], store, None)
-    # The file will outlive some of these labels, which may be corrected, deleted or renamed before the next export.
-    with suppress(MomentlocError):  # a cache that cannot be written costs only a refusal
+    # Remember these labels, because some may be corrected, deleted or renamed before the next export.
+    with suppress(MomentlocError):  # A cache that cannot be written costs only a refusal.
         files.write_json(_note(store), sorted(held))
 
 
 def _require_all_held(path: Path, held: set[str], store: Store) -> None:
     sha256 = files.sha256(path)
     was_indexed = any(file.sha256 == sha256 for file in store.label_files())
-    rows = csv.reader(io.StringIO(path.read_text(encoding="utf-8-sig", errors="replace")))
-    next(rows)
+    text = path.read_text(encoding="utf-8-sig", errors="replace")
+    rows = csv.reader(io.StringIO(text))
+    next(rows)  # Skip the header.
     try:
         is_safe = all(_is_held(cells, held, was_indexed) for cells in rows if any(cells))
     except csv.Error:
@@ -48,20 +49,20 @@ def _is_held(cells: list[str], held: set[str], was_indexed: bool) -> bool:
         start, end = parsing.span([start_text, end_text])
     except ValueError:
         return False
-    if was_indexed and 0 <= start < end:  # `index` takes in every row but those that end before they start
+    if was_indexed and 0 <= start < end:  # `index` took in every row, except those that end before they start.
         return True
     return any(_key(name, start, end, sentence, split) in held for name in (video, without_video_suffix(video)))
 
 
-def _present_rows(store: Store) -> Iterator[str]:
+def _present_keys(store: Store) -> Iterator[str]:
     for query in store.labels:
         for start, end in query.moments:
             yield _key(query.video, start, end, query.sentence, query.split)
-            yield _key(query.video, start, end, query.sentence, "")  # a row that was typed in with no split
+            yield _key(query.video, start, end, query.sentence, "")  # The row may have been typed in with no split.
 
 
 def _key(video: str, start: float, end: float, sentence: str, split: str) -> str:
-    """The same for a label and for its row in a file, where what UTF-8 cannot hold has become "?"."""
+    """Return a key that a label shares with its exported row, in which what UTF-8 cannot hold has become "?"."""
     texts = [text.encode(errors="replace").decode() for text in (video, sentence, split.lower())]
     return files.fingerprint([float(start), float(end), *map(parsing.plain_text, texts)])
 
@@ -74,5 +75,9 @@ def _exported_before(store: Store) -> set[str]:
 
 
 def _note(store: Store) -> Path:
-    """In the cache, since exporting only reads the store. A copy of a store has the same id, and other labels."""
+    """Return the file that lists the keys of every label that a store has exported.
+
+    It is in the cache because exporting only reads the store. Its name depends on the store's path as well as its id,
+    because a copy of a store has the same id but other labels.
+    """
     return files.cache_folder() / "exported-labels" / files.fingerprint([store.id, str(store.path.resolve())])

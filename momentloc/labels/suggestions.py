@@ -1,4 +1,4 @@
-"""Which hits to label next."""
+"""Chooses the hits that are most worth labelling next."""
 
 from collections.abc import Callable, Sequence
 
@@ -8,25 +8,50 @@ from momentloc import moments
 from momentloc.labels.editor import Label
 from momentloc.moments import Moment
 
-SENTENCES, HITS_EACH = 8, 10
-Suggestion = tuple[str, Moment]
+SENTENCES = 8  # This many of the latest labelled sentences are searched for again.
+HITS_PER_SENTENCE = 10
+
+Suggestion = tuple[str, Moment]  # A sentence, and a hit for it.
 
 
 def suggest(labels: Sequence[Label], search: Callable[[str, int], list[Moment]], count: int) -> list[Suggestion]:
-    """Unlabelled hits of the latest sentences. New videos come first, since `adapt` judges by video; then doubt."""
+    """Return unlabelled hits for the latest sentences, the most doubtful first.
+
+    One hit from each video that has no label comes before the rest, because `adapt` judges its gain by video.
+    """
+    unlabelled = []
+    for sentence in _latest_sentences(labels):
+        for hit in search(sentence, HITS_PER_SENTENCE):
+            if not any(_covers(label, sentence, hit) for label in labels):
+                unlabelled.append((sentence, hit))
+    unlabelled.sort(key=_certainty)
+
+    seen_videos = {label.video for label in labels}
+    in_new_videos = []
+    in_seen_videos = []
+    for sentence, hit in unlabelled:
+        if hit.video in seen_videos:
+            in_seen_videos.append((sentence, hit))
+        else:
+            in_new_videos.append((sentence, hit))
+            seen_videos.add(hit.video)
+    return (in_new_videos + in_seen_videos)[:count]
+
+
+def _latest_sentences(labels: Sequence[Label]) -> list[str]:
     newest_first = sorted(labels, key=lambda label: -label.id)
-    worded = [label.sentence for label in newest_first if any(map(str.isalnum, label.sentence))]
-    latest = list(dict.fromkeys(worded))[:SENTENCES]
-    hits = [(sentence, hit) for sentence in latest for hit in search(sentence, HITS_EACH)]
-    hits = [(sentence, hit) for sentence, hit in hits if not any(_covers(x, sentence, hit) for x in labels)]
-    hits.sort(key=lambda pair: abs(0.5 - (0.5 if pair[1].confidence is None else pair[1].confidence)))
-    seen, fresh, others = {label.video for label in labels}, list[Suggestion](), list[Suggestion]()
-    for sentence, hit in hits:
-        (others if hit.video in seen else fresh).append((sentence, hit))
-        seen.add(hit.video)
-    return (fresh + others)[:count]
+    searchable = [label.sentence for label in newest_first if any(map(str.isalnum, label.sentence))]
+    return list(dict.fromkeys(searchable))[:SENTENCES]
+
+
+def _certainty(suggestion: Suggestion) -> float:
+    """Return how far a hit's confidence is from even odds. A hit with no confidence is wholly uncertain."""
+    _, hit = suggestion
+    return 0.0 if hit.confidence is None else abs(0.5 - hit.confidence)
 
 
 def _covers(label: Label, sentence: str, hit: Moment) -> bool:
-    same = (label.video, label.sentence) == (hit.video, sentence)
-    return same and bool(moments.best_iou(np.array([hit.start, hit.end]), np.array(label.moments)) > 0)
+    if label.video != hit.video or label.sentence != sentence:
+        return False
+    span = np.array([hit.start, hit.end])
+    return bool(moments.best_iou(span, np.array(label.moments)) > 0)

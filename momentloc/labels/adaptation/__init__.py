@@ -1,1 +1,1 @@
-"""Learn from a few labels on top of zero-shot, and judge whether that helped."""
+"""Learns from a few labels on top of zero-shot search, and judges whether that helped."""

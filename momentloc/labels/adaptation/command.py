@@ -1,4 +1,4 @@
-"""`adapt`: from a store's labels to a run that the store's commands use, if it is clearly better than zero-shot."""
+"""The work of `adapt`: learn a run from a store's labels, and put it in use if it clearly beats zero-shot."""
 
 from dataclasses import asdict
 from importlib.metadata import version
@@ -14,8 +14,7 @@ from momentloc.encoders.text.tower import TOKENIZER
 from momentloc.errors import MomentlocError, require
 from momentloc.labels import editor
 from momentloc.labels.adaptation import cases, lessons
-from momentloc.labels.adaptation import verdict as judging
-from momentloc.labels.adaptation.verdict import INTERVAL, LEAST_LABELS, LEAST_VIDEOS, Verdict
+from momentloc.labels.adaptation.verdict import INTERVAL, LEAST_LABELS, LEAST_VIDEOS, Verdict, fit, judge
 from momentloc.models.adapted import NAME, Adapted
 from momentloc.progress import counted
 from momentloc.results import Adaptation
@@ -25,50 +24,60 @@ from momentloc.scoring.examples import Vocabulary
 from momentloc.store.reader import Store
 from momentloc.store.records import ACCEPTED, REJECTED
 
-ALREADY_MET = 70  # mIoU; labels like these are mostly zero-shot's own hits, accepted as they were
+# If zero-shot's mIoU is above this, the labels are mostly its own hits, accepted as they were, and teach little.
+ALREADY_MET_MIOU = 70
 
 
 def adapt(store: Store, annotations: Path | None, out: Path | None) -> Adaptation:
+    """Learn from the labels in `annotations`, or else from the store's own, and write the run to `out`."""
     require(store.pictures.reads_sentences, f"{store.path} has no zero-shot search to adapt. Use `train`, or `index`.")
     out = out or store.path / adapted.DEFAULT_FOLDER
     _require_room(out)
     store.warn_of_edited_labels()
-    labels = editor.read_file(store, annotations) if annotations else [x.query() for x in store.marked(ACCEPTED)]
-    is_of_store = not annotations or any(label.video in store.videos for label in labels)
-    require(is_of_store, f"{store.path} has none of the videos that {annotations} names. Check --store.")
-    right, wrong = cases.usable(labels, store), cases.usable([x.query() for x in store.marked(REJECTED)], store)
-    embedder = store.embedder(next(text for text in store.readable_texts if text.recipe.tokenizer == TOKENIZER))
-    background, words = mean_vector(embedder), Vocabulary.of(embedder, store)
-    scorer, verdict = Adapted(background, lessons.nothing(len(background))), None
-    videos = len({store.videos[query.video].name.content for query in right})
-    if len(right) >= LEAST_LABELS and videos >= LEAST_VIDEOS:
-        both = cases.prepare(right + wrong, store, words, background)
-        accepted, rejected = both[: len(right)], both[len(right) :]
-        if (verdict := judging.judge(accepted, rejected)).is_clear:
-            scorer = judging.fit(accepted, rejected, verdict.with_network)
-    has_gain = bool(verdict and verdict.is_clear)
-    summary = _summary(verdict, len(right), videos)
+    accepted = cases.usable(_accepted_labels(store, annotations), store)
+    rejected = cases.usable([label.query() for label in store.marked(REJECTED)], store)
+    video_count = len({store.videos[query.video].name.content for query in accepted})
+
+    text = next(text for text in store.readable_texts if text.recipe.tokenizer == TOKENIZER)
+    embedder = store.embedder(text)
+    background = mean_vector(embedder)
+    vocabulary = Vocabulary.of(embedder, store)
+    verdict = None
+    scorer = Adapted(background, lessons.nothing(len(background)))
+    learnt_from: list[Query] = []
+    if len(accepted) >= LEAST_LABELS and video_count >= LEAST_VIDEOS:
+        every_case = cases.prepare(accepted + rejected, store, vocabulary, background)
+        accepted_cases = every_case[: len(accepted)]
+        rejected_cases = every_case[len(accepted) :]
+        verdict = judge(accepted_cases, rejected_cases)
+        if verdict.is_clear:
+            scorer = fit(accepted_cases, rejected_cases, verdict.with_network)
+            learnt_from = accepted + rejected
+    has_gain = verdict is not None and verdict.is_clear
+
+    summary = _summary(verdict, len(accepted), video_count)
     with files.sole_writer(out):
-        in_use = _run_in_use(store)
-        keeps_out = not has_gain and adapted.has_learnt(out)
-        if not keeps_out:
+        run_in_use = _run_in_use(store)
+        # An attempt that gains nothing must not replace an earlier run that learnt something.
+        keeps_earlier_run = not has_gain and adapted.has_learnt(out)
+        if not keeps_earlier_run:
             with adapted.replacing(out) as scratch:
-                _write_run(scratch, scorer, embedder, store, right + wrong if has_gain else [], summary)
+                _write_run(scratch, scorer, embedder, store, learnt_from, summary)
         if has_gain:
             adapted.set_run_of(store.path, out)
-        elif in_use:
-            summary = _summary(verdict, len(right), videos, kept="the earlier adapted run")
-            summary += f" {in_use} stays in use."
+        elif run_in_use:
+            summary = _summary(verdict, len(accepted), video_count, kept="the earlier adapted run")
+            summary += f" {run_in_use} stays in use."
         else:
             adapted.set_run_of(store.path, None)
-            if keeps_out:
+            if keeps_earlier_run:
                 summary += f" The earlier adapted run, {out}, is unchanged and not in use."
     return {
         "adapted": has_gain,
         "run": str(out),
-        "labels": len(right),
-        "rejected": len(wrong),
-        "videos": videos,
+        "labels": len(accepted),
+        "rejected": len(rejected),
+        "videos": video_count,
         "before": verdict.before if verdict else None,
         "after": verdict.after if verdict else None,
         "interval": list(verdict.interval) if verdict else None,
@@ -76,8 +85,19 @@ def adapt(store: Store, annotations: Path | None, out: Path | None) -> Adaptatio
     }
 
 
+def _accepted_labels(store: Store, annotations: Path | None) -> list[Query]:
+    if not annotations:
+        return [label.query() for label in store.marked(ACCEPTED)]
+    labels = editor.read_file(store, annotations)
+    require(
+        any(label.video in store.videos for label in labels),
+        f"{store.path} has none of the videos that {annotations} names. Check --store.",
+    )
+    return labels
+
+
 def _require_room(out: Path) -> None:
-    """The folder must be free, or hold an earlier adapted run."""
+    """Refuse a folder unless it is empty or holds an earlier adapted run."""
     if adapted.is_half_replaced(out):
         with files.sole_writer(out):
             adapted.repair(out)
@@ -86,7 +106,7 @@ def _require_room(out: Path) -> None:
 
 
 def _run_in_use(store: Store) -> Path | None:
-    """The adapted run that the store's commands use, unless it is gone or damaged."""
+    """Return the adapted run that the store's commands use, unless it is gone or damaged."""
     try:
         run = adapted.run_of(store.path)
     except MomentlocError:
@@ -97,6 +117,7 @@ def _run_in_use(store: Store) -> Path | None:
 
 
 def _summary(verdict: Verdict | None, labels: int, videos: int, kept: str = "zero-shot") -> str:
+    """Tell the user what was found. `kept` names the scorer that stays in use if there is no clear gain."""
     amount = f"{counted(labels, 'label')} in {counted(videos, 'video')}"
     if not verdict:
         return f"Kept {kept}: {amount}. Judging a gain needs at least {LEAST_LABELS} in {LEAST_VIDEOS} videos."
@@ -106,13 +127,15 @@ def _summary(verdict: Verdict | None, labels: int, videos: int, kept: str = "zer
         f"({INTERVAL:.0%} interval of the gain: {low:+.1f} to {high:+.1f})."
     )
     if verdict.is_clear:
-        return f"Adapted to {amount}{', with the boundary network' if verdict.with_network else ''}. {scores}"
-    if verdict.interval[0] > 0:
+        network = ", with the boundary network" if verdict.with_network else ""
+        return f"Adapted to {amount}{network}. {scores}"
+    if low > 0:
         return (
             f"Kept {kept}: the sentences of {amount} do not clearly fit their own moments better than each "
             f"other's. Check that they are not mixed up, or label more. {scores}"
         )
-    advice = "Label moments that search missed or cut badly" if verdict.before > ALREADY_MET else "Label more videos"
+    is_already_met = verdict.before > ALREADY_MET_MIOU
+    advice = "Label moments that search missed or cut badly" if is_already_met else "Label more videos"
     return f"Kept {kept}: {amount} gave no clear gain. {scores} {advice}, and try again."
 
 
@@ -120,7 +143,8 @@ def _write_run(out: Path, scorer: Adapted, embedder: Embedder, store: Store, lea
     entries = {query.video: store.videos[query.video] for query in learnt}
     durations = [entry.rows.duration for entry in entries.values()] or [0]
     embedder.keep_in(out)
-    files.write_json(out / VIDEOS, {"train": {video: entry.name.content for video, entry in entries.items()}})
+    contents = {video: entry.name.content for video, entry in entries.items()}
+    files.write_json(out / VIDEOS, {"train": contents})
     adapted.save_scorer(scorer, out)
     # The record comes last, since it marks the folder as a whole run.
     Run(

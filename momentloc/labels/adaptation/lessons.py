@@ -1,4 +1,8 @@
-"""The few numbers: a usual length for each kind of sentence, where boundaries fall, and a correction to the words."""
+"""Learns the few numbers that adapt zero-shot search to a user's labels.
+
+They are a correction to each sentence's vector, a usual length for each kind of sentence, a style of boundary, and a
+padding at both ends of a moment.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -12,24 +16,31 @@ from momentloc.models.adapted import LENGTH_STEPS, LENGTHS_SECONDS, STYLES, Less
 from momentloc.models.scorer import Encoded
 from momentloc.models.zero_shot import Curve, ZeroShot, best_guess
 
-RIDGE = 1.0
-CORRECTION_WEIGHT = 2.0
-DOUBT_LABELS = 10  # a gain that this many labels show is half believed
-STEP_COST, STEP_COST_OF_ONE_LABEL = 0.0005, 0.1  # IoU that a length must gain, by its squared steps from the usual
-STANDARD_ERRORS = 2  # by which a style or a padding must gain
+RIDGE = 1.0  # The regularisation of both kernel regressions.
+CORRECTION_WEIGHT = 2.0  # Scales the learnt correction before it is added to a sentence's vector.
+DOUBT_LABELS = 10  # A gain is shrunk towards zero; with this many labels, it is halved.
+# Another length must gain this much IoU for each squared step away from the usual one...
+STEP_COST = 0.0005
+# ...and this much more, divided by the number of labels.
+STEP_COST_OF_ONE_LABEL = 0.1
+STANDARD_ERRORS = 2  # A style or a padding is used only if its gain is this many standard errors above zero.
+
 NO_PADDING = np.zeros(2)
-ZERO_SHOT_CELL = 0, len(LENGTH_STEPS) // 2
+OUTWARDS = (-1, 1)  # The directions in which padding moves a span's start and end.
+ZERO_SHOT_STYLE = 0
+ZERO_SHOT_LENGTH = len(LENGTH_STEPS) // 2
+ZERO_SHOT_CELL = (ZERO_SHOT_STYLE, ZERO_SHOT_LENGTH)  # Zero-shot's place in a `[styles, lengths]` array.
 
 
 @dataclass(frozen=True, eq=False)
 class Case:
-    """A label, as zero-shot sees it."""
+    """A label with its encoded video and sentence, and what zero-shot search makes of them."""
 
-    group: str  # its video's content: copies are held out together
+    group: str  # The video's content, so that copies of a video are held out together.
     video: Encoded
     words: np.ndarray  # [words + 1, D]
-    truth: np.ndarray  # [M, 2] seconds
-    background: np.ndarray
+    truth: np.ndarray  # [moments, 2], in seconds
+    background: np.ndarray  # [D]
 
     @cached_property
     def meaning(self) -> np.ndarray:
@@ -41,30 +52,38 @@ class Case:
 
     @cached_property
     def inside(self) -> np.ndarray:
-        """`[steps]`: whether each is nearest to a part of the label."""
+        """A `[steps]` mask of the steps that the label covers. Each of its moments covers at least one."""
+        step_count = len(self.curve.seen)
         firsts, ends = (self.truth / self.curve.step_seconds + 0.5).astype(int).T
-        steps, firsts = np.arange(len(self.curve.seen))[:, None], firsts.clip(max=len(self.curve.seen) - 1)
-        return ((firsts <= steps) & (steps < np.maximum(ends, firsts + 1))).any(1)
+        firsts = firsts.clip(max=step_count - 1)
+        ends = np.maximum(ends, firsts + 1)
+        steps = np.arange(step_count)[:, None]
+        return ((firsts <= steps) & (steps < ends)).any(1)
 
     @cached_property
     def look(self) -> np.ndarray:
-        """`[D]`: how its frames differ from the rest of its video."""
-        rows, row_of_step = self.video.tensors["rows"], self.video.tensors["row_of_step"]
-        shares = self.inside / self.inside.sum() - 1 / len(row_of_step)
-        return np.bincount(row_of_step, shares, len(rows)).astype(np.float32) @ rows
+        """The `[D]` mean of the frames inside the label, less the mean of the whole video."""
+        rows = self.video.tensors["rows"]  # [rows, D]
+        row_of_step = self.video.tensors["row_of_step"]  # [steps]
+        label_weights = np.where(self.inside, 1 / np.count_nonzero(self.inside), 0)
+        step_weights = label_weights - 1 / len(row_of_step)
+        row_weights = np.bincount(row_of_step, weights=step_weights, minlength=len(rows))
+        return row_weights.astype(np.float32) @ rows
 
     @cached_property
     def answers(self) -> np.ndarray:
-        """`[styles, lengths, 2]` seconds: the first under each set of rules."""
-        evidence = self.curve.evidence_around(int(self.curve.peaks.argmax()), self.curve.seen)
-        each = [[replace(style, usual_seconds=seconds) for seconds in LENGTHS_SECONDS] for style in STYLES]
-        return self.curve.seconds(
-            np.array([[best_guess(evidence.spans, evidence.chances(x)) for x in row] for row in each])
-        )
+        """The best answer for each style and usual length, as `[styles, lengths, 2]` seconds."""
+        peak = int(self.curve.peaks.argmax())
+        evidence = self.curve.evidence_around(peak, self.curve.seen)
+        spans = []
+        for style in STYLES:
+            rules_by_length = [replace(style, usual_seconds=seconds) for seconds in LENGTHS_SECONDS]
+            spans.append([best_guess(evidence.spans, evidence.chances(rules)) for rules in rules_by_length])
+        return self.curve.seconds(np.array(spans))
 
     def ious(self, padding_seconds: np.ndarray = NO_PADDING) -> np.ndarray:
-        """`[styles, lengths]`."""
-        padded = (self.answers + padding_seconds * (-1, 1)).clip(0, self.video.duration_seconds)
+        """Return the `[styles, lengths]` IoUs of the answers, once they are padded."""
+        padded = (self.answers + padding_seconds * OUTWARDS).clip(0, self.video.duration_seconds)
         return moments.best_iou(padded, self.truth)
 
     def iou_of(self, span_seconds: np.ndarray) -> float:
@@ -72,30 +91,44 @@ class Case:
 
 
 def nothing(dim: int) -> Lessons:
-    """With these, the scorer is zero-shot."""
-    empty, lengths = np.zeros((0, dim), np.float32), len(LENGTHS_SECONDS)
-    return Lessons(empty, empty, np.zeros((0, lengths)), np.zeros(lengths), np.array(0), NO_PADDING)
+    """Return empty lessons, with which the adapted scorer answers as zero-shot does."""
+    no_vectors = np.zeros((0, dim), np.float32)
+    length_count = len(LENGTHS_SECONDS)
+    return Lessons(
+        sentences=no_vectors,
+        corrections=no_vectors,
+        length_weights=np.zeros((0, length_count)),
+        length_gains=np.zeros(length_count),
+        style=np.array(ZERO_SHOT_STYLE),
+        padding_seconds=NO_PADDING,
+    )
 
 
 def learn(accepted: Sequence[Case], rejected: Sequence[Case]) -> Lessons:
-    """Two kernel ridge regressions over the sentences."""
-    sentences = np.array([case.meaning for case in (*accepted, *rejected)])
-    likeness, count = sentences @ sentences.T, len(accepted)
-    looks = np.array([case.look for case in accepted] + [-case.look for case in rejected])
+    """Learn from the labels. The corrections and the lengths are kernel ridge regressions over the sentences."""
+    accepted_count = len(accepted)
+    sentences = np.array([case.meaning for case in (*accepted, *rejected)])  # [labels, D]
+    likeness = sentences @ sentences.T  # [labels, labels]
+
+    # A sentence moves towards the look of its accepted moments, and away from that of its rejected ones.
+    looks = np.array([case.look for case in accepted] + [-case.look for case in rejected])  # [labels, D]
     corrections = CORRECTION_WEIGHT * _ridge(likeness.clip(0) ** 2, looks)
 
-    padding = _padding(accepted)
-    ious = _across_lengths(np.array([case.ious(padding) for case in accepted]))  # [A, styles, lengths]
+    padding_seconds = _padding(accepted)
+    ious = _smoothed(np.array([case.ious(padding_seconds) for case in accepted]))  # [accepted, styles, lengths]
     style = _style(ious)
-    gains = ious[:, style] - ious[:, style, ZERO_SHOT_CELL[1], None]
-    caution = (STEP_COST + STEP_COST_OF_ONE_LABEL / count) * LENGTH_STEPS**2
+
+    gains = ious[:, style] - ious[:, style, ZERO_SHOT_LENGTH, None]  # [accepted, lengths]
+    mean_gains = gains.mean(0)
+    believed_gains = mean_gains * accepted_count / (accepted_count + DOUBT_LABELS)
+    length_costs = (STEP_COST + STEP_COST_OF_ONE_LABEL / accepted_count) * LENGTH_STEPS**2
     return Lessons(
-        sentences,
-        corrections.astype(np.float32),
-        _ridge(likeness[:count, :count], gains - gains.mean(0)),
-        gains.mean(0) * count / (count + DOUBT_LABELS) - caution,
-        np.array(style),
-        padding,
+        sentences=sentences,
+        corrections=corrections.astype(np.float32),
+        length_weights=_ridge(likeness[:accepted_count, :accepted_count], gains - mean_gains),
+        length_gains=believed_gains - length_costs,
+        style=np.array(style),
+        padding_seconds=padding_seconds,
     )
 
 
@@ -103,29 +136,34 @@ def _ridge(kernel: np.ndarray, targets: np.ndarray) -> np.ndarray:
     return np.linalg.solve(kernel + RIDGE * np.eye(len(kernel)), targets)
 
 
-def _across_lengths(ious: np.ndarray) -> np.ndarray:
-    """Neighbouring lengths share their luck."""
+def _smoothed(ious: np.ndarray) -> np.ndarray:
+    """Average each length's IoU with its neighbours', so that no length wins by chance alone."""
     weights = np.exp(-0.5 * (LENGTH_STEPS - LENGTH_STEPS[:, None]) ** 2)
     return ious @ (weights / weights.sum(0))
 
 
 def _style(ious: np.ndarray) -> int:
-    """Zero-shot's, unless another is clearly better when each has its best length."""
-    at_best = ious[:, np.arange(len(STYLES)), ious.mean(0).argmax(1)]  # [A, styles]
-    return int(_sure_gain(at_best - at_best[:, :1]).argmax())
+    """Choose zero-shot's style, unless another is clearly better when each has its best length."""
+    best_lengths = ious.mean(0).argmax(1)  # [styles]
+    best_ious = ious[:, np.arange(len(STYLES)), best_lengths]  # [accepted, styles]
+    gains = best_ious - best_ious[:, ZERO_SHOT_STYLE, None]
+    return int(_sure_gain(gains).argmax())
 
 
 def _padding(cases: Sequence[Case]) -> np.ndarray:
-    """How far outside zero-shot's answers the labels usually begin and end, if adding that clearly helps."""
+    """Return how far outside zero-shot's answers the labels usually begin and end, if adding that clearly helps."""
     gaps = []
     for case in cases:
-        overlaps = moments.iou(answer := case.answers[ZERO_SHOT_CELL], case.truth)
+        answer = case.answers[ZERO_SHOT_CELL]
+        overlaps = moments.iou(answer, case.truth)
         if overlaps.any():
-            gaps.append((case.truth[overlaps.argmax()] - answer) * (-1, 1))
-    padding = np.median(gaps or [NO_PADDING], 0)
-    gains = np.array([(case.ious(padding) - case.ious())[ZERO_SHOT_CELL] for case in cases])
-    return padding if _sure_gain(gains) > 0 else NO_PADDING
+            nearest_truth = case.truth[overlaps.argmax()]
+            gaps.append((nearest_truth - answer) * OUTWARDS)
+    padding_seconds = np.median(gaps or [NO_PADDING], 0)
+    gains = np.array([(case.ious(padding_seconds) - case.ious())[ZERO_SHOT_CELL] for case in cases])
+    return padding_seconds if _sure_gain(gains) > 0 else NO_PADDING
 
 
 def _sure_gain(gains: np.ndarray) -> np.ndarray:
+    """Return a lower bound on the mean gain over the first axis."""
     return gains.mean(0) - STANDARD_ERRORS * gains.std(0) / np.sqrt(len(gains))

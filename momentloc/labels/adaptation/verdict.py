@@ -1,4 +1,4 @@
-"""Whether adapting helps: each label is answered by a scorer that learnt from the other videos."""
+"""Judges by cross-validation whether adapting helps. Each label is answered by a scorer that never saw its video."""
 
 import logging
 from collections.abc import Sequence
@@ -8,83 +8,129 @@ import numpy as np
 
 from momentloc.labels.adaptation import lessons
 from momentloc.labels.adaptation.lessons import ZERO_SHOT_CELL, Case
-from momentloc.models.adapted import Adapted
+from momentloc.models.adapted import Adapted, AdaptedQuery
 from momentloc.moments import unit
 
 log = logging.getLogger(__name__)
 
-LEAST_LABELS, LEAST_VIDEOS = 5, 3
-NETWORK_LABELS = 200
-FOLDS, NETWORK_FOLDS = 10, 5
-INTERVAL = 0.8  # a gain is clear if this interval is above zero: nine to one that it is real
-CHANCE_OF_FIT, SHUFFLES = 0.01, 2000
+# With fewer labels or videos than these, no gain can be judged.
+LEAST_LABELS = 5
+LEAST_VIDEOS = 3
+NETWORK_LABELS = 200  # From this many labels, the boundary network is tried too.
+FOLDS = 10
+NETWORK_FOLDS = 5  # There are fewer folds when each one trains the network.
+INTERVAL = 0.8  # A gain is clear if this confidence interval is above zero, which is a one-sided test at 10%.
+FIT_SIGNIFICANCE = 0.01  # The p-value below which the sentences are taken to fit their own moments.
+FIT_SHUFFLES = 2000  # The draws of that permutation test.
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """The scores are mIoU, in percent."""
+    """What cross-validation found. The scores are mIoU, in percent."""
 
     before: float
     after: float
-    interval: tuple[float, float]  # of the gain
-    sentences_fit: bool  # their own moments, better than each other's
-    with_network: bool
+    interval: tuple[float, float]  # Of the gain.
+    sentences_fit: bool  # Whether the sentences fit their own moments better than each other's.
+    with_network: bool  # Whether the boundary network gave the better score.
 
     @property
     def is_clear(self) -> bool:
-        return self.sentences_fit and self.interval[0] > 0
+        least_gain, _ = self.interval
+        return self.sentences_fit and least_gain > 0
+
+
+@dataclass(frozen=True)
+class _HeldOut:
+    """The results for each label, from the scorers that did not see its video."""
+
+    plain_ious: np.ndarray  # [labels], without the boundary network
+    network_ious: np.ndarray | None  # [labels], or None if there are too few labels to train it
+    query_vectors: np.ndarray  # [labels, D]
 
 
 def fit(accepted: Sequence[Case], rejected: Sequence[Case], with_network: bool) -> Adapted:
+    """Return a scorer that has learnt from all these labels."""
     scorer = Adapted(accepted[0].background, lessons.learn(accepted, rejected))
     if with_network:
-        from momentloc.labels.adaptation import boundary_fit
+        from momentloc.labels.adaptation import boundary_fit  # This imports torch.
 
-        scorer.refiner = boundary_fit.fit(accepted, [scorer.as_query(case.words).rules for case in accepted])
+        rules = [scorer.as_query(case.words).rules for case in accepted]
+        scorer.refiner = boundary_fit.fit(accepted, rules)
     return scorer
 
 
 def judge(accepted: Sequence[Case], rejected: Sequence[Case]) -> Verdict:
+    """Compare zero-shot with the better adapted scorer, with or without the network, on held-out videos."""
     log.info("Trying lengths and boundaries on each label")
     before = np.array([case.ious()[ZERO_SHOT_CELL] for case in accepted])
-    groups = np.unique([case.group for case in accepted], return_inverse=True)[1]
-    can_train = len(accepted) >= NETWORK_LABELS
-    folds = groups % (NETWORK_FOLDS if can_train else FOLDS)
-    after, queries = np.zeros((1 + can_train, len(accepted))), np.zeros((len(accepted), len(accepted[0].meaning)))
-    for fold in range(folds.max() + 1):
-        log.info("Checking on held-out videos, part %d of %d", fold + 1, folds.max() + 1)
-        held_out = {accepted[n].group for n in np.flatnonzero(folds == fold).tolist()}
-        right, wrong = ([case for case in cases if case.group not in held_out] for cases in (accepted, rejected))
-        scorer = fit(right, wrong, with_network=can_train)
-        scorers = [Adapted(scorer.background, scorer.lessons), scorer][: len(after)]
-        for n in np.flatnonzero(folds == fold).tolist():
-            case, query = accepted[n], scorer.as_query(accepted[n].words)
-            after[:, n] = [case.iou_of(each.predict([case.video], [query], 1)[0][0, :2]) for each in scorers]
-            queries[n] = query.vector
-    best = int(after.mean(1).argmax())
+    _, video_of_label = np.unique([case.group for case in accepted], return_inverse=True)
+    held_out = _cross_validate(accepted, rejected, video_of_label)
+    after = held_out.plain_ious
+    with_network = False
+    if held_out.network_ious is not None and held_out.network_ious.mean() > after.mean():
+        after = held_out.network_ious
+        with_network = True
+    looks = unit(np.array([case.look for case in accepted]))
     return Verdict(
-        round(100 * float(before.mean()), 2),
-        round(100 * float(after[best].mean()), 2),
-        _interval(100 * (after[best] - before), groups),
-        _sentences_fit(queries, unit(np.array([case.look for case in accepted]))),
-        with_network=bool(best),
+        before=round(100 * float(before.mean()), 2),
+        after=round(100 * float(after.mean()), 2),
+        interval=_interval(100 * (after - before), video_of_label),
+        sentences_fit=_sentences_fit(held_out.query_vectors, looks),
+        with_network=with_network,
     )
 
 
-def _interval(gains: np.ndarray, groups: np.ndarray) -> tuple[float, float]:
-    """Student's, with videos as the units: a bootstrap is too narrow on a handful."""
+def _cross_validate(accepted: Sequence[Case], rejected: Sequence[Case], video_of_label: np.ndarray) -> _HeldOut:
+    with_network = len(accepted) >= NETWORK_LABELS
+    fold_of_label = video_of_label % (NETWORK_FOLDS if with_network else FOLDS)
+    fold_count = fold_of_label.max() + 1
+    plain_ious = np.zeros(len(accepted))
+    network_ious = np.zeros(len(accepted)) if with_network else None
+    query_vectors = np.zeros((len(accepted), len(accepted[0].meaning)))
+    for fold in range(fold_count):
+        log.info("Checking on held-out videos, part %d of %d", fold + 1, fold_count)
+        members = np.flatnonzero(fold_of_label == fold).tolist()
+        held_out_videos = {accepted[index].group for index in members}
+        other_accepted = [case for case in accepted if case.group not in held_out_videos]
+        other_rejected = [case for case in rejected if case.group not in held_out_videos]
+        scorer = fit(other_accepted, other_rejected, with_network)
+        plain_scorer = Adapted(scorer.background, scorer.lessons)
+        for index in members:
+            case = accepted[index]
+            query = scorer.as_query(case.words)
+            query_vectors[index] = query.vector
+            plain_ious[index] = _best_answer_iou(plain_scorer, case, query)
+            if network_ious is not None:
+                network_ious[index] = _best_answer_iou(scorer, case, query)
+    return _HeldOut(plain_ious, network_ious, query_vectors)
+
+
+def _best_answer_iou(scorer: Adapted, case: Case, query: AdaptedQuery) -> float:
+    [rows] = scorer.predict([case.video], [query], 1)
+    return case.iou_of(rows[0, :2])
+
+
+def _interval(gains: np.ndarray, video_of_label: np.ndarray) -> tuple[float, float]:
+    """Return Student's t interval of the mean gain, clustered by video. A bootstrap is too narrow on few videos."""
     from scipy.special import stdtrit
 
-    residuals = np.bincount(groups, gains - gains.mean())
-    count = len(residuals)
-    error = np.sqrt(count / (count - 1) * (residuals**2).sum()) / len(gains)
-    reach = stdtrit(count - 1, (1 + INTERVAL) / 2) * error
-    return round(float(gains.mean() - reach), 2), round(float(gains.mean() + reach), 2)
+    mean_gain = gains.mean()
+    residuals = np.bincount(video_of_label, weights=gains - mean_gain)  # [videos]
+    video_count = len(residuals)
+    standard_error = np.sqrt(video_count / (video_count - 1) * (residuals**2).sum()) / len(gains)
+    margin = stdtrit(video_count - 1, (1 + INTERVAL) / 2) * standard_error
+    return round(float(mean_gain - margin), 2), round(float(mean_gain + margin), 2)
 
 
-def _sentences_fit(queries: np.ndarray, looks: np.ndarray) -> bool:
-    """A permutation test. On mixed-up labels every answer is a guess, and long guesses would pass for a gain."""
-    fits, rng = queries @ looks.T, np.random.default_rng(0)
-    own = np.arange(len(fits))
-    shuffled = np.array([fits[own, rng.permutation(own)].sum() for _ in range(SHUFFLES)])
-    return bool((shuffled >= fits.trace() - 1e-9).mean() < CHANCE_OF_FIT)
+def _sentences_fit(query_vectors: np.ndarray, looks: np.ndarray) -> bool:
+    """Test by permutation whether the sentences match their own moments better than each other's.
+
+    If the labels are mixed up, every answer is a guess, and learning to guess longer spans would pass for a gain.
+    """
+    matches = query_vectors @ looks.T  # [labels, labels]
+    labels = np.arange(len(matches))
+    rng = np.random.default_rng(0)
+    shuffled_totals = np.array([matches[labels, rng.permutation(labels)].sum() for _ in range(FIT_SHUFFLES)])
+    p_value = np.count_nonzero(shuffled_totals >= matches.trace() - 1e-9) / FIT_SHUFFLES
+    return bool(p_value < FIT_SIGNIFICANCE)
