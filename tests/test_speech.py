@@ -121,6 +121,38 @@ def test_subtitles_are_followed_without_embedding_pictures_again(index):
     assert shards and all(path.stat().st_mtime_ns == stamp for path, stamp in shards.items())
 
 
+def test_an_export_spares_the_subtitles_that_a_transcript_comes_from(index):
+    write_video(Path("raw/talk.mp4"), 0)
+    source = Path("raw/talk.en.srt")
+    source.write_text(SRT)
+    others = [Path("raw/talk.forced.srt"), Path("raw/notes.srt"), Path("talk.en.srt")]
+    for other in others:
+        other.write_text(srt("Something else."))
+    index("raw", "--speech", "--out", "store")
+
+    for command in ["transcript", "talk"], ["search", "red"]:
+        assert "transcript of talk comes from it" in refusal(*command, "--store", "store", "--export", source)
+    with pytest.raises(momentloc.MomentlocError, match="is an input"):
+        momentloc.export([], source)
+    assert source.read_text() == SRT
+    for other in others:
+        cli("transcript", "talk", "--store", "store", "--export", other)
+        assert read(other.read_text()) == SAID
+
+    source.write_text(srt("Corrected, and not yet indexed."))
+    assert "is an input" in refusal("transcript", "talk", "--store", "store", "--export", source)
+
+    # Our own export may be replaced even once it is the source, but not after the user has edited it.
+    source.unlink()
+    cli("transcript", "talk", "--store", "store", "--export", source)
+    index("raw", "--out", "store")
+    cli("transcript", "talk", "--store", "store", "--export", source)
+    source.write_text(source.read_text().replace("Friday", "Monday"))
+    index("raw", "--out", "store")
+    assert "is an input" in refusal("transcript", "talk", "--store", "store", "--export", source)
+    assert "Monday" in source.read_text()
+
+
 def test_a_text_stream_inside_the_video(index):
     write_video(Path("plain.mp4"))
     Path("lines.ass").write_text(ASS)

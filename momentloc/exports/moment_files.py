@@ -13,7 +13,7 @@ from pathlib import Path
 
 from momentloc import outputs
 from momentloc.errors import MomentlocError, require
-from momentloc.exports import protection
+from momentloc.exports import protection, subtitle_guard
 from momentloc.media import clip_names
 from momentloc.moments import Moment
 
@@ -45,6 +45,8 @@ def check(path: Path, moments: Sequence[Moment] = ()) -> None:
     )
     videos = [Path(moment.path) for moment in moments if moment.path]
     protection.check_text_output(path, videos, mark=",".join(COLUMNS).encode())
+    if suffix == ".srt":
+        subtitle_guard.check(path)
 
 
 def write(moments: Sequence[Moment], path: Path, sentences: Sequence[str]) -> list[Path]:
@@ -62,6 +64,8 @@ def write(moments: Sequence[Moment], path: Path, sentences: Sequence[str]) -> li
         if os.path.isfile(target):
             log.warning("Replacing %s", target)
         outputs.write_text(target, text)
+    if suffix == ".srt":
+        subtitle_guard.remember_export(path)
     return list(texts)
 
 

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
+from typing import ClassVar
 
 import numpy as np
 
@@ -56,9 +57,12 @@ class Text:
 class Store:
     """Each part is read when it is first wanted, and then stays as it was. Open the store again to see changes."""
 
+    opened_paths: ClassVar[set[Path]] = set()  # Of every store in this process, so that exports can spare its inputs.
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self.id = formats.read_manifest(path).id
+        Store.opened_paths.add(path.absolute())
         upkeep.hold_files(self, path)
         # A store of an older format is read through a copy, which sees no later change.
         self._stamps_when_copied = None if formats.is_current(path) else self._stamps()
