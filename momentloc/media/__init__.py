@@ -1,1 +1,1 @@
-"""Read and write video files."""
+"""Reading and writing video files: their frames, sound, subtitles and timecodes."""

@@ -1,17 +1,20 @@
-"""The names of the clips that `--cut` saves, by which `index` also knows to leave them out."""
+"""The names of the clips that `--cut` saves, by which `index` also recognises them and leaves them out."""
 
 import re
 from typing import NamedTuple
 
-MAX_PART_BYTES = 80  # of the video's name and of the sentence; file systems take 255 in all
-_CLIP = re.compile(r"(.+?)_(\d+\.\d\d)-(\d+\.\d\d)(_[\w-]+|-\d+)?\.mp4", re.DOTALL)
+# The most that the video's name and the sentence may each take up. File systems allow 255 bytes for a whole name.
+MAX_PART_BYTES = 80
+# The video's name, the two times, and then perhaps a sentence or a number.
+_CLIP = re.compile(r"(?P<source>.+?)_(?P<start>\d+\.\d\d)-(?P<end>\d+\.\d\d)(_[\w-]+|-\d+)?\.mp4", re.DOTALL)
 
 
 def stem(source_stem: str, start_seconds: float, end_seconds: float, sentence: str) -> str:
-    """Such as `monday_12.00-19.50_a-van-backs-up`."""
+    """A clip's name without its suffix, such as `monday_12.00-19.50_a-van-backs-up`."""
     times = f"{start_seconds:.2f}-{end_seconds:.2f}"
     words = re.sub(r"\W+", "-", sentence)
-    return "_".join(filter(None, [shortened(source_stem), times, shortened(words)]))
+    parts = [shortened(source_stem), times, shortened(words)]
+    return "_".join(part for part in parts if part)
 
 
 class ClipName(NamedTuple):
@@ -20,10 +23,14 @@ class ClipName(NamedTuple):
 
 
 def parse(file_name: str) -> ClipName | None:
-    """None if this is no clip's name."""
+    """What a clip's name says about it, or None if this is not a clip's name."""
     clip = _CLIP.fullmatch(file_name)
-    return ClipName(clip[1], float(clip[3]) - float(clip[2])) if clip else None
+    if not clip:
+        return None
+    return ClipName(source=clip["source"], seconds=float(clip["end"]) - float(clip["start"]))
 
 
 def shortened(text: str) -> str:
-    return text.encode(errors="replace")[:MAX_PART_BYTES].decode(errors="ignore").strip("-")
+    """The text cut to MAX_PART_BYTES at the end of a character, with no hyphen at either end."""
+    kept_bytes = text.encode(errors="replace")[:MAX_PART_BYTES]
+    return kept_bytes.decode(errors="ignore").strip("-")

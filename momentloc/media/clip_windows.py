@@ -1,4 +1,4 @@
-"""Cut a stream of frames into clips."""
+"""Cuts a stream of frames into clips."""
 
 import math
 from collections import deque
@@ -10,13 +10,18 @@ Frame = TypeVar("Frame")
 
 
 def clip_windows(frames: Iterable[Frame], length: int, stride: Fraction) -> Iterator[list[Frame]]:
-    """Clip i is `length` frames from floor(i * stride), stride >= 1. A short video repeats its last frame."""
+    """Yield clips of `length` frames. Clip i starts at frame floor(i * stride), and `stride` is at least 1.
+
+    A video that is shorter than one clip still gives one, which is filled up with its last frame.
+    """
     recent: deque[Frame] = deque(maxlen=length)
-    made = 0
-    for count, frame in enumerate(frames, 1):
+    clips_made = 0
+    for frames_seen, frame in enumerate(frames, 1):
         recent.append(frame)
-        if count == math.floor(made * stride) + length:
-            made += 1
+        clip_start = math.floor(clips_made * stride)
+        if frames_seen == clip_start + length:
+            clips_made += 1
             yield list(recent)
-    if recent and not made:
-        yield [*recent, *[recent[-1]] * (length - len(recent))]
+    if recent and not clips_made:
+        padding = [recent[-1]] * (length - len(recent))
+        yield [*recent, *padding]

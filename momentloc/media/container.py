@@ -1,4 +1,4 @@
-"""Open a video file, choose its streams, and refuse what is past our limits."""
+"""Opens a video file, chooses its streams, seeks in it, and refuses one that is too large or too long."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -16,18 +16,23 @@ from av.video.stream import VideoStream
 
 from momentloc.errors import MomentlocError, first_line
 
-MAX_PIXELS = 8192 * 8192
-MAX_SECONDS = 24 * 3600
+MAX_PIXELS = 8192 * 8192  # in one frame
+MAX_SECONDS = 24 * 3600  # of one video
+FALLBACK_FPS = 25  # for a stream that states no frame rate
 # Containers that count milliseconds round a frame's time by up to half of one.
 ROUNDING_SECONDS = Fraction(1, 2000)
-SEEK_MARGIN_SECONDS = 3  # sound may be stored ahead of its picture, and an open group drops its first frames
-BROADCAST_SEEKS_SECONDS = 2, 12, 60  # further back, until a key frame is found
+# A seek aims this much early: sound may be stored ahead of its picture, and an open group drops its first frames.
+SEEK_MARGIN_SECONDS = 3
+# A broadcast stream has no index, so a seek tries each of these distances further back until it finds a key frame.
+BROADCAST_SEEKS_SECONDS = (2, 12, 60)
 # Metadata is often not UTF-8. PyAV 18 raises on that unless told otherwise; 19 never does, and has no such option.
 PYAV_MAJOR = int(av.__version__.partition(".")[0])
 LENIENT_METADATA: dict[str, Any] = {"metadata_errors": "ignore"} if PYAV_MAJOR < 19 else {}
 
 
 class VideoError(MomentlocError):
+    """A video file cannot be used, and trying again will not help."""
+
     def __init__(self, path: Path, reason: str) -> None:
         super().__init__(f"Cannot use {path}: {reason}. Replace or re-encode it.")
         self.reason = reason
@@ -35,7 +40,7 @@ class VideoError(MomentlocError):
 
 @dataclass(frozen=True)
 class Header:
-    """What a file says of itself."""
+    """The length and the time of recording that a file declares."""
 
     declared_seconds: float | None = None
     recorded: float | None = None  # seconds since 1970
@@ -44,56 +49,73 @@ class Header:
     def of(cls, container: InputContainer) -> "Header":
         recorded = None
         with suppress(KeyError, ValueError, OverflowError):
-            recorded = datetime.fromisoformat(container.metadata["creation_time"]).timestamp()
-        declared = (container.duration or 0) / av.time_base
-        # A camera whose clock was never set writes the first day of its calendar.
-        return cls(declared if declared > 0 else None, recorded if recorded and recorded > 0 else None)
+            created = datetime.fromisoformat(container.metadata["creation_time"]).timestamp()
+            if created > 0:  # A camera whose clock was never set writes the first day of its calendar.
+                recorded = created
+        declared_seconds = duration_seconds(container)
+        return cls(declared_seconds if declared_seconds > 0 else None, recorded)
 
 
 @contextmanager
 def open_video(path: Path) -> Iterator[tuple[InputContainer, VideoStream]]:
+    """The open file, and the video stream that a player would choose. Raises VideoError if it is unusable."""
     try:
         # A playlist saved under a video's name must not reach the network.
         container = av.open(str(path.absolute()), options={"protocol_whitelist": "file"}, **LENIENT_METADATA)
     except (av.FFmpegError, OSError) as error:
-        empty = isfile(path) and not getsize(path)
-        reason = "the file is empty" if empty else f"not a readable video ({first_line(error)})"
+        is_empty = isfile(path) and not getsize(path)
+        reason = "the file is empty" if is_empty else f"not a readable video ({first_line(error)})"
         raise VideoError(path, reason) from error
     with container:
-        streams = [s for s in container.streams.video if not s.disposition & Disposition.attached_pic]
+        streams = [stream for stream in container.streams.video if not stream.disposition & Disposition.attached_pic]
         if not streams:
             raise VideoError(path, "it has no video stream")
-        stream = max(streams, key=_is_default)
+        stream = max(streams, key=is_default)
         if stream.codec_context is None:
             raise VideoError(path, "there is no decoder for its codec")
         check_size(path, stream.codec_context.width, stream.codec_context.height)
         if not is_broadcast(container):
-            check_length(path, (container.duration or 0) / av.time_base)
+            check_length(path, duration_seconds(container))
         yield container, stream
 
 
+def duration_seconds(container: InputContainer) -> float:
+    """The length that FFmpeg reports for the file, or 0 if it reports none."""
+    return (container.duration or 0) / av.time_base
+
+
+def packet_stamp(packet: av.Packet) -> int | None:
+    """The time at which a packet is shown or, failing that, decoded, in ticks of its time base."""
+    return packet.dts if packet.pts is None else packet.pts
+
+
 def frame_rate(stream: VideoStream) -> Fraction:
-    unstamped = stream.start_time is None  # a raw stream's average rate is only FFmpeg's default
-    rate = (stream.guessed_rate if unstamped else stream.average_rate) or stream.guessed_rate or 25
+    # A raw stream has no start time, and its average rate is only FFmpeg's default.
+    is_raw = stream.start_time is None
+    preferred = stream.guessed_rate if is_raw else stream.average_rate
+    rate = preferred or stream.guessed_rate or FALLBACK_FPS
     return Fraction(rate).limit_denominator(1001)
 
 
 def sound_track(container: InputContainer) -> av.AudioStream | None:
-    """The track that a player would choose."""
-    return max((s for s in container.streams.audio if s.codec_context), key=_is_default, default=None)
+    """The sound track that a player would choose."""
+    decodable = [track for track in container.streams.audio if track.codec_context]
+    return max(decodable, key=is_default, default=None)
 
 
-def _is_default(stream: av.stream.Stream) -> bool:
+def is_default(stream: av.stream.Stream) -> bool:
+    """Whether the file marks this stream as the one to play."""
     return bool(stream.disposition & Disposition.default)
 
 
 def is_broadcast(container: InputContainer) -> bool:
-    """MPEG-TS and its kin: no declared length, and clocks that may jump."""
-    return bool(av.format.Flags(container.format.flags) & av.format.Flags.ts_discont)
+    """Whether this is MPEG-TS or a similar format, which declares no length and whose clock may jump."""
+    flags = av.format.Flags(container.format.flags)
+    return bool(flags & av.format.Flags.ts_discont)
 
 
 def holds_moving_pictures(path: Path) -> bool:
-    """For a file whose name does not tell. FFmpeg also opens stills and text as video."""
+    """Whether a file's content is a video. That it opens is not enough: FFmpeg also opens stills and text."""
     with suppress(VideoError), open_video(path) as (container, stream):
         name = container.format.name
         is_still_or_text = name in ("tty", "image2", "bin", "gif") or name.endswith("_pipe")
@@ -104,29 +126,39 @@ def holds_moving_pictures(path: Path) -> bool:
 def seek_before(
     path: Path, container: InputContainer, stream: VideoStream, stamp_seconds: Fraction, steady: bool = False
 ) -> bool:
-    """Move to shortly before a stamp, with a key frame between. False, and no move, if the file cannot be trusted to.
+    """Seek to shortly before a time on the file's own clock, so that a key frame comes before that time.
 
-    `steady` vouches that the file's clock never jumps.
+    Returns False, without moving, if a seek in this file cannot be trusted. `steady` says that the caller knows that
+    the file's clock never jumps.
     """
-    if (not steady and (is_broadcast(container) or container.format.name == "avi")) or not stream.time_base:
+    has_unreliable_stamps = is_broadcast(container) or container.format.name == "avi"
+    if has_unreliable_stamps and not steady:
         return False
-    target = int((stamp_seconds - SEEK_MARGIN_SECONDS) / stream.time_base)
-    for earlier_seconds in BROADCAST_SEEKS_SECONDS if is_broadcast(container) else [0]:
-        if _lands_before(path, position := target - int(earlier_seconds / stream.time_base), target):
-            container.seek(position, stream=stream)
+    if not stream.time_base:
+        return False
+    target_stamp = int((stamp_seconds - SEEK_MARGIN_SECONDS) / stream.time_base)
+    distances_seconds = BROADCAST_SEEKS_SECONDS if is_broadcast(container) else (0,)
+    for earlier_seconds in distances_seconds:
+        seek_stamp = target_stamp - int(earlier_seconds / stream.time_base)
+        if _finds_key_frame(path, seek_stamp, target_stamp):
+            container.seek(seek_stamp, stream=stream)
             return True
     return False
 
 
-def _lands_before(path: Path, position: int, target: int) -> bool:
-    """On a second handle, since a failed seek cannot always be undone."""
+def _finds_key_frame(path: Path, seek_stamp: int, target_stamp: int) -> bool:
+    """Whether a seek to `seek_stamp` gives a key frame no later than `target_stamp`.
+
+    It opens the file a second time, because a failed seek cannot always be undone.
+    """
     with open_video(path) as (trial, stream), suppress(av.FFmpegError):
-        trial.seek(position, stream=stream)
+        trial.seek(seek_stamp, stream=stream)
         for packet in trial.demux(stream):
-            stamp = packet.dts if packet.pts is None else packet.pts
-            if stamp is not None and stamp <= target and packet.is_keyframe:
+            stamp = packet_stamp(packet)
+            if stamp is not None and stamp <= target_stamp and packet.is_keyframe:
                 return True
-            if not is_broadcast(trial) or (stamp or 0) > target:  # which has no index, and lands anywhere
+            # Only a broadcast stream is worth reading on, since a seek in it can land between key frames.
+            if not is_broadcast(trial) or (stamp or 0) > target_stamp:
                 break
     return False
 

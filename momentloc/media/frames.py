@@ -1,4 +1,4 @@
-"""Pick frames by time, and turn them into upright RGB arrays of the wanted size."""
+"""Picks frames by time, and turns them into upright RGB arrays of the wanted size."""
 
 import logging
 import math
@@ -13,14 +13,25 @@ from av.video.reformatter import VideoReformatter
 from momentloc.errors import require
 from momentloc.media import colour, decoder
 from momentloc.media.container import ROUNDING_SECONDS
-from momentloc.media.decoder import Shown
+from momentloc.media.decoder import Geometry, Shown
 from momentloc.recipes import Resize
 
 log = logging.getLogger(__name__)
 
+MAX_ASPECT = 8  # A longer picture is squeezed to this ratio, so that a sliver cannot be scaled up to a huge frame.
+
 
 class Sampler:
-    """Yields the frame on show at 0, 1/fps, 2/fps, ...; the same array again if it is the same frame."""
+    """Yields the frame on show at 0, 1/fps, 2/fps, ... seconds. A frame that repeats comes as the same array.
+
+    Args:
+        shown: The decoded frames, in order.
+        fps: The rate at which to sample them.
+        resize: How to scale and crop each frame for a backbone, if at all.
+        first_seconds: The time in the video at which to stop; 0 for its end.
+        start_seconds: The time of the first sample.
+        longest_side: A larger frame is shrunk to this many pixels.
+    """
 
     def __init__(
         self,
@@ -31,7 +42,10 @@ class Sampler:
         start_seconds: float = 0,
         longest_side: float = math.inf,
     ) -> None:
-        self.shown, self.fps, self.resize, self.longest_side = shown, fps, resize, longest_side
+        self.shown = shown
+        self.fps = fps
+        self.resize = resize
+        self.longest_side = longest_side
         self.start_seconds = Fraction(start_seconds)
         self.limit_seconds = first_seconds or math.inf
         self.duration_seconds = 0.0  # known once the frames have run out
@@ -39,48 +53,77 @@ class Sampler:
         self._scaler = VideoReformatter()
 
     def __iter__(self) -> Iterator[np.ndarray]:
-        taken = 0
+        samples_taken = 0
         for shown in self.shown:
-            end = Fraction(self.limit_seconds if shown.end_seconds > self.limit_seconds else shown.end_seconds)
-            self.duration_seconds = float(end)
-            due = max(math.ceil((end - self.start_seconds - ROUNDING_SECONDS) * self.fps), 1 if end else 0)
-            if due > taken:
-                yield from [self.render(shown)] * (due - taken)
-                taken = due
-            if end >= self.limit_seconds:
+            end_seconds = shown.end_seconds
+            if end_seconds > self.limit_seconds:
+                end_seconds = Fraction(self.limit_seconds)
+            self.duration_seconds = float(end_seconds)
+            elapsed_seconds = end_seconds - self.start_seconds - ROUNDING_SECONDS
+            fewest_samples = 1 if end_seconds else 0  # Even the shortest video gives one sample.
+            samples_due = max(math.ceil(elapsed_seconds * self.fps), fewest_samples)
+            if samples_due > samples_taken:
+                image = self.render(shown)
+                yield from [image] * (samples_due - samples_taken)
+                samples_taken = samples_due
+            if end_seconds >= self.limit_seconds:
                 return
 
     def render(self, shown: Shown) -> np.ndarray:
-        geometry, resize = shown.geometry, self.resize
+        """One frame as `[height, width, 3]` RGB bytes: upright, scaled and cropped."""
+        geometry = shown.geometry
+        resize = self.resize
         self.saw_hdr |= colour.is_hdr(shown.frame)
-        shrink = max(max(geometry.height, geometry.width) / self.longest_side, 1)
-        height, width = (max(round(side / shrink), 1) for side in (geometry.height, geometry.width))
-        if resize:
-            # Past 8:1 the picture is squeezed, so that a sliver cannot blow up to a huge frame.
-            scaled = [min(side * resize.height // min(height, width), 8 * resize.height) for side in (height, width)]
-            height, width = (resize.height, resize.width) if resize.width else scaled
-        stored = (height, width) if geometry.transpose else (width, height)
+        height, width = self._scaled_size(geometry)
         interpolation = resize.interpolation.upper() if resize else "BICUBIC"
-        image = colour.to_rgb(self._scaler, shown.frame, *stored, interpolation)
-        image = image.transpose(1, 0, 2) if geometry.transpose else image
-        image = image[:: -1 if geometry.flip_rows else 1, :: -1 if geometry.flip_columns else 1]
+        if geometry.transpose:
+            sideways = colour.to_rgb(self._scaler, shown.frame, width=height, height=width, interpolation=interpolation)
+            image = sideways.transpose(1, 0, 2)
+        else:
+            image = colour.to_rgb(self._scaler, shown.frame, width, height, interpolation)
+        if geometry.flip_rows:
+            image = image[::-1]
+        if geometry.flip_columns:
+            image = image[:, ::-1]
         if resize:
-            top, left = (height - resize.crop) // 2, (width - resize.crop) // 2
+            top = (height - resize.crop) // 2
+            left = (width - resize.crop) // 2
             image = image[top : top + resize.crop, left : left + resize.crop]
         return np.ascontiguousarray(image)
+
+    def _scaled_size(self, geometry: Geometry) -> tuple[int, int]:
+        """The height and the width of the upright picture, before it is cropped."""
+        resize = self.resize
+        if resize and resize.width:
+            return resize.height, resize.width
+        shrink = max(max(geometry.height, geometry.width) / self.longest_side, 1)
+        height = max(round(geometry.height / shrink), 1)
+        width = max(round(geometry.width / shrink), 1)
+        if not resize:
+            return height, width
+        short_side = min(height, width)
+        longest_allowed = MAX_ASPECT * resize.height
+        scaled_height = min(height * resize.height // short_side, longest_allowed)
+        scaled_width = min(width * resize.height // short_side, longest_allowed)
+        return scaled_height, scaled_width
 
 
 def read_frames(path: str | os.PathLike[str], fps: float | Fraction, *, salvage: bool = False) -> Iterator[np.ndarray]:
     """Yield the upright RGB frame (height x width x 3, uint8) on show at 0, 1/fps, 2/fps, ... seconds.
 
-    Raises MomentlocError if the file is unusable, or on reaching damage in it. With `salvage`, the nearest good
-    frame stands in for damaged ones, with a warning.
+    Args:
+        path: The video file.
+        fps: How many frames to yield for each second of video. It may be above or below the video's own rate.
+        salvage: Whether to go on past damage. The nearest good frame then stands in for damaged ones, with a warning.
+
+    Raises:
+        MomentlocError: The file is unusable, or damage in it is reached without `salvage`.
     """
     require(0 < fps < math.inf, f"fps must be above 0, not {fps}.")
     rate = Fraction(fps).limit_denominator(100_000)
 
-    def warn(span: tuple[float, float]) -> None:
-        log.warning("%s is damaged from %.1f to %.1f s", path, *span)
+    def warn(span_seconds: tuple[float, float]) -> None:
+        log.warning("%s is damaged from %.1f to %.1f s", path, *span_seconds)
 
     shown = decoder.decode(Path(path), on_loss=warn if salvage else None)
     return (frame.copy() for frame in Sampler(shown, rate))

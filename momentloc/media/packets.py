@@ -1,4 +1,4 @@
-"""Packets to frames: find damage, and either stop at it or step over it."""
+"""A reader that decodes a stream's packets to frames, and either stops at damage or steps over it."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -9,7 +9,19 @@ from av.container import InputContainer
 from av.video.stream import VideoStream
 
 from momentloc.errors import first_line
-from momentloc.media.container import MAX_SECONDS, VideoError, is_broadcast
+from momentloc.media.container import (
+    FALLBACK_FPS,
+    MAX_SECONDS,
+    VideoError,
+    duration_seconds,
+    is_broadcast,
+    packet_stamp,
+)
+
+# A file counts as truncated when it ends earlier than it declares by more than the largest of these three.
+SLACK_SECONDS = 0.5
+SLACK_SHARE = 0.01
+SLACK_FRAMES = 2
 
 
 class Damaged(VideoError):
@@ -18,48 +30,60 @@ class Damaged(VideoError):
 
 @dataclass(frozen=True)
 class Decoded:
+    """A frame as it comes from the decoder."""
+
     frame: av.VideoFrame
-    stamp: int | None
-    missed: int  # frames lost to damage just before this one
+    stamp: int | None  # its time, in ticks of the stream's time base
+    missed: int  # how many frames were lost to damage just before this one
 
 
 class FrameReader:
+    """Yields a stream's good frames. At damage it raises Damaged, or with `salvage` skips to the next key frame."""
+
     def __init__(self, path: Path, container: InputContainer, stream: VideoStream, salvage: bool) -> None:
-        self.path, self.container, self.stream, self.salvage = path, container, stream, salvage
-        self.missed = 0  # since the last good frame
-        self.missing_seconds = 0.0  # that the file declares beyond its last packet
-        self.end_stamp = 0  # of the last frame, where a reader leaves frames out
+        self.path = path
+        self.container = container
+        self.stream = stream
+        self.salvage = salvage
+        self.missed = 0  # frames lost since the last good one
+        self.missing_seconds = 0.0  # what the file declares beyond its last packet
+        self.end_stamp = 0  # where the last frame ends; only a reader that leaves frames out sets it
         self._reached_seconds = 0.0
-        self._started = self._awaiting_key_packet = self._awaiting_key_frame = False
+        self._started = False
+        self._awaiting_key_packet = False
+        self._awaiting_key_frame = False
 
     def __iter__(self) -> Iterator[Decoded]:
         for packet in self._packets():
             for frame in self._decode(packet):
                 if frame.is_corrupt:
-                    self._damage(f"damaged near {self._reached_seconds:.1f} s")
+                    self._report_damage(f"damaged near {self._reached_seconds:.1f} s")
                     self._awaiting_key_frame = True
                 elif frame.key_frame:
                     self._awaiting_key_frame = False
-                if self._awaiting_key_frame:  # it is predicted from a damaged frame
+                if self._awaiting_key_frame:  # This frame is damaged, or is predicted from one that is.
                     self.missed += 1
                     continue
                 self._started = True
-                missed, self.missed = self.missed, 0
-                yield Decoded(frame, frame.pts, missed)
+                decoded = Decoded(frame, frame.pts, self.missed)
+                self.missed = 0
+                yield decoded
         self._check_declared_length()
 
     def _packets(self) -> Iterator[av.Packet | None]:
+        """The video stream's packets. The other streams are read only to see how far the file reaches."""
         try:
             for packet in self.container.demux():
-                stamp = packet.dts if packet.pts is None else packet.pts
+                stamp = packet_stamp(packet)
                 if stamp is not None and packet.time_base and packet.stream.type != "data":
-                    end_seconds = float((stamp + (packet.duration or 0)) * packet.time_base)
+                    end_stamp = stamp + (packet.duration or 0)
+                    end_seconds = float(end_stamp * packet.time_base)
                     self._reached_seconds = max(self._reached_seconds, end_seconds)
                 if packet.stream.index == self.stream.index:
                     yield packet
         except av.FFmpegError as error:
-            self._damage(f"damaged near {self._reached_seconds:.1f} s ({first_line(error)})")
-            yield None  # drains the decoder
+            self._report_damage(f"damaged near {self._reached_seconds:.1f} s ({first_line(error)})")
+            yield None  # This makes the decoder give up the frames that it still holds.
 
     def _decode(self, packet: av.Packet | None) -> Iterator[av.VideoFrame]:
         if self._awaiting_key_packet and packet is not None and packet.size and not packet.is_keyframe:
@@ -70,14 +94,14 @@ class FrameReader:
             yield from self.stream.decode(packet)
         except av.FFmpegError as error:
             if isinstance(error, av.InvalidDataError) and is_broadcast(self.container) and not self._started:
-                return  # a recording may begin between key frames
-            self._damage(f"damaged near {self._reached_seconds:.1f} s ({first_line(error)})")
+                return  # A recording of a broadcast may begin between key frames, which is not damage.
+            self._report_damage(f"damaged near {self._reached_seconds:.1f} s ({first_line(error)})")
             yield from self._restart_decoder()
             self.missed += 1
             self._awaiting_key_packet = True
 
     def _restart_decoder(self) -> list[av.VideoFrame]:
-        """Returns the frames that it still held, which precede the damage."""
+        """Returns the frames that the decoder still held, which precede the damage."""
         try:
             return self.stream.decode(None)
         except av.FFmpegError:
@@ -86,24 +110,34 @@ class FrameReader:
             self.stream.codec_context.flush_buffers()
 
     def _check_declared_length(self) -> None:
-        """Truncation raises nothing. Sound counts, since it may rightly outlast the picture.
+        """FFmpeg raises nothing for a truncated file, so compare how far we read with the declared length."""
+        flags = av.format.Flags(self.container.format.flags)
+        if is_broadcast(self.container) or flags & av.format.Flags.no_timestamps:
+            return  # FFmpeg only guesses the length of such a file.
+        declared_seconds = self._declared_seconds()
+        fps = float(self.stream.average_rate or FALLBACK_FPS)
+        slack_seconds = max(SLACK_SECONDS, SLACK_SHARE * declared_seconds, SLACK_FRAMES / fps)
+        if self._reached_seconds < declared_seconds - slack_seconds:
+            self._report_damage(f"truncated: it ends at {self._reached_seconds:.1f} s of {declared_seconds:.1f} s")
+            self.missing_seconds = declared_seconds - self._reached_seconds
 
-        Data does not: a camera's timecode track is one packet that lasts for the whole video.
+    def _declared_seconds(self) -> float:
+        """The length that the file declares for its picture and its sound, which may rightly outlast the picture.
+
+        Data streams do not count, because a camera's timecode track is one packet that lasts for the whole video.
         """
-        container, stream, reached = self.container, self.stream, self._reached_seconds
-        declared = (container.duration or 0) / av.time_base
-        media = [track for track in container.streams if track.type != "data"]
-        if container.streams.data and all(track.duration for track in media):
-            declared = min(declared, max(float((track.duration or 0) * (track.time_base or 0)) for track in media))
-        if container.format.name == "avi" and stream.time_base:  # FFmpeg shortens the duration of a cut AVI
-            header = float(stream.frames * stream.time_base)
-            declared = header if header < MAX_SECONDS else 0
-        slack = max(0.5, 0.01 * declared, 2 / float(stream.average_rate or 25))
-        unstamped = av.format.Flags(container.format.flags) & av.format.Flags.no_timestamps  # its length is a guess
-        if not is_broadcast(container) and not unstamped and reached < declared - slack:
-            self._damage(f"truncated: it ends at {reached:.1f} s of {declared:.1f} s")
-            self.missing_seconds = declared - reached
+        container = self.container
+        if container.format.name == "avi" and self.stream.time_base:
+            # FFmpeg shortens the duration of a truncated AVI, but the header's count of frames stays.
+            header_seconds = float(self.stream.frames * self.stream.time_base)
+            return header_seconds if header_seconds < MAX_SECONDS else 0
+        declared_seconds = duration_seconds(container)
+        tracks = [track for track in container.streams if track.type != "data"]
+        if container.streams.data and all(track.duration for track in tracks):
+            longest_seconds = max(float((track.duration or 0) * (track.time_base or 0)) for track in tracks)
+            return min(declared_seconds, longest_seconds)
+        return declared_seconds
 
-    def _damage(self, reason: str) -> None:
+    def _report_damage(self, reason: str) -> None:
         if not self.salvage:
             raise Damaged(self.path, reason)

@@ -1,4 +1,4 @@
-"""What a player needs of a stored video: the file or converted pieces of it, and stills."""
+"""What a browser's player needs of a stored video: the file itself or converted pieces of it, and stills."""
 
 import math
 import os
@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from fractions import Fraction
 from pathlib import Path
+from typing import NamedTuple
 
 from PIL import Image
 
@@ -15,68 +16,104 @@ from momentloc.media import transcoder
 from momentloc.media.container import Header, frame_rate, open_video, sound_track
 from momentloc.media.frames import Sampler
 
-VERSION = 3  # raise it when converted copies come to differ
-PIECE_SECONDS = 4
-STILL_SIDE = 384
-CACHE_GB = 2
+VERSION = 3  # It is part of each cache key, so raise it when a change makes converted copies differ.
+PIECE_SECONDS = 4  # the length of one piece
+STILL_SIDE = 384  # a still's longest side, in pixels
+CACHE_GB = 2  # the cache's size limit, unless MOMENTLOC_CACHE_GB gives another
 
 
 class Media:
-    """Get one from `Library.media`. What it converts is kept in the cache, and the least recently used goes first."""
+    """A video in forms that a browser can show. Get one from `Library.media`.
+
+    What it converts is kept in the cache. When that is full, the least recently used files are deleted first.
+
+    Args:
+        file: The video file.
+        duration_seconds: The video's length, as it was measured when the video was indexed.
+    """
 
     piece_seconds = PIECE_SECONDS
 
     def __init__(self, file: Path, duration_seconds: float) -> None:
-        self.file, self.duration_seconds = file, duration_seconds
+        self.file = file
+        self.duration_seconds = duration_seconds
         with open_video(file) as (container, stream):
-            self.fps, self.has_sound = float(frame_rate(stream)), sound_track(container) is not None
-            # A clock that jumps would give the file another length than the one that was measured.
-            self._steady = abs((Header.of(container).declared_seconds or 0) - duration_seconds) < 1
+            self.fps = float(frame_rate(stream))
+            self.has_sound = sound_track(container) is not None
+            declared_seconds = Header.of(container).declared_seconds or 0
+        # If the file's clock jumped, it would declare another length than the one that was measured.
+        self._steady = abs(declared_seconds - duration_seconds) < 1
 
     @property
     def plays_in_browsers(self) -> bool:
+        """Whether browsers can play the file as it is."""
         return transcoder.plays_in_browsers(self.file)
 
     @explained()
     def whole(self) -> Path:
-        """A file that browsers play."""
+        """The whole video as a file that browsers play: the original, or else a converted copy."""
         if self.plays_in_browsers:
             return self.file
-        return self._cached("whole", ".mp4", lambda path: transcoder.transcode(self.file, path))
+
+        def write(path: Path) -> None:
+            transcoder.transcode(self.file, path)
+
+        return self._cached("whole", ".mp4", write)
 
     @explained()
     def piece(self, number: int) -> Path:
-        """Fragmented MP4 of the `piece_seconds` that start at `number * piece_seconds`."""
-        start = number * PIECE_SECONDS
-        require(0 <= start < self.duration_seconds, f"{self.file.name} has no piece {number}.")
-        span = start, start + PIECE_SECONDS
-        return self._cached(
-            number, ".mp4", lambda path: transcoder.transcode(self.file, path, *span, transcoder.PIECE, self._steady)
-        )
+        """A fragmented MP4 file that holds `piece_seconds` of the video.
+
+        Args:
+            number: Which piece, counted from 0. It starts at `number * piece_seconds`.
+        """
+        start_seconds = number * PIECE_SECONDS
+        end_seconds = start_seconds + PIECE_SECONDS
+        require(0 <= start_seconds < self.duration_seconds, f"{self.file.name} has no piece {number}.")
+
+        def write(path: Path) -> None:
+            transcoder.transcode(
+                self.file, path, start_seconds, end_seconds, style=transcoder.PIECE, steady=self._steady
+            )
+
+        return self._cached(number, ".mp4", write)
 
     @explained()
     def still(self, seconds: float) -> Path:
-        """A small JPEG of the frame on show."""
+        """A small JPEG file of one frame.
+
+        Args:
+            seconds: The time at which that frame is on show.
+        """
         require(0 <= seconds < self.duration_seconds, f"{self.file.name} has no frame at {seconds:g} s.")
 
         def write(path: Path) -> None:
             shown = next(transcoder.shown_from(self.file, seconds, self._steady), None)
             require(shown, f"{self.file} ends before {seconds:.1f} s. Run `index` again.")
             assert shown
+            renderer = Sampler([], Fraction(1), longest_side=STILL_SIDE)
             with files.atomic(path) as scratch:
-                Image.fromarray(Sampler([], Fraction(1), longest_side=STILL_SIDE).render(shown)).save(scratch, "JPEG")
+                image = Image.fromarray(renderer.render(shown))
+                image.save(scratch, "JPEG")
 
         return self._cached(seconds, ".jpg", write)
 
-    def _cached(self, what: object, suffix: str, write: Callable[[Path], None]) -> Path:
-        key = files.fingerprint([VERSION, str(self.file), files.stamp(self.file), what])
+    def _cached(self, part: str | float, suffix: str, write: Callable[[Path], None]) -> Path:
+        """The cached file for a part of this video. `write` makes it if it is not there."""
+        key = files.fingerprint([VERSION, str(self.file), files.stamp(self.file), part])
         path = cache_folder() / f"{key}{suffix}"
         try:
-            os.utime(path)
+            os.utime(path)  # This marks it as recently used.
         except FileNotFoundError:
             write(path)
             make_room(path)
         return path
+
+
+class _CachedFile(NamedTuple):
+    last_used_ns: int
+    size_bytes: int
+    name: str
 
 
 def cache_folder() -> Path:
@@ -84,19 +121,26 @@ def cache_folder() -> Path:
 
 
 def make_room(newest: Path) -> None:
-    """Hold the folder of `newest` to the cache's size limit."""
+    """Delete the least recently used files beside `newest`, until their folder is within the cache's size limit."""
+    room_bytes = _cache_limit_bytes()
+    cached_files = []
+    for entry in os.scandir(newest.parent):
+        with suppress(FileNotFoundError):  # Another process may have just deleted it.
+            status = entry.stat()
+            cached_files.append(_CachedFile(status.st_mtime_ns, status.st_size, entry.name))
+    for cached in sorted(cached_files, reverse=True):
+        room_bytes -= cached.size_bytes
+        is_in_use = cached.name == newest.name or cached.name.startswith(files.PARTIAL_PREFIX)
+        if room_bytes < 0 and not is_in_use:
+            newest.with_name(cached.name).unlink(missing_ok=True)
+
+
+def _cache_limit_bytes() -> float:
     text = os.environ.get("MOMENTLOC_CACHE_GB", str(CACHE_GB))
     try:
-        room = 1e9 * float(text)
+        limit_bytes = 1e9 * float(text)
     except ValueError:
-        room = math.nan
-    if not room >= 0:
+        limit_bytes = math.nan
+    if math.isnan(limit_bytes) or limit_bytes < 0:
         raise MomentlocError(f"MOMENTLOC_CACHE_GB must be a number of gigabytes, not '{text}'.")
-    found = []
-    for entry in os.scandir(newest.parent):
-        with suppress(FileNotFoundError):
-            found.append((entry.stat().st_mtime_ns, entry.stat().st_size, entry.name))
-    for _, size, name in sorted(found, reverse=True):
-        room -= size
-        if room < 0 and name != newest.name and not name.startswith(files.PARTIAL_PREFIX):
-            newest.with_name(name).unlink(missing_ok=True)
+    return limit_bytes
