@@ -1,1 +1,1 @@
-"""Frames, clips, backbones and words."""
+"""The pretrained networks that turn pictures, sentences and speech into vectors or text."""

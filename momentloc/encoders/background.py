@@ -1,4 +1,4 @@
-"""What an image-text model makes of sentences in general.
+"""The mean vector that an image-text model gives to unrelated sentences.
 
 Some frames score high for any sentence, so zero-shot subtracts each frame's mean score for unrelated ones.
 """
@@ -21,15 +21,17 @@ log = logging.getLogger(__name__)
 def mean_vector(embedder: Embedder) -> np.ndarray:
     """The mean unit vector of a fixed list of model-written sentences about many things. Computed once, and cached."""
     sentences = package_files(__package__).joinpath("background.txt").read_text().splitlines()
-    path = (
-        files.cache_folder() / "background" / f"{files.fingerprint([embedder.pictures.weights_sha256, sentences])}.npy"
-    )
+    key = files.fingerprint([embedder.pictures.weights_sha256, sentences])
+    path = files.cache_folder() / "background" / f"{key}.npy"
     with suppress(OSError, ValueError, EOFError):
         return np.load(path)
+
     log.info("Measuring how %s scores unrelated sentences, once", embedder.pictures.backbone)
-    vectors, rows = embedder.text_tower.embed(sentences)
-    mean = unit(vectors[[own[-1] for own in rows]]).mean(0)
-    np.save(image := io.BytesIO(), mean)
-    with suppress(MomentlocError):  # a cache that cannot be written costs time, not the answer
-        files.write_bytes(path, image.getbuffer())
+    vectors, rows_by_sentence = embedder.text_tower.embed(sentences)
+    whole_sentence_rows = [rows[-1] for rows in rows_by_sentence]
+    mean = unit(vectors[whole_sentence_rows]).mean(0)  # [feature_dim]
+    buffer = io.BytesIO()
+    np.save(buffer, mean)
+    with suppress(MomentlocError):  # A cache that cannot be written only costs time.
+        files.write_bytes(path, buffer.getbuffer())
     return mean

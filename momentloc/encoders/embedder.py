@@ -1,4 +1,4 @@
-"""An embedder turns frames and sentences into vectors. It is a recipe, and where its weights are."""
+"""The Embedder: a recipe together with the places of its weights, from which its encoders are opened."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,6 +12,7 @@ from momentloc.encoders.text.tower import TOKENIZER, TextTower
 from momentloc.errors import require
 from momentloc.recipes import Extracted, Recipe
 
+# The names under which a store or a run keeps the weights.
 BACKBONE = "backbone.safetensors"
 ENCODER = "encoder"
 IMAGE_TEXT_MODEL = "model"
@@ -19,32 +20,44 @@ IMAGE_TEXT_MODEL = "model"
 
 @dataclass(frozen=True)
 class Embedder:
+    """All that is needed to turn frames and sentences into vectors in the way that a store or a run did."""
+
     recipe: Recipe
     home: Path  # the store or the run; it holds the backbone's weights, unless that is an image-text model
-    encoder_folder: Path | None = None
+    encoder_folder: Path | None = None  # of the text encoder or the word vectors
     model_folder: Path | None = None  # of an image-text model that is not from the hub
 
     @classmethod
     def kept_in(cls, folder: Path, recipe: Recipe) -> "Embedder":
-        """Open what `keep_in` left."""
-        model = folder / IMAGE_TEXT_MODEL
-        return cls(recipe, folder, folder / ENCODER, model if model.is_dir() else None)
+        """The embedder whose weights `keep_in` put in `folder`."""
+        model_folder = folder / IMAGE_TEXT_MODEL
+        return cls(
+            recipe,
+            home=folder,
+            encoder_folder=folder / ENCODER,
+            model_folder=model_folder if model_folder.is_dir() else None,
+        )
 
     def keep_in(self, folder: Path) -> None:
-        """Give `folder` these weights, so that it answers without their present home. The hub keeps its own."""
-        shared = {folder / ENCODER / path.name: path for path in self._encoder_files()}
+        """Link or copy the weights into `folder`, so that it no longer needs their present home.
+
+        An image-text model from the hub is left in the hub's cache.
+        """
+        pictures = self.recipe.pictures
+        source_of = {folder / ENCODER / path.name: path for path in self._encoder_files()}
         if self.model_folder:
-            shared |= {folder / IMAGE_TEXT_MODEL / name: self.model_folder / name for name in FILES}
-        elif isinstance(self.recipe.pictures, Extracted) and not self.recipe.pictures.reads_sentences:
-            shared[folder / BACKBONE] = self.home / BACKBONE
-        for target, source in shared.items():
+            source_of |= {folder / IMAGE_TEXT_MODEL / name: self.model_folder / name for name in FILES}
+        elif isinstance(pictures, Extracted) and not pictures.reads_sentences:
+            source_of[folder / BACKBONE] = self.home / BACKBONE
+        for target, source in source_of.items():
             require(source.exists(), f"{source} is missing. Run `extract` again to repair it.")
-            # The user may edit their own model in place, which would reach through a link.
-            files.share(source, target, link=source.parent != self.model_folder)
+            # The user may edit their own model in place, and that would also change a linked file.
+            is_users_own = source.parent == self.model_folder
+            files.share(source, target, link=not is_users_own)
 
     @property
     def pictures(self) -> Extracted:
-        """The recipe for raw video."""
+        """The recipe for raw video. It is an error to ask for it if the features were imported."""
         pictures = self.recipe.pictures
         require(
             isinstance(pictures, Extracted),
@@ -64,6 +77,7 @@ class Embedder:
 
     @cached_property
     def encoder(self) -> Encoder:
+        """The recipe's text encoder, which is the image-text model's own unless the recipe names another."""
         words = self.recipe.words
         if words is None or words.tokenizer == TOKENIZER:
             return self.text_tower

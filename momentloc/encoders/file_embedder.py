@@ -1,4 +1,4 @@
-"""One file's features, by the same code as `extract`, without a cluster and with a cache."""
+"""Embeds a single video or picture by the same code as `extract`, but without a cluster and with a cache."""
 
 import io
 import logging
@@ -21,44 +21,54 @@ from momentloc.moments import TimedRows
 from momentloc.progress import Progress, abridged
 
 log = logging.getLogger(__name__)
-CACHE_VERSION = 2  # raise it when decoding comes to give other pixels
+
+CACHE_VERSION = 2  # It is part of each cache key, so raise it when a change makes decoding give other pixels.
 
 
 class FileEmbedder:
+    """Embeds files that are in no store. The network is loaded only when a file is not in the cache."""
+
     def __init__(self, embedder: Embedder, device: str, precision: str) -> None:
-        self.embedder, self.recipe = embedder, embedder.pictures
+        self.embedder = embedder
+        self.recipe = embedder.pictures
         self.hardware, self.precision = picture_recipes.choose_hardware(
-            embedder, device, precision, self.recipe.skip_alike
+            embedder, device, precision, for_library=self.recipe.skip_alike
         )
 
     def check_video(self, path: Path) -> None:
         require(os.path.isfile(path), f"No such video: {str(path)[:200]}. Check the path.")
 
     def video(self, path: Path) -> tuple[TimedRows, float]:
-        """Its rows, and its duration in seconds."""
+        """A video's rows, and its duration in seconds. Damaged spans have no rows, and bring a warning."""
         self.check_video(path)
         key = [CACHE_VERSION, self.recipe.to_json(), self.precision, str(path.resolve()), files.stamp(path)]
-        cached = files.cache_folder() / "features" / f"{files.fingerprint(key)}.npz"
-        arrays = _read_cached(cached) or self._extract(path, cached)
-        if lost := arrays["lost"].tolist():
-            log.warning(
-                "%s is damaged; lost %s", path, abridged([f"{start:.1f} to {end:.1f} s" for start, end in lost])
-            )
-        return TimedRows.regular(arrays["rows"], self.recipe.step_seconds).without(lost), float(arrays["duration"])
+        cache_path = files.cache_folder() / "features" / f"{files.fingerprint(key)}.npz"
+        arrays = _read_cached(cache_path)
+        if arrays is None:
+            arrays = self._extract(path)
+            _write_cached(cache_path, arrays)
+        lost_seconds = arrays["lost"].tolist()
+        if lost_seconds:
+            spans = [f"{start:.1f} to {end:.1f} s" for start, end in lost_seconds]
+            log.warning("%s is damaged; lost %s", path, abridged(spans))
+        rows = TimedRows.regular(arrays["rows"], self.recipe.step_seconds)
+        return rows.without(lost_seconds), float(arrays["duration"])
 
     def picture(self, path: Path) -> np.ndarray:
-        """`[1, feature_dim]`."""
+        """A picture's row, as `[1, feature_dim]`."""
         side = self.recipe.preprocessing.crop
         try:
             with Image.open(path) as image:
-                upright = ImageOps.exif_transpose(image).convert("RGB").resize((side, side), Image.Resampling.BILINEAR)
+                upright = ImageOps.exif_transpose(image).convert("RGB")
+                square = upright.resize((side, side), Image.Resampling.BILINEAR)
         except (OSError, ValueError, Image.DecompressionBombError) as error:
             raise MomentlocError(
                 f"Cannot read the picture {path}: {first_line(error)}. Give a JPEG or a PNG."
             ) from error
-        return self._network(np.array(upright)[None, None])
+        clips = np.array(square)[None, None]  # [1, 1, side, side, 3]
+        return self._network(clips)
 
-    def _extract(self, path: Path, cached: Path) -> dict[str, np.ndarray]:
+    def _extract(self, path: Path) -> dict[str, np.ndarray]:
         log.info("Extracting %s with %s; the features are kept for the next sentence", path, self.recipe.backbone)
         work = WorkConfig(salvage=True)
         with (
@@ -73,16 +83,11 @@ class FileEmbedder:
             [outcome] = extractor.run([(path.name, path)], report)
         if outcome.rows is None:
             raise VideoError(path, outcome.error)
-        found = outcome.findings
-        arrays = {
+        return {
             "rows": outcome.rows,
-            "duration": np.array(found.duration_seconds),
-            "lost": np.array(found.lost_seconds),
+            "duration": np.array(outcome.findings.duration_seconds),
+            "lost": np.array(outcome.findings.lost_seconds),
         }
-        np.savez(image := io.BytesIO(), allow_pickle=False, **arrays)
-        with suppress(MomentlocError):  # a cache that cannot be written costs time, not the answer
-            files.write_bytes(cached, image.getbuffer())
-        return arrays
 
     @cached_property
     def _network(self) -> Embeds:
@@ -90,8 +95,15 @@ class FileEmbedder:
 
 
 def _read_cached(path: Path) -> dict[str, np.ndarray] | None:
-    """None if it is absent or damaged."""
+    """A video's cached arrays, or None if their file is absent or damaged."""
     with suppress(OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile), path.open("rb") as file:
         saved = np.load(file)
         return {name: saved[name] for name in ("rows", "duration", "lost")}
     return None
+
+
+def _write_cached(path: Path, arrays: dict[str, np.ndarray]) -> None:
+    buffer = io.BytesIO()
+    np.savez(buffer, allow_pickle=False, **arrays)
+    with suppress(MomentlocError):  # A cache that cannot be written only costs time.
+        files.write_bytes(path, buffer.getbuffer())

@@ -11,42 +11,47 @@ from momentloc.recipes import Extracted, Preprocessing
 
 DEFAULT = "hf:google/siglip2-base-patch16-224"
 DEFAULT_SHA256 = "612923381c76ec5a9bed335d1c48827e3f2e506ac31b044b63b2031fadee6a0b"  # of its weights
-CLIPS = {"image": {"fps": 1, "clip_frames": 1, "skip_alike": True}}  # of a library
+CLIPS = {"image": {"fps": 1, "clip_frames": 1, "skip_alike": True}}  # how a library's videos are sampled
+CONFIG = "config.json"
 WEIGHTS = "model.safetensors"
-FILES = ("config.json", "preprocessor_config.json", "tokenizer.json", "tokenizer_config.json", WEIGHTS)
+FILES = (CONFIG, "preprocessor_config.json", "tokenizer.json", "tokenizer_config.json", WEIGHTS)
 CURE = "Give --backbone hf:FOLDER a copy of the model, or hf:NAME a SigLIP or CLIP model with safetensors weights."
 # A config.json leaves out whatever equals transformers' defaults for the family.
 TEXT_DEFAULTS: dict[str, dict[str, Any]] = {
     "siglip": {"num_attention_heads": 12, "hidden_act": "gelu_pytorch_tanh", "layer_norm_eps": 1e-6},
     "clip": {"num_attention_heads": 8, "hidden_act": "quick_gelu", "layer_norm_eps": 1e-5},
 }
-IMAGE_SIDE = 224
+DEFAULT_IMAGE_SIDE = 224  # in pixels
 
 
 @dataclass(frozen=True)
 class ModelFiles:
+    """The folder that holds an image-text model, and what its files say about the model."""
+
     folder: Path
-    name: str  # as in a recipe
-    revision: str | None = None  # None for a folder of the user's
+    name: str  # as a recipe gives it
+    revision: str | None = None  # its commit on the hub; None for the user's own folder
 
     @classmethod
     def find(cls, backbone: str) -> "ModelFiles":
-        """`hf:FOLDER`, `hf:NAME` or `hf:NAME@REVISION`. Downloads whatever the hub's cache lacks."""
+        """Find `hf:FOLDER`, `hf:NAME` or `hf:NAME@REVISION`, and download whatever the hub's cache lacks."""
         source = backbone.removeprefix("hf:")
         if Path(source).is_dir():
-            return cls(Path(source).resolve(), f"hf:{Path(source).resolve().name}")._checked()
+            folder = Path(source).resolve()
+            return cls(folder, f"hf:{folder.name}")._checked()
         repository, _, revision = source.partition("@")
-        folder = downloads.from_hub(repository, FILES[0], CURE, revision or None).parent
-        model = cls(folder, f"hf:{repository}", folder.name)  # the cache names a snapshot after its commit
+        folder = downloads.from_hub(repository, CONFIG, CURE, revision or None).parent
+        # The hub's cache names a snapshot's folder after its commit.
+        model = cls(folder, f"hf:{repository}", revision=folder.name)
         model._require_known_family()
-        for name in FILES[1:]:
+        for name in FILES:
             if not (folder / name).exists():
                 downloads.from_hub(repository, name, CURE, model.revision)
         return model
 
     @classmethod
     def of(cls, recipe: Extracted, folder: Path | None) -> "ModelFiles":
-        """The very model that made a recipe's rows: in `folder`, or else at its revision on the hub."""
+        """The exact model that made a recipe's rows: the one in `folder`, or else at its revision on the hub."""
         if folder is None:
             return cls.find(f"{recipe.backbone}@{recipe.revision}")
         model = cls(folder, recipe.backbone)._checked()
@@ -58,7 +63,7 @@ class ModelFiles:
 
     @cached_property
     def config(self) -> dict[str, Any]:
-        return files.read_json(self.folder / "config.json")
+        return files.read_json(self.folder / CONFIG)
 
     @property
     def family(self) -> str:
@@ -74,11 +79,12 @@ class ModelFiles:
 
     @property
     def preprocessing(self) -> Preprocessing:
-        """The whole frame, squashed: a centre crop would hide almost half of a 16:9 picture."""
-        side = self.config.get("vision_config", {}).get("image_size", IMAGE_SIDE)
-        theirs = files.read_json(self.folder / "preprocessor_config.json")
-        mean, std = (tuple(round(255 * value, 4) for value in theirs[key]) for key in ("image_mean", "image_std"))
-        return Preprocessing(side, side, mean, std, width=side)
+        """The whole frame is squashed to a square, since a centre crop would hide almost half of a 16:9 picture."""
+        side = self.config.get("vision_config", {}).get("image_size", DEFAULT_IMAGE_SIDE)
+        preprocessor = files.read_json(self.folder / "preprocessor_config.json")
+        mean = tuple(round(255 * value, 4) for value in preprocessor["image_mean"])
+        std = tuple(round(255 * value, 4) for value in preprocessor["image_std"])
+        return Preprocessing(height=side, width=side, crop=side, mean=mean, std=std)
 
     def _checked(self) -> "ModelFiles":
         missing = [name for name in FILES if not (self.folder / name).is_file()]

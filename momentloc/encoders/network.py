@@ -1,4 +1,4 @@
-"""Run a backbone through torch."""
+"""Runs a backbone through torch, on batches of raw frames."""
 
 import numpy as np
 import torch
@@ -8,37 +8,59 @@ from momentloc.encoders import fast_convolution
 from momentloc.hardware import Hardware
 from momentloc.recipes import Preprocessing
 
+# A batch holds about this many pixels, as long as its number of clips stays between the two limits.
 CPU_BATCH_PIXELS = 16 * 224 * 224
+GPU_BATCH_PIXELS = 8 * CPU_BATCH_PIXELS
+MIN_BATCH_CLIPS = 4
+MAX_BATCH_CLIPS = 256
+# The memory layout of a parameter, by its number of dimensions.
+MEMORY_FORMATS = {4: torch.channels_last, 5: torch.channels_last_3d}
 
 
 class Network:
     """A backbone on its device, with its normalisation."""
 
     def __init__(self, module: nn.Module, preprocessing: Preprocessing, hardware: Hardware) -> None:
-        self.preprocessing, self.hardware, self.precision = preprocessing, hardware, hardware.precision
+        self.preprocessing = preprocessing
+        self.hardware = hardware
+        self.precision = hardware.precision
         self.module = module.eval().requires_grad_(False).to(hardware.device)
-        layouts = {4: torch.channels_last, 5: torch.channels_last_3d}
-        for parameter in self.module.parameters():
-            parameter.data = parameter.data.contiguous(
-                memory_format=layouts.get(parameter.dim(), torch.contiguous_format)
-            )
-        if hardware.precision != "fp32":  # autocast would convert frozen weights again for every batch
-            for layer in self.module.modules():
-                if isinstance(layer, nn.Linear | nn.Conv2d | nn.Conv3d):
-                    layer.to(hardware.dtype)
-        elif hardware.device.type == "cpu":
-            fast_convolution.accelerate(self.module)
-        self.mean, self.std = (torch.tensor(x, device=hardware.device) for x in (preprocessing.mean, preprocessing.std))
-        budget = CPU_BATCH_PIXELS * (1 if hardware.device.type == "cpu" else 8)
-        self.batch = int(np.clip(budget // (preprocessing.frames * preprocessing.crop**2), 4, 256))
+        _speed_up(self.module, hardware)
+        self.mean = torch.tensor(preprocessing.mean, device=hardware.device)
+        self.std = torch.tensor(preprocessing.std, device=hardware.device)
+        batch_pixels = CPU_BATCH_PIXELS if hardware.device.type == "cpu" else GPU_BATCH_PIXELS
+        clip_pixels = preprocessing.frames * preprocessing.crop**2
+        self.batch = int(np.clip(batch_pixels // clip_pixels, MIN_BATCH_CLIPS, MAX_BATCH_CLIPS))
 
     @torch.inference_mode()
     def __call__(self, clips: np.ndarray) -> np.ndarray:
-        """`[B, frames, side, side, 3]` RGB bytes to `[B, feature_dim]`."""
-        pixels, device = torch.from_numpy(clips), self.hardware.device
-        pixels = pixels.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else pixels.to(device)
-        pixels = (pixels.flip(-1) if self.preprocessing.bgr else pixels).float().sub_(self.mean).div_(self.std)
-        # Moving the colour axis without a copy is exactly the channels-last layout.
-        pixels = (pixels[:, 0] if self.preprocessing.frames == 1 else pixels).movedim(-1, 1)
+        """Embed `[B, frames, side, side, 3]` RGB bytes as `[B, feature_dim]`."""
+        device = self.hardware.device
+        pixels = torch.from_numpy(clips)
+        on_cuda = device.type == "cuda"
+        if on_cuda:
+            pixels = pixels.pin_memory()
+        pixels = pixels.to(device, non_blocking=on_cuda)
+        if self.preprocessing.bgr:
+            pixels = pixels.flip(-1)
+        pixels = pixels.float().sub_(self.mean).div_(self.std)
+        if self.preprocessing.frames == 1:
+            pixels = pixels[:, 0]  # [B, side, side, 3]
+        # Moving the colour axis without a copy gives exactly the channels-last layout.
+        pixels = pixels.movedim(-1, 1)  # [B, 3, side, side] or [B, 3, frames, side, side]
         with self.hardware.autocast():
             return self.module(pixels).float().cpu().numpy()
+
+
+def _speed_up(module: nn.Module, hardware: Hardware) -> None:
+    """Give a frozen module, in place, the layout, types and convolutions that run fastest on this hardware."""
+    for parameter in module.parameters():
+        memory_format = MEMORY_FORMATS.get(parameter.dim(), torch.contiguous_format)
+        parameter.data = parameter.data.contiguous(memory_format=memory_format)
+    if hardware.precision != "fp32":
+        # Autocast would convert the frozen weights again for every batch.
+        for layer in module.modules():
+            if isinstance(layer, nn.Linear | nn.Conv2d | nn.Conv3d):
+                layer.to(hardware.dtype)
+    elif hardware.device.type == "cpu":
+        fast_convolution.accelerate(module)

@@ -1,4 +1,4 @@
-"""From options to a recipe for raw video, and from an embedder back to a running network."""
+"""Turns the user's options into a recipe for raw video, and an embedder into a network that is ready to run."""
 
 import logging
 from collections.abc import Mapping
@@ -27,28 +27,37 @@ log = logging.getLogger(__name__)
 
 
 def plan(choice: Choice, presets: Mapping[str, Any], overrides: Mapping[str, Any]) -> Plan:
-    """`presets` are clip settings, by backbone or by "image" and "video"."""
+    """Load the chosen backbone, and work out the recipe by which it will embed videos.
+
+    `presets` holds default ClipConfig settings under a backbone's name, or under "image" and "video" for any backbone
+    of that kind. `overrides` holds the user's own.
+    """
     settings.choose("decoder", choice.decoder, DECODERS)
     require(choice.decoder != "decord" or find_spec("decord"), "--decoder decord needs it: `pip install decord`.")
     if choice.backbone.startswith("hf:"):
-        return _plan_image_text(choice, settings.build(ClipConfig, {**presets["image"], **overrides}))
+        clips = settings.build(ClipConfig, {**presets["image"], **overrides})
+        return _plan_image_text(choice, clips)
+    return _plan_backbone(choice, presets, overrides)
+
+
+def _plan_backbone(choice: Choice, presets: Mapping[str, Any], overrides: Mapping[str, Any]) -> Plan:
     require("skip_alike" not in overrides, "skip_alike is for image-text models: --backbone hf:NAME.")
     name = choice.name
     backbone = backbones.get(name)
-    defaults = presets.get(name) or presets["video" if backbone.clip_frames else "image"]
+    kind = "video" if backbone.clip_frames else "image"
+    defaults = presets.get(name) or presets[kind]
     clips = settings.build(ClipConfig, {"clip_frames": backbone.clip_frames, **defaults, **overrides})
     require(backbone.resizable or not clips.image_size, f"{name} takes one image size. Leave out image_size.")
     network, preprocessing = backbones.load(backbone, choice.weights)
-    if size := clips.image_size:
-        height, width = (side * size // preprocessing.crop for side in (preprocessing.height, preprocessing.width))
-        preprocessing = replace(preprocessing, height=height, width=width, crop=size)
+    if clips.image_size:
+        preprocessing = _with_image_size(preprocessing, clips.image_size)
     if choice.weights == "random":
         log.warning("The backbone has random weights: its features are good only for testing")
     state = network.state_dict()
     recipe = Extracted(
         backbone=name,
         feature_dim=_feature_dim(network, preprocessing),
-        weights="published" if choice.weights is None else "random" if choice.weights == "random" else "file",
+        weights=_origin_of(choice.weights),
         weights_sha256=checkpoints.digest(state),
         layer=backbone.layer,
         preprocessing=preprocessing,
@@ -58,6 +67,19 @@ def plan(choice: Choice, presets: Mapping[str, Any], overrides: Mapping[str, Any
         stride_frames=clips.stride_frames,
     )
     return Plan(recipe, state)
+
+
+def _with_image_size(preprocessing: Preprocessing, image_size: int) -> Preprocessing:
+    """The same preprocessing at another size, so that the crop keeps the same share of the frame."""
+    height = preprocessing.height * image_size // preprocessing.crop
+    width = preprocessing.width * image_size // preprocessing.crop
+    return replace(preprocessing, height=height, width=width, crop=image_size)
+
+
+def _origin_of(weights: str | None) -> str:
+    if weights is None:
+        return "published"
+    return "random" if weights == "random" else "file"
 
 
 def _plan_image_text(choice: Choice, clips: ClipConfig) -> Plan:
@@ -86,24 +108,35 @@ def _plan_image_text(choice: Choice, clips: ClipConfig) -> Plan:
 @torch.inference_mode()
 def _feature_dim(network: nn.Module, preprocessing: Preprocessing) -> int:
     time_axis = [preprocessing.frames] if preprocessing.frames > 1 else []
-    return network(torch.zeros(1, 3, *time_axis, preprocessing.crop, preprocessing.crop)).shape[1]
+    blank = torch.zeros(1, 3, *time_axis, preprocessing.crop, preprocessing.crop)
+    return network(blank).shape[1]
 
 
 def choose_hardware(embedder: Embedder, device: str, precision: str, for_library: bool) -> tuple[Hardware, str]:
-    """The backbone's device, and its precision, which may also be int8."""
-    hardware = Hardware.choose(device, "fp32" if precision == int8.NAME else precision)
+    """The hardware for the backbone, and its precision, which may be int8 as well as one of the hardware's own.
+
+    The precision "auto" gives int8 only `for_library`, and only where int8 is known to be fast and harmless.
+    """
     if precision == int8.NAME:
+        hardware = Hardware.choose(device, "fp32")
         int8.require_support(embedder)
         require(hardware.device.type == "cpu", "int8 runs on a CPU. Add --device cpu, or leave out --precision.")
-        return hardware, precision
-    # Measured to be faster than the CPU's best float: without bf16, and with Intel's AMX.
-    is_faster = hardware.device.type == "cpu" and (hardware.precision == "fp32" or torch.cpu._is_amx_tile_supported())
-    if precision == "auto" and for_library and is_faster and int8.is_proven(embedder.pictures):
+        return hardware, int8.NAME
+    hardware = Hardware.choose(device, precision)
+    if precision == "auto" and for_library and _int8_is_faster(hardware) and int8.is_proven(embedder.pictures):
         return hardware, int8.NAME
     return hardware, hardware.precision
 
 
+def _int8_is_faster(hardware: Hardware) -> bool:
+    """int8 was measured to beat a CPU's best floats if the CPU lacks bf16, and also if it has Intel's AMX."""
+    if hardware.device.type != "cpu":
+        return False
+    return hardware.precision == "fp32" or torch.cpu._is_amx_tile_supported()
+
+
 def load_network(embedder: Embedder, hardware: Hardware, precision: str) -> Embeds:
+    """The embedder's backbone, ready to run as `choose_hardware` decided."""
     if precision == int8.NAME:
         return int8.Int8Network(embedder, torch.get_num_threads())
     return Network(load_module(embedder), embedder.pictures.preprocessing, hardware)

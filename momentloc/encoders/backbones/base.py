@@ -1,4 +1,4 @@
-"""What a backbone declares."""
+"""The record that describes a backbone, and the constants that backbones share."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -20,12 +20,14 @@ def unchanged(state: State, preprocessing: Preprocessing) -> tuple[State, Prepro
 
 @dataclass(frozen=True)
 class Backbone:
+    """How to build one kind of network, find its weights and prepare its input."""
+
     build: Callable[[], nn.Module]  # from [B, 3, H, W] or [B, 3, T, H, W] to [B, D], with fresh weights
-    fetch: Callable[[], Path]  # the published weights
+    fetch: Callable[[], Path]  # downloads the published weights
     preprocessing: Preprocessing
-    layer: str
-    clip_frames: int = 0  # that a video model expects a clip to span; 0 for an image model
-    # A checkpoint's keys in our names, and the preprocessing that goes with that checkpoint.
+    layer: str  # the one whose output is the feature row, as a recipe names it
+    clip_frames: int = 0  # how many frames a video model expects a clip to span; 0 for an image model
+    # It renames a checkpoint's keys to ours, and gives the preprocessing that goes with that checkpoint.
     translate: Callable[[State, Preprocessing], tuple[State, Preprocessing]] = unchanged
     resizable: bool = False  # takes any image size
     plain_parameters: bool = False  # has no buffers, so its slow initialisation can be skipped

@@ -22,12 +22,13 @@ def backbone(name: str) -> Backbone:
     except RuntimeError as error:
         raise MomentlocError(f"{error} See timm.list_pretrained().") from error
     side = config.input_size[-1]
-    height = int(side / min(config.crop_pct or 1, 1))
+    crop_share = min(config.crop_pct or 1, 1)
+    height = int(side / crop_share)
     preprocessing = Preprocessing(
-        height,
-        side,
-        tuple(round(255 * value, 4) for value in config.mean),
-        tuple(round(255 * value, 4) for value in config.std),
+        height=height,
+        crop=side,
+        mean=tuple(round(255 * value, 4) for value in config.mean),
+        std=tuple(round(255 * value, 4) for value in config.std),
         width=height if config.crop_mode == "squash" else 0,
         interpolation="bilinear" if config.interpolation == "bilinear" else "bicubic",
     )
@@ -40,23 +41,33 @@ def backbone(name: str) -> Backbone:
         if not config.hf_hub_id:
             return downloads.download(config.url, "", CURE)
         repository, _, revision = config.hf_hub_id.partition("@")
-        return downloads.from_hub(repository, config.hf_hub_filename or "model.safetensors", CURE, revision or None)
+        file_name = config.hf_hub_filename or "model.safetensors"
+        return downloads.from_hub(repository, file_name, CURE, revision or None)
 
-    translate = partial(_translate, name)
-    return Backbone(build, fetch, preprocessing, "pooled", translate=translate, resizable=not config.fixed_input_size)
+    return Backbone(
+        build=build,
+        fetch=fetch,
+        preprocessing=preprocessing,
+        layer="pooled",
+        translate=partial(_translate, name),
+        resizable=not config.fixed_input_size,
+    )
 
 
 def _translate(name: str, state: State, preprocessing: Preprocessing) -> tuple[State, Preprocessing]:
-    """Many of timm's families rename the keys of their original checkpoints on loading."""
+    """Let timm load the weights, since many of its families rename the keys of their original checkpoints."""
     import timm
 
     def load() -> State:
         overlay = {"state_dict": dict(state)}
-        return timm.create_model(name, pretrained=True, num_classes=0, pretrained_cfg_overlay=overlay).state_dict()
+        network = timm.create_model(name, pretrained=True, num_classes=0, pretrained_cfg_overlay=overlay)
+        return network.state_dict()
 
     try:
-        first, second = load(), load()
+        first = load()
+        second = load()
     except (RuntimeError, KeyError):
-        return state, preprocessing  # loading it will name the keys that do not fit
+        return state, preprocessing  # Our own loading will name the keys that do not fit.
     # timm leaves random weights wherever the file has none. Those differ between two loads, and must count as missing.
-    return {key: value for key, value in first.items() if value.equal(second[key])}, preprocessing
+    from_file = {key: value for key, value in first.items() if value.equal(second[key])}
+    return from_file, preprocessing

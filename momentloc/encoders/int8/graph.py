@@ -1,4 +1,4 @@
-"""Write an ONNX graph, one operation at a time."""
+"""Writes an ONNX graph one operation at a time, and rounds weights to whole numbers for it."""
 
 from typing import Any
 
@@ -16,43 +16,53 @@ def array(tensor: Tensor) -> np.ndarray:
 
 
 def quantise(weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """`[out, ...]` whole numbers, and `[out]` scales."""
+    """Round `[out, ...]` weights to whole numbers. Returns those, and the `[out]` scales that restore them."""
     rows = weights.reshape(len(weights), -1)
-    scales = np.maximum(np.abs(rows).max(1), 1e-12) / LARGEST_WEIGHT
-    return (rows / scales[:, None]).round().astype(np.int8).reshape(weights.shape), scales.astype(np.float32)
+    largest = np.maximum(np.abs(rows).max(1), 1e-12)
+    scales = largest / LARGEST_WEIGHT
+    integers = (rows / scales[:, None]).round().astype(np.int8)
+    return integers.reshape(weights.shape), scales.astype(np.float32)
 
 
 def rounding_loss(weights: np.ndarray, mean_input: np.ndarray) -> np.ndarray:
-    """`[out]`: what rounding the weights takes from the mean output. A bias can put it back."""
-    whole, scales = quantise(weights)
-    lost = weights - (whole.T * scales).T
-    return lost.reshape(*lost.shape[:2], -1).sum(2) @ mean_input
+    """`[out]`: how much rounding the weights takes from a layer's mean output. A bias can put it back."""
+    integers, scales = quantise(weights)
+    rounded = (integers.T * scales).T
+    lost = weights - rounded  # [out, in, ...]
+    lost_by_channel = lost.reshape(*lost.shape[:2], -1).sum(2)  # [out, in]
+    return lost_by_channel @ mean_input
 
 
 class Graph:
-    """From `pixels`, `[1, 3, side, side]`. An input is an earlier operation's name, or a constant."""
+    """A graph under construction. Its one input is named "pixels", and is `[1, 3, side, side]`."""
 
     def __init__(self) -> None:
         self.nodes: list[Any] = []
         self.constants: list[Any] = []
 
     def add(self, operation: str, *inputs: str | np.ndarray | np.generic, **attributes: Any) -> str:
+        """Add an operation, and return its output's name. Each input is an earlier output's name, or a constant."""
         names = [value if isinstance(value, str) else self._constant(value) for value in inputs]
-        self.nodes.append(helper.make_node(operation, names, [output := f"value{len(self.nodes)}"], **attributes))
+        output = f"value{len(self.nodes)}"
+        self.nodes.append(helper.make_node(operation, names, [output], **attributes))
         return output
 
     def linear(self, x: str, weights: np.ndarray, bias: np.ndarray) -> str:
-        """The input's range is measured on each call."""
-        whole, scales = quantise(weights)
-        return self.add("DynamicQuantizeMatMul", x, whole.T, scales, "", bias.astype(np.float32), domain=RUNTIME)
+        """Add a linear layer in int8. It measures its input's range on each call."""
+        integers, scales = quantise(weights)
+        no_zero_point = ""
+        bias = bias.astype(np.float32)
+        return self.add("DynamicQuantizeMatMul", x, integers.T, scales, no_zero_point, bias, domain=RUNTIME)
 
     def to_bytes(self, output: str, side: int) -> bytes:
         pixels = helper.make_tensor_value_info("pixels", TensorProto.FLOAT, [1, 3, side, side])
         row = helper.make_tensor_value_info(output, TensorProto.FLOAT, [1, None])
         graph = helper.make_graph(self.nodes, "backbone", [pixels], [row], self.constants)
         versions = [helper.make_opsetid("", 17), helper.make_opsetid(RUNTIME, 1)]
-        return helper.make_model(graph, opset_imports=versions, ir_version=8).SerializeToString()
+        model = helper.make_model(graph, opset_imports=versions, ir_version=8)
+        return model.SerializeToString()
 
     def _constant(self, value: np.ndarray | np.generic) -> str:
-        self.constants.append(numpy_helper.from_array(np.asarray(value), name := f"constant{len(self.constants)}"))
+        name = f"constant{len(self.constants)}"
+        self.constants.append(numpy_helper.from_array(np.asarray(value), name))
         return name

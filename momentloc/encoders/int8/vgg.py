@@ -1,5 +1,9 @@
-"""VGG-16 in int8. What follows a ReLU is never negative, so clipping to unsigned bytes is the ReLU."""
+"""Converts VGG-16 to an int8 graph.
 
+The convolutions need no ReLUs, because clipping their outputs to unsigned bytes does the same.
+"""
+
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -9,32 +13,54 @@ from momentloc.encoders.int8 import calibration
 from momentloc.encoders.int8.graph import Graph, array, quantise, rounding_loss
 from momentloc.recipes import Preprocessing
 
-HEADROOM = 2  # real footage excites the deeper layers more than drawn shapes do
+# A layer's bytes reach this many times its largest calibrated input: real footage excites it more than drawings do.
+HEADROOM = 2
 ZERO = np.uint8(0)
 
 
 def convert(network: Any, preprocessing: Preprocessing) -> bytes:
     convolutions = [layer for layer in network.features if isinstance(layer, nn.Conv2d)]
     linears = [layer for layer in network.classifier if isinstance(layer, nn.Linear)]
-    seen = calibration.observe(network, [*convolutions, *linears], preprocessing)
-    steps = iter(np.float32(HEADROOM * seen[layer].high.max() / 255) for layer in [*convolutions[1:], linears[0]])
+    ranges = calibration.observe(network, [*convolutions, *linears], preprocessing)
+    next_layer = dict(pairwise([*convolutions, linears[0]]))
 
-    graph, step, zero = Graph(), np.float32(1 / min(preprocessing.std)), np.uint8(round(np.mean(preprocessing.mean)))
-    x = graph.add("QuantizeLinear", "pixels", step, zero)
+    # A byte b of `x` stands for the value (b - zero_point) * step.
+    graph = Graph()
+    step = np.float32(1 / min(preprocessing.std))
+    zero_point = np.uint8(round(np.mean(preprocessing.mean)))
+    x = graph.add("QuantizeLinear", "pixels", step, zero_point)
     for layer in network.features:
         if isinstance(layer, nn.MaxPool2d):
             x = graph.add("MaxPool", x, kernel_shape=[2, 2], strides=[2, 2])
         elif isinstance(layer, nn.Conv2d):
-            (whole, scales), next_step = quantise(array(layer.weight)), next(steps)
-            bias = (_bias(layer, seen[layer]) / (step * scales)).round().astype(np.int32)
-            quantised = whole, scales, np.zeros(len(whole), np.int8)
-            x = graph.add("QLinearConv", x, step, zero, *quantised, next_step, ZERO, bias, pads=[1] * 4)
-            step, zero = next_step, ZERO
-    x = graph.add("Flatten", graph.add("DequantizeLinear", x, step, zero))
+            largest_output = ranges[next_layer[layer]].high.max()
+            output_step = np.float32(HEADROOM * largest_output / 255)
+            weights, weight_steps = quantise(array(layer.weight))
+            weight_zero_points = np.zeros(len(weights), np.int8)
+            bias = _corrected_bias(layer, ranges[layer]) / (step * weight_steps)
+            x = graph.add(
+                "QLinearConv",
+                x,
+                step,
+                zero_point,
+                weights,
+                weight_steps,
+                weight_zero_points,
+                output_step,
+                ZERO,
+                bias.round().astype(np.int32),
+                pads=[1, 1, 1, 1],
+            )
+            step = output_step
+            zero_point = ZERO
+    x = graph.add("DequantizeLinear", x, step, zero_point)
+    x = graph.add("Flatten", x)
     for layer in linears:
-        x = graph.add("Relu", graph.linear(x, array(layer.weight), _bias(layer, seen[layer])))
+        x = graph.linear(x, array(layer.weight), _corrected_bias(layer, ranges[layer]))
+        x = graph.add("Relu", x)
     return graph.to_bytes(x, preprocessing.crop)
 
 
-def _bias(layer: Any, usual: calibration.Seen) -> np.ndarray:
-    return array(layer.bias) + rounding_loss(array(layer.weight), usual.mean)
+def _corrected_bias(layer: Any, inputs: calibration.InputRange) -> np.ndarray:
+    """The layer's bias, plus what rounding its weights takes from its mean output."""
+    return array(layer.bias) + rounding_loss(array(layer.weight), inputs.mean)

@@ -1,1 +1,1 @@
-"""What is said in a video, as timed lines: from subtitles, or from Whisper."""
+"""The models for speech: Whisper, which transcribes it, and a sentence encoder, which compares its meaning."""

@@ -1,1 +1,1 @@
-"""Sentences to vectors: static tables, contextual encoders, and the text side of an image-text model."""
+"""Encoders that turn sentences into vectors: word tables, transformers, and the text side of an image-text model."""

@@ -15,41 +15,49 @@ from momentloc.errors import MomentlocError, first_line, require
 from momentloc.progress import abridged
 from momentloc.recipes import Words
 
-BATCH = 64
+BATCH_SENTENCES = 64
 TOKENIZER = "the encoder's own"
+# A tokenizer is recognised partly by how it splits this awkward sentence. Recipes depend on it, so never edit it.
 PROBE = "The Café's  unbelievable DOOR (no. 42) re-opens, 東京!"
 
 
 @contextmanager
 def quiet_transformers() -> Iterator[None]:
-    """It lists every weight that we leave out on purpose. We check for missing ones ourselves."""
+    """Silence transformers, which would list every weight that we leave out on purpose.
+
+    The caller must check for missing weights itself.
+    """
     from transformers import logging
 
-    bars, verbosity = logging.is_progress_bar_enabled(), logging.get_verbosity()
+    had_progress_bars = logging.is_progress_bar_enabled()
+    verbosity = logging.get_verbosity()
     logging.disable_progress_bar()
     logging.set_verbosity_error()
     try:
         yield
     finally:
         logging.set_verbosity(verbosity)
-        if bars:
+        if had_progress_bars:
             logging.enable_progress_bar()
 
 
 class TextEncoder:
+    """A pretrained transformer that gives a vector for each token of a sentence."""
+
     def __init__(self, source: str, cure: str, revision: str | None = None) -> None:
-        """`source` is a folder or a name on the hub."""
+        """`source` is a folder or a name on the hub. `cure` is the advice that ends an error message."""
         import transformers
 
         self.revision = revision
         try:
             with quiet_transformers(), torch.random.fork_rng([]):
                 self._tokenizer = transformers.AutoTokenizer.from_pretrained(source, revision=revision)
-                torch.default_generator.manual_seed(0)  # an unused pooler may be missing, and enters the checksum
+                # An unused pooler may be missing from the file, and its random weights enter the checksum.
+                torch.default_generator.manual_seed(0)
                 self._model, loading = transformers.AutoModel.from_pretrained(
                     source, revision=revision, dtype=torch.float32, output_loading_info=True
                 )
-        except Exception as error:  # safetensors' and the tokenizer's errors share no base class with transformers'
+        except Exception as error:  # safetensors' and the tokenizer's errors share no base class with transformers'.
             raise MomentlocError(f"Cannot load the text encoder {source}: {first_line(error)}\n{cure}") from error
         # transformers leaves random weights wherever the file has none.
         missing = sorted(key for key in loading["missing_keys"] if not key.startswith(("pooler.", "decoder.")))
@@ -58,46 +66,70 @@ class TextEncoder:
         self._tokenizer.pad_token = self._tokenizer.pad_token or self._tokenizer.eos_token
 
     def recipe(self, name: str) -> Words:
-        # What the tokenizer does, not its file, whose layout changes with the library's version.
-        behaviour = sorted(self._tokenizer.get_vocab().items()), self._tokenizer(PROBE)["input_ids"]
-        tokenizer_sha256 = hashlib.sha256(json.dumps(behaviour).encode()).hexdigest()
-        sha256, dim = checkpoints.digest(self._model.state_dict()), self.embed(["a"])[0].shape[1]
-        return Words(name, TOKENIZER, sha256, dim, tokenizer_sha256, self.revision)
+        # We hash what the tokenizer does, and not its file, whose layout changes with the library's version.
+        vocabulary = sorted(self._tokenizer.get_vocab().items())
+        probe_ids = self._tokenizer(PROBE)["input_ids"]
+        behaviour = json.dumps([vocabulary, probe_ids])
+        weights_sha256 = checkpoints.digest(self._model.state_dict())
+        sample_vectors, _ = self.embed(["a"])
+        return Words(
+            name=name,
+            tokenizer=TOKENIZER,
+            sha256=weights_sha256,
+            dim=sample_vectors.shape[1],
+            tokenizer_sha256=hashlib.sha256(behaviour.encode()).hexdigest(),
+            revision=self.revision,
+        )
 
     def save(self, folder: Path) -> None:
-        checkpoints.write(folder / "model.safetensors", {k: v.clone() for k, v in self._model.state_dict().items()})
+        # safetensors refuses tensors that share memory, as tied weights do.
+        state = {key: tensor.clone() for key, tensor in self._model.state_dict().items()}
+        checkpoints.write(folder / "model.safetensors", state)
         try:
             self._model.config.save_pretrained(folder)
             self._tokenizer.save_pretrained(folder)
-        except Exception as error:  # the tokenizer's Rust side raises a bare Exception on a full disk
+        except Exception as error:  # The tokenizer's Rust side raises a bare Exception on a full disk.
             raise MomentlocError(f"Cannot write {folder}: {first_line(error)}. Free some space.") from error
-        # transformers notes the files it loaded, and a run must hold no path.
-        settings = folder / "tokenizer_config.json"
-        kept = {k: v for k, v in files.read_json(settings).items() if not k.endswith(("_file", "_path"))}
-        files.write_json(settings, kept)
+        # transformers notes the paths of the files that it loaded, but a run must hold no path.
+        config_path = folder / "tokenizer_config.json"
+        config = files.read_json(config_path)
+        without_paths = {key: value for key, value in config.items() if not key.endswith(("_file", "_path"))}
+        files.write_json(config_path, without_paths)
 
     def tokens(self, sentence: str) -> list[tuple[str, bool]]:
         encoding = self._tokenizer(
             sentence, truncation=True, return_special_tokens_mask=True, return_offsets_mapping=True
         )
-        tokens = zip(encoding["input_ids"], encoding["offset_mapping"], encoding["special_tokens_mask"], strict=True)
-        return [(sentence[a:b], id_ != self._tokenizer.unk_token_id) for id_, (a, b), special in tokens if not special]
+        encoded = zip(encoding["input_ids"], encoding["offset_mapping"], encoding["special_tokens_mask"], strict=True)
+        tokens = []
+        for token_id, (start, end), is_special in encoded:
+            if not is_special:
+                is_known = token_id != self._tokenizer.unk_token_id
+                tokens.append((sentence[start:end], is_known))
+        return tokens
 
     @torch.inference_mode()
     def embed(self, sentences: Sequence[str]) -> tuple[np.ndarray, list[np.ndarray]]:
+        """Special tokens are left out, except that a sentence with no other token keeps its first."""
+        # Sentences of similar lengths need little padding.
         distinct = sorted(set(sentences), key=lambda sentence: (len(sentence), sentence))
-        model = self._model
-        encoder = model.get_encoder() if model.config.is_encoder_decoder else getattr(model, "text_model", model)
-        states = []
-        for first in range(0, len(distinct), BATCH):
-            batch = self._tokenizer(
-                distinct[first : first + BATCH],
-                padding=True,
-                truncation=True,
-                return_special_tokens_mask=True,
-                return_tensors="pt",
+        network = self._encoding_network()
+        embedded = {}
+        for first in range(0, len(distinct), BATCH_SENTENCES):
+            batch = distinct[first : first + BATCH_SENTENCES]
+            encoding = self._tokenizer(
+                batch, padding=True, truncation=True, return_special_tokens_mask=True, return_tensors="pt"
             )
-            hidden = encoder(input_ids=batch["input_ids"], attention_mask=batch["attention_mask"]).last_hidden_state
-            for state, special in zip(hidden, batch["special_tokens_mask"].bool(), strict=True):
-                states.append((state[:1] if special.all() else state[~special]).numpy())
-        return as_table(sentences, dict(zip(distinct, states, strict=True)))
+            output = network(input_ids=encoding["input_ids"], attention_mask=encoding["attention_mask"])
+            batch_states = output.last_hidden_state  # [B, T, H]
+            special_masks = encoding["special_tokens_mask"].bool()  # [B, T]
+            for sentence, states, is_special in zip(batch, batch_states, special_masks, strict=True):
+                kept = states[:1] if is_special.all() else states[~is_special]
+                embedded[sentence] = kept.numpy()
+        return as_table(sentences, embedded)
+
+    def _encoding_network(self) -> torch.nn.Module:
+        """The part of the model that encodes text, without any decoder or picture side."""
+        if self._model.config.is_encoder_decoder:
+            return self._model.get_encoder()
+        return getattr(self._model, "text_model", self._model)

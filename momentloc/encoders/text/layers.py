@@ -10,10 +10,13 @@ from safetensors import SafetensorError, safe_open
 from momentloc.errors import MomentlocError, first_line
 
 TYPES = {"F32": np.float32, "F16": np.float16}
+HEADER_SIZE_BYTES = 8  # A safetensors file holds the size of its JSON header, then the header, then the tensors.
 
 
 def _tanh_gelu(x: np.ndarray) -> np.ndarray:
-    return 0.5 * x * (1 + np.tanh(0.7978845608028654 * x * (1 + 0.044715 * x * x)))
+    return (
+        0.5 * x * (1 + np.tanh(0.7978845608028654 * x * (1 + 0.044715 * x * x)))
+    )  # The first constant is sqrt(2 / pi).
 
 
 def _quick_gelu(x: np.ndarray) -> np.ndarray:
@@ -21,7 +24,7 @@ def _quick_gelu(x: np.ndarray) -> np.ndarray:
 
 
 def _gelu(x: np.ndarray) -> np.ndarray:
-    from scipy.special import ndtr
+    from scipy.special import ndtr  # SciPy is slow to import, and few models need it.
 
     return x * ndtr(x)
 
@@ -29,43 +32,65 @@ def _gelu(x: np.ndarray) -> np.ndarray:
 ACTIVATIONS = {"gelu_pytorch_tanh": _tanh_gelu, "quick_gelu": _quick_gelu, "gelu": _gelu}
 
 
+def _map_tensors(path: Path, cure: str) -> dict[str, np.ndarray]:
+    """A safetensors file's fp32 and fp16 tensors, mapped into memory.
+
+    The library only checks the file. It would copy each tensor, and a search reads few of the token table's rows.
+    """
+    try:
+        with safe_open(path, "np"), path.open("rb") as file:
+            data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    except SafetensorError as error:
+        raise MomentlocError(f"Cannot read the weights {path}: {first_line(error)}\n{cure}") from error
+    header_end = HEADER_SIZE_BYTES + int.from_bytes(data[:HEADER_SIZE_BYTES], "little")
+    header = json.loads(data[HEADER_SIZE_BYTES:header_end])
+    tensors: dict[str, np.ndarray] = {}
+    for name, entry in header.items():
+        if entry.get("dtype") in TYPES:
+            offset = header_end + entry["data_offsets"][0]
+            tensors[name] = np.ndarray(entry["shape"], TYPES[entry["dtype"]], buffer=data, offset=offset)
+    return tensors
+
+
 class Layers:
+    """A model's weights, and the operations that use them. Each operation takes the name of a layer in the file."""
+
     def __init__(self, path: Path, epsilon: float, cure: str) -> None:
-        """safetensors checks the file, but would copy each tensor, and a search reads few of the token table's rows."""
-        try:
-            with safe_open(path, "np"), path.open("rb") as file:
-                data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-        except SafetensorError as error:
-            raise MomentlocError(f"Cannot read the weights {path}: {first_line(error)}\n{cure}") from error
-        start = 8 + int.from_bytes(data[:8], "little")
-        self.stored = {
-            name: np.ndarray(entry["shape"], TYPES[entry["dtype"]], data, start + entry["data_offsets"][0])
-            for name, entry in json.loads(data[8:start]).items()
-            if entry.get("dtype") in TYPES
-        }
-        self.path, self.epsilon, self.cure = path, epsilon, cure
-        self._ready: dict[str, np.ndarray] = {}
+        """`epsilon` is for the layer norms. `cure` is the advice that ends an error message."""
+        self.path = path
+        self.epsilon = epsilon
+        self.cure = cure
+        self.stored = _map_tensors(path, cure)
+        self._in_fp32: dict[str, np.ndarray] = {}
 
     def rows(self, name: str, index: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """Some rows of a tensor, in fp32. The other rows are not read."""
         if name not in self.stored:
             raise MomentlocError(f"{self.path} has no {name} in fp32 or fp16.\n{self.cure}")
         return np.require(self.stored[name][index], np.float32, ["ALIGNED"])
 
     def __getitem__(self, name: str) -> np.ndarray:
-        if name not in self._ready:
-            self._ready[name] = self.rows(name)
-        return self._ready[name]
+        """A whole tensor, in fp32. It is converted at most once."""
+        if name not in self._in_fp32:
+            self._in_fp32[name] = self.rows(name)
+        return self._in_fp32[name]
 
     def count(self, prefix: str, suffix: str) -> int:
-        return sum(name.startswith(prefix) and name.endswith(suffix) for name in self.stored)
+        """How many tensors have names that start and end so."""
+        return len([name for name in self.stored if name.startswith(prefix) and name.endswith(suffix)])
 
     def linear(self, name: str, x: np.ndarray) -> np.ndarray:
-        product = (x.reshape(-1, x.shape[-1]) @ self[f"{name}.weight"].T).reshape(*x.shape[:-1], -1)
-        return product + self[f"{name}.bias"] if f"{name}.bias" in self.stored else product
+        flat = x.reshape(-1, x.shape[-1])  # One large product is faster than one for each sentence.
+        product = flat @ self[f"{name}.weight"].T
+        product = product.reshape(*x.shape[:-1], -1)
+        if f"{name}.bias" not in self.stored:
+            return product
+        return product + self[f"{name}.bias"]
 
     def norm(self, name: str, x: np.ndarray) -> np.ndarray:
-        unit = (x - x.mean(-1, keepdims=True)) / np.sqrt(x.var(-1, keepdims=True) + self.epsilon)
-        return unit * self[f"{name}.weight"] + self[f"{name}.bias"]
+        centred = x - x.mean(-1, keepdims=True)
+        standardised = centred / np.sqrt(x.var(-1, keepdims=True) + self.epsilon)
+        return standardised * self[f"{name}.weight"] + self[f"{name}.bias"]
 
     def attend(
         self,
@@ -75,8 +100,20 @@ class Layers:
         visible: np.ndarray | bool = True,
         bias: np.ndarray | float = 0,
     ) -> np.ndarray:
-        """`[B, T, H]`. `names` are the query's, the key's and the value's layers."""
-        query, key, value = (self.linear(name, x).reshape(*x.shape[:2], heads, -1).swapaxes(1, 2) for name in names)
-        logits = np.where(visible, query @ key.swapaxes(2, 3) * query.shape[3] ** -0.5 + bias, -np.inf)  # [B, h, T, T]
+        """Self-attention from `[B, T, H]` to `[B, T, H]`, without the output layer.
+
+        `names` are those of the query's, the key's and the value's layers. `visible` says which tokens each token may
+        attend to, and `bias` is added to the logits. Both must broadcast to `[B, heads, T, T]`.
+        """
+
+        def project(name: str) -> np.ndarray:
+            by_head = self.linear(name, x).reshape(*x.shape[:2], heads, -1)
+            return by_head.swapaxes(1, 2)  # [B, heads, T, H / heads]
+
+        query, key, value = (project(name) for name in names)
+        scale = query.shape[3] ** -0.5
+        logits = query @ key.swapaxes(2, 3) * scale + bias  # [B, heads, T, T]
+        logits = np.where(visible, logits, -np.inf)
         weights = np.exp(logits - logits.max(3, keepdims=True))
-        return (weights @ value / weights.sum(3, keepdims=True)).swapaxes(1, 2).reshape(x.shape)
+        mixed = weights @ value / weights.sum(3, keepdims=True)  # [B, heads, T, H / heads]
+        return mixed.swapaxes(1, 2).reshape(x.shape)

@@ -12,17 +12,21 @@ from momentloc.errors import MomentlocError, first_line, require
 from momentloc.recipes import Words
 
 TOKENIZER = "precomputed"
-ARRAY = "last_hidden_state"
+ARRAY = "last_hidden_state"  # the array to read from a file; if it has none of this name, its first is read
 
 
 class Precomputed:
+    """An encoder that only reads files, and so cannot embed a new sentence."""
+
     def __init__(self, paths: Mapping[str, Path]) -> None:
-        """The file of each sentence. A run has none."""
+        """`paths` gives the file of each sentence. It is empty when the encoder is opened from a run."""
         self.paths = paths
 
     def recipe(self, name: str) -> Words:
-        """Nothing can check that two such folders are alike, so one is known by its name."""
-        return Words(name, TOKENIZER, files.fingerprint(name), self._read(next(iter(self.paths))).shape[1])
+        """We cannot check that one program made two such folders, so a folder is recognised by its name alone."""
+        any_sentence = next(iter(self.paths))
+        dim = self._read(any_sentence).shape[1]
+        return Words(name=name, tokenizer=TOKENIZER, sha256=files.fingerprint(name), dim=dim)
 
     def tokens(self, sentence: str) -> list[tuple[str, bool]]:
         return [(word, True) for word in sentence.split()]
@@ -41,12 +45,14 @@ class Precomputed:
             sentence in self.paths,
             f"The word vectors were imported, and nothing can embed '{sentence[:40]}'. Train with a text encoder.",
         )
+        path = self.paths[sentence]
         try:
-            with self.paths[sentence].open("rb") as file:
+            with path.open("rb") as file:
                 saved = np.load(file, allow_pickle=False)
-                vectors = np.atleast_2d(saved[ARRAY if ARRAY in saved else saved.files[0]]).astype(np.float32)
+                array_name = ARRAY if ARRAY in saved else saved.files[0]
+                vectors = np.atleast_2d(saved[array_name]).astype(np.float32)  # [words, word_dim]
             if vectors.ndim != 2 or not vectors.size or not np.isfinite(vectors).all():
                 raise ValueError("expected finite numbers, words x channels")
         except (OSError, ValueError, EOFError, AttributeError, IndexError, zipfile.BadZipFile) as error:
-            raise MomentlocError(f"Cannot read {self.paths[sentence]}: {first_line(error)}. Check --words.") from error
+            raise MomentlocError(f"Cannot read {path}: {first_line(error)}. Check --words.") from error
         return vectors

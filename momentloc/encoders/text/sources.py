@@ -1,4 +1,7 @@
-"""What `--words` can name: GloVe, a vector file, or a Hugging Face encoder."""
+"""Opens what `--words` can name: GloVe, a file of word vectors, or a Hugging Face encoder.
+
+The encoders' own modules load torch, so each is imported only when it is needed.
+"""
 
 import hashlib
 import os
@@ -20,27 +23,33 @@ if TYPE_CHECKING:
 
 GLOVE_URL = "https://huggingface.co/stanfordnlp/glove/resolve/1db2080b2d94def6e5b0386a523102f9d8849e9d/glove.6B.zip"
 GLOVE_SHA256 = "6471382cdd837544bf3ac72497a38715e845897d265b2b424b4761832009c837"
-KEPT = ", as kept by a run"
+KEPT = ", as kept by a run"  # It ends the name of a vocabulary that a run has saved.
 CURE = "Give a local file with --words FILE, or an encoder with --words hf:sentence-transformers/all-MiniLM-L6-v2."
 
 
 def open_source(words: str, sentences: Sequence[str]) -> tuple[Encoder, Words]:
-    """Static vectors are trimmed to the common words and those of `sentences`."""
+    """The encoder that `words` names, and its recipe. Word tables keep only common words and those of `sentences`."""
     if words.startswith("hf:"):
         return _open_contextual(words.removeprefix("hf:"))
     from momentloc.encoders.text.word_vectors import WordVectors
 
     sha256 = _file_sha256(words)
-    path = downloads.download(GLOVE_URL, GLOVE_SHA256, CURE) if words == "glove" else Path(words)
+    if words == "glove":
+        path = downloads.download(GLOVE_URL, GLOVE_SHA256, CURE)
+        name = "glove.6B.300d"
+    else:
+        path = Path(words)
+        name = path.name
     table = WordVectors.read(path, sentences)
-    return table, Words("glove.6B.300d" if words == "glove" else path.name, SPACY, sha256, table.vectors.shape[1])
+    return table, Words(name=name, tokenizer=SPACY, sha256=sha256, dim=table.vectors.shape[1])
 
 
 def _open_contextual(source: str) -> tuple[Encoder, Words]:
     from momentloc.encoders.text.contextual import TextEncoder
 
     if Path(source).is_dir():
-        encoder, name = TextEncoder(source, CURE), Path(source).resolve().name
+        name = Path(source).resolve().name
+        encoder = TextEncoder(source, CURE)
     else:
         name, _, revision = source.partition("@")
         encoder = _open_from_hub(name, revision or None)
@@ -48,9 +57,10 @@ def _open_contextual(source: str) -> tuple[Encoder, Words]:
 
 
 def _open_from_hub(name: str, revision: str | None) -> "TextEncoder":
-    """Given a name, transformers asks the hub about it even when it has every file. Given a folder, it does not.
+    """Open an encoder from the hub's cache, without the network if it has been opened before.
 
-    Only transformers knows which files an encoder needs, so we note those that were there after it had loaded one.
+    Given a name, transformers asks the hub about it even when it has every file. Given a folder, it does not. Only
+    transformers knows which files an encoder needs, so we note those that are there once it has loaded the encoder.
     """
     from momentloc.encoders.text.contextual import TextEncoder
 
@@ -60,22 +70,25 @@ def _open_from_hub(name: str, revision: str | None) -> "TextEncoder":
     if note.exists() and all((snapshot / file).exists() for file in files.read_json(note)):
         return TextEncoder(str(snapshot), CURE, commit)
     encoder = TextEncoder(name, CURE, commit)
-    with suppress(MomentlocError, OSError):  # a cache that cannot be written only costs those questions
+    with suppress(MomentlocError, OSError):  # Without the note, the hub is only asked again.
         files.write_json(note, sorted(path.name for path in snapshot.iterdir()))
     return encoder
 
 
 def recognise(words: str, known: Sequence[Words]) -> Words | None:
-    """Which of a store's recipes `--words` names, where that shows without loading it.
+    """Which of a store's recipes `--words` names, or None if that cannot be told without loading it.
 
     A name on the hub means the revision that the store already has, so that a new upload changes nothing.
     """
     if not words.startswith("hf:"):
         sha256 = _file_sha256(words)
-        return next((recipe for recipe in known if (recipe.sha256, recipe.tokenizer) == (sha256, SPACY)), None)
-    name, _, revision = words.partition("@")
-    same = [recipe for recipe in known if recipe.name == name and revision in ("", recipe.revision)]
-    return None if Path(words.removeprefix("hf:")).is_dir() else next(iter(same), None)
+        matches = [recipe for recipe in known if recipe.sha256 == sha256 and recipe.tokenizer == SPACY]
+    elif Path(words.removeprefix("hf:")).is_dir():
+        return None
+    else:
+        name, _, revision = words.partition("@")
+        matches = [recipe for recipe in known if recipe.name == name and revision in ("", recipe.revision)]
+    return matches[0] if matches else None
 
 
 def _file_sha256(words: str) -> str:
@@ -86,18 +99,24 @@ def _file_sha256(words: str) -> str:
 
 
 def is_static(recipe: Words) -> bool:
+    """Whether the recipe looks words up in a table, so that a word's vector does not depend on its sentence."""
     return recipe.tokenizer in TOKENIZERS
 
 
 def as_kept(recipe: Words, folder: Path) -> Words:
-    """The recipe of a saved vocabulary itself. It lacks the rare words of its file, so it must not pass for that."""
+    """The recipe of the vocabulary that is saved in `folder`.
+
+    A saved vocabulary lacks the rare words of the file that it came from, so it gets a name and a hash of its own.
+    """
     if not is_static(recipe):
         return recipe
-    sha256 = hashlib.sha256("".join(files.sha256(path) for path in sorted(folder.glob("[!.]*"))).encode())
-    return replace(recipe, name=recipe.name.removesuffix(KEPT) + KEPT, sha256=sha256.hexdigest())
+    file_hashes = "".join(files.sha256(path) for path in sorted(folder.glob("[!.]*")))
+    sha256 = hashlib.sha256(file_hashes.encode()).hexdigest()
+    return replace(recipe, name=recipe.name.removesuffix(KEPT) + KEPT, sha256=sha256)
 
 
 def open_saved(folder: Path, tokenizer: str) -> Encoder:
+    """Open what an encoder's `save` left in `folder`. The name of its tokenizer tells which kind it is."""
     cure = "Copy the whole run folder."
     require(folder.is_dir(), f"{folder} is missing. {cure}")
     if tokenizer == precomputed.TOKENIZER:

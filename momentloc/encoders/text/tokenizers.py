@@ -6,7 +6,8 @@ from functools import cache
 from typing import Any
 
 SPACY = "spacy blank en, no punctuation, lower case first"
-# The 2D-TAN authors'. Their checkpoints expect "rope." as an unknown last word, except on Charades.
+# These two split as 2D-TAN's authors did. Except on Charades, their checkpoints expect a last word to keep its full
+# stop, as in "rope.", and so to be unknown.
 SPACES = "split at spaces, lower case"
 SPACES_NO_STOP = "split at spaces, lower case, no final full stop"
 
@@ -17,6 +18,7 @@ class Tokenizer:
     also_as_written: bool = False  # look a word up as written, if it is unknown in lower case
 
     def forms(self, token: str) -> tuple[str, ...]:
+        """The spellings under which to look a token up, in order."""
         return (token.lower(), token) if self.also_as_written else (token.lower(),)
 
 
