@@ -22,8 +22,8 @@ import psutil
 
 import momentloc
 from momentloc import moments
+from momentloc.ingest.sources.followed_folder import FollowedFolder
 from momentloc.moments import TimedRows, unit
-from momentloc.store.facts import FOLLOWED_FOLDERS
 from momentloc.store.reader import Store
 from momentloc.store.records import Folder, Name
 from momentloc.store.shards import Features, write_shard
@@ -59,7 +59,7 @@ def made_videos(real: Store, lengths: list[int]) -> Iterator[np.ndarray]:
 def make_store(real: Store, path: Path, lengths: list[int]) -> float:
     """Returns the seconds that the index took to build."""
     with writing(path, "custom", real.pictures) as writer:
-        writer.set_facts(source=FOLLOWED_FOLDERS)
+        writer.set_facts(source=FollowedFolder.kind)
         writer.add_folders([Folder(0, str(path))])
         held: dict[Name, Features] = {}
         for number, rows in enumerate(made_videos(real, lengths), 1):

@@ -20,7 +20,9 @@ from momentloc.encoders.speech import whisper
 from momentloc.media import sound
 from momentloc.media.lines import words
 from momentloc.store.reader import Store
+from momentloc.tracks.base import SearchRequest, Selection
 from momentloc.tracks.speech_search import SpeechSearch
+from momentloc.tracks.speech_settings import SpeechSettings
 
 NEAR_SECONDS = 2
 PHRASE_WORDS = 4
@@ -60,11 +62,13 @@ def pictures(library: momentloc.Library, labels: list[dict[str, str]]) -> None:
 def fit(store: Store, tuning: list[Sentence], unsaid: list[str]) -> None:
     """Two logistic curves. The first weighs a passage's evidence. The second scales that as pictures' confidence is
     scaled: on the best hits of paraphrases against those of sentences that were not said, at even odds."""
-    speech, entries, rows = SpeechSearch(store), list(store.videos.values()), []
+    speech = SpeechSearch(store)
+    videos = Selection(list(store.videos.values()))
+    rows = []
     asked = [(each.paraphrase, each) for each in tuning if each.paraphrase] + [(text, None) for text in unsaid]
     # Paraphrases avoid a sentence's words on purpose. People also search by a few that they remember.
     asked += [(" ".join(sorted(words(each.text), key=len)[-2:]), each) for each in tuning if not each.paraphrase]
-    weighed = [speech.weigh(query, entries, 1) for query, _ in asked]
+    weighed = [speech.candidates(SearchRequest(query, videos, top=1, per_video=1)) for query, _ in asked]
     for (_, sentence), passages in zip(asked, weighed, strict=True):
         for found in passages:
             right = sentence is not None and is_right(found.entry.name.id, found.said[0].start, sentence)
@@ -137,7 +141,7 @@ def main() -> None:
     parser.add_argument("store", type=Path, help="a library that `index` made; the talks are added to it")
     parser.add_argument("annotations", type=Path, help="the library's labels, as CSV")
     parser.add_argument("--keep", type=Path, required=True, help="a folder for the videos that are made")
-    parser.add_argument("--model", default=whisper.DEFAULT)
+    parser.add_argument("--model", default=SpeechSettings.speech_model)
     parser.add_argument("--only", choices=["fit", "search", "pictures", "no-speech", "speed"], action="append")
     arguments = parser.parse_args()
     parts, folder = arguments.only or ["search", "pictures", "no-speech", "speed"], arguments.keep / "talks"

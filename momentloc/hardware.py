@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from momentloc import settings
+from momentloc import process, settings
 from momentloc.errors import MomentlocError, first_line, require
 
 log = logging.getLogger(__name__)
@@ -22,17 +22,12 @@ class Hardware:
 
     @classmethod
     def choose(cls, device: str = "auto", precision: str = "auto") -> "Hardware":
-        if device == "auto":
-            device = "cuda" if torch.cuda.is_available() else "cpu"
-        try:
-            chosen = (probe := torch.ones(1, device=device)).device
-            probe.item()  # "meta" holds no numbers
-        except (RuntimeError, AssertionError, ImportError) as error:
-            raise MomentlocError(f"Cannot use device '{device}': {first_line(error)}\nTry --device cpu.") from error
+        process.on_torch_start()
+        chosen = _usable_device(device)
         require(precision != "int8", "int8 is for the backbone, in `index`, `extract` and `locate`. Leave it out here.")
-        table = {"auto": _fastest_precision(chosen)} | {name: name for name in DTYPES}
-        precision = settings.choose("precision", precision, table)
-        if chosen.type == "cpu" and precision not in ("fp32", table["auto"]):
+        fastest = _fastest_precision(chosen)
+        precision = settings.choose("precision", precision, {"auto": fastest} | {name: name for name in DTYPES})
+        if chosen.type == "cpu" and precision not in ("fp32", fastest):
             log.warning("This CPU may only emulate %s, which can be 100 times slower than --precision auto", precision)
         return cls(chosen, precision)
 
@@ -52,13 +47,15 @@ class Hardware:
             yield
             return
         cudnn: Any = torch.backends.cudnn
-        before = cudnn.conv.fp32_precision, cudnn.rnn.fp32_precision
+        conv_before = cudnn.conv.fp32_precision
+        rnn_before = cudnn.rnn.fp32_precision
         cudnn.allow_tf32 = False  # sets torch's older and newer switches alike; it refuses a mixture
         try:
             yield
         finally:
-            cudnn.allow_tf32 = "tf32" in before
-            cudnn.conv.fp32_precision, cudnn.rnn.fp32_precision = before
+            cudnn.allow_tf32 = "tf32" in (conv_before, rnn_before)
+            cudnn.conv.fp32_precision = conv_before
+            cudnn.rnn.fp32_precision = rnn_before
 
     @contextmanager
     def answering(self) -> Iterator[None]:
@@ -67,6 +64,17 @@ class Hardware:
 
     def __str__(self) -> str:
         return f"{self.device} in {self.precision}"
+
+
+def _usable_device(name: str) -> torch.device:
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    try:
+        probe = torch.ones(1, device=name)
+        probe.item()  # "meta" holds no numbers
+    except (RuntimeError, AssertionError, ImportError) as error:
+        raise MomentlocError(f"Cannot use device '{name}': {first_line(error)}\nTry --device cpu.") from error
+    return probe.device
 
 
 def _fastest_precision(device: torch.device) -> str:

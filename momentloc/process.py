@@ -4,7 +4,14 @@ import ctypes
 import os
 import platform
 import resource
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+
+# The numbers of glibc's options, from malloc.h.
+M_TRIM_THRESHOLD = -1
+M_MMAP_THRESHOLD = -3
+OPEN_FILES = 10_000
 
 NO_TELEMETRY = {
     "ORT_DISABLE_TELEMETRY": "1",  # ONNX Runtime's function for this leaves its uploader running
@@ -12,6 +19,7 @@ NO_TELEMETRY = {
     "HF_XET_TELEMETRY_ENABLED": "0",
     "DISABLE_SAFETENSORS_CONVERSION": "1",  # transformers asks a service to convert any model that has only a .bin
 }
+_wants_flush = ContextVar("wants_flush", default=False)
 
 
 def stop_telemetry() -> None:
@@ -23,17 +31,31 @@ def stop_telemetry() -> None:
 def reuse_freed_memory() -> None:
     """Stop glibc returning large blocks to the kernel, which makes every big tensor fault in again."""
     if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3
         libc = ctypes.CDLL(None)
-        libc.mallopt(mmap_threshold, 1 << 29)
-        libc.mallopt(trim_threshold, 1 << 30)
+        libc.mallopt(M_MMAP_THRESHOLD, 1 << 29)
+        libc.mallopt(M_TRIM_THRESHOLD, 1 << 30)
 
 
 def allow_many_open_files() -> None:
     """So that every shard can stay open."""
     with suppress(ValueError, OSError):
         most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-        resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, 10_000) if most > 0 else 10_000, most))
+        resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, OPEN_FILES) if most > 0 else OPEN_FILES, most))
+
+
+@contextmanager
+def flushing_denormals_in_torch() -> Iterator[None]:
+    """Within the block, `on_torch_start` flushes denormals. A command that never needs torch is spared its import."""
+    token = _wants_flush.set(True)
+    try:
+        yield
+    finally:
+        _wants_flush.reset(token)
+
+
+def on_torch_start() -> None:
+    if _wants_flush.get():
+        flush_denormals()
 
 
 def flush_denormals() -> None:

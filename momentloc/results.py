@@ -152,6 +152,36 @@ class Table(TypedDict):
     notes: list[str]
 
 
+class RunList(TypedDict):
+    runs: list[ListedRun]
+
+
+class Hit(TypedDict):
+    """The fields of a `Moment`."""
+
+    video: str
+    start: float
+    end: float
+    score: float
+    path: str | None
+    confidence: float | None
+    track: str
+    line: str | None
+    clip: NotRequired[str]  # the file that it was cut to
+
+
+class Hits(TypedDict):
+    moments: list[Hit]  # best first
+    match: bool | None  # whether any is likely to be right; None where there is no confidence
+    model: str
+
+
+class Demo(TypedDict):
+    scores: dict[str, ScorerScores]  # by the run's folder
+    video: str  # one that no model was trained on, to try
+    sentence: str  # about a moment of that video
+
+
 class Word(TypedDict):
     token: str
     known: bool

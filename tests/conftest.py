@@ -47,8 +47,12 @@ def scheduler(tmp_path_factory):
     local = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
     commands = ["scheduler", "--port", str(port)], ["worker", address, "--nthreads", "1", "--memory-limit", "0"]
     folder = tmp_path_factory.mktemp("dask")
+    search_path = [*filter(None, [os.environ.get("PYTHONPATH")]), str(Path(__file__).with_name("toys"))]
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(search_path)}
     with (folder / "log").open("w") as log:
-        started = [subprocess.Popen([*dask, *command, *local], cwd=folder, stderr=log) for command in commands]
+        started = [
+            subprocess.Popen([*dask, *command, *local], cwd=folder, env=environment, stderr=log) for command in commands
+        ]
     try:
         with Client(address, timeout=120, set_as_default=False) as client:
             client.wait_for_workers(1, 120)

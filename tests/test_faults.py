@@ -29,6 +29,7 @@ from support import (
 
 import momentloc
 from momentloc.ingest import cluster
+from momentloc.ingest.compute import Compute
 from momentloc.store.reader import Store
 from momentloc.store.summary import describe
 
@@ -268,7 +269,7 @@ def test_mistakes_leave_other_files_alone(extract, expected, monkeypatch):
 def test_a_local_cluster_is_on_loopback_and_leaves_our_environment_alone(monkeypatch):
     monkeypatch.delenv("MALLOC_ARENA_MAX", raising=False)
     before = dict(os.environ)
-    with cluster._connect("cpu", 1, 1, None) as client:
+    with cluster.connect(Compute(workers=1, device="cpu"), 1) as client:
         [(address, arenas)] = client.run(os.getenv, "MALLOC_ARENA_MAX").items()
         assert "//127.0.0.1:" in address and "//127.0.0.1:" in client.scheduler.address
     assert arenas == "1"
@@ -279,7 +280,7 @@ def test_a_local_worker_is_not_interrupted_by_dask():
     def timers(dask_worker):
         return {name: timer.callback_time for name, timer in dask_worker.periodic_callbacks.items()}
 
-    with cluster._connect("cpu", 1, 1, None) as client:
+    with cluster.connect(Compute(workers=1, device="cpu"), 1) as client:
         [milliseconds] = client.run(timers).values()
     assert "profile" not in milliseconds and milliseconds["tick"] == 500
     assert dask.config.get("distributed.worker.profile.enabled")

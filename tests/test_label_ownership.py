@@ -10,6 +10,7 @@ from libraries import HEADER, NOTHING_RAN, STORE, delete_label, labels, library,
 from support import cli, cli_json
 
 import momentloc
+from momentloc.store.reader import Store
 
 SHEET = Path("raw/annotations.csv")
 
@@ -28,7 +29,7 @@ def labelled(request, reindex):
 
 
 def test_labels_wait_for_their_footage_when_a_newcomer_takes_its_name(labelled, reindex):
-    split = {query.sentence: query.split for query in library()._state.store.labels}
+    split = {query.sentence: query.split for query in Store(STORE).labels}
     os.rename("raw/1.mp4", "away.mp4")
     reindex()
     write_take("raw/1.mp4", 3)
@@ -39,7 +40,7 @@ def test_labels_wait_for_their_footage_when_a_newcomer_takes_its_name(labelled, 
     os.rename("away.mp4", "raw/holiday.mp4")
     assert NOTHING_RAN in reindex()
     assert labels() == [("2", "second"), ("holiday", "first")]
-    assert {query.sentence: query.split for query in library()._state.store.labels} == split
+    assert {query.sentence: query.split for query in Store(STORE).labels} == split
 
 
 def test_a_survivor_does_not_inherit_the_labels_of_the_file_that_it_replaced(labelled, reindex):

@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -17,9 +18,13 @@ from hypothesis import strategies as st
 from support import cli, wait_for, write_video
 
 import momentloc
+from momentloc.encoders.text.base import embed_one
+from momentloc.models.adapted import meaning
 from momentloc.models.scorer import Video
 from momentloc.models.zero_shot import Curve, ZeroShot, peak_vectors
-from momentloc.moments import TimedRows
+from momentloc.moments import TimedRows, unit
+from momentloc.runs import adapted
+from momentloc.runs.run import Run
 from momentloc.store import faiss_process, nearest
 from momentloc.store.reader import Store
 from momentloc.store.records import Name
@@ -117,6 +122,25 @@ def test_a_run_scores_only_a_shortlist(store):
     cli("train", "--store", store, "--model", "span", "--epochs", 1, "--out", "run")
     shortlist = {hit.video for hit in momentloc.open_library(store).search("red", 55, per_video=1)}
     assert {hit.video for hit in momentloc.open_library(store, "run").search("red", 20)} <= shortlist
+
+
+def test_a_learnt_word_changes_the_first_video_of_an_indexed_search(store):
+    """The run has learnt that "red" means the first scene of a video that zero-shot ranks far down."""
+    plain = momentloc.open_library(store)
+    taught = plain.search("red", 150, per_video=1, exact=True)[-1].video
+    run = Run.load(Path(momentloc.adapt(store, out="taught")["run"]))
+    scorer = adapted.load_scorer(run)
+    words = embed_one(run.embedder().encoder, "red")
+    scene = unit(Store(store).features(taught)[:12].mean(0))
+    scorer.lessons = replace(
+        scorer.lessons, sentences=meaning(words, scorer.background)[None], corrections=20 * scene[None]
+    )
+    adapted.save_scorer(scorer, run.path)
+
+    library = momentloc.open_library(store, run.path)
+    assert plain.search("red", 1)[0].video != taught
+    assert library.search("red", 1, exact=True)[0].video == taught
+    assert library.search("red", 1)[0].video == taught
 
 
 @pytest.fixture

@@ -125,13 +125,13 @@ def test_an_export_spares_the_subtitles_that_a_transcript_comes_from(index):
     write_video(Path("raw/talk.mp4"), 0)
     source = Path("raw/talk.en.srt")
     source.write_text(SRT)
-    others = [Path("raw/talk.forced.srt"), Path("raw/notes.srt"), Path("talk.en.srt")]
+    others = [Path("raw/notes.srt"), Path("talk.en.srt")]
     for other in others:
         other.write_text(srt("Something else."))
     index("raw", "--speech", "--out", "store")
 
     for command in ["transcript", "talk"], ["search", "red"]:
-        assert "transcript of talk comes from it" in refusal(*command, "--store", "store", "--export", source)
+        assert "holds the subtitles of talk.mp4" in refusal(*command, "--store", "store", "--export", source)
     with pytest.raises(momentloc.MomentlocError, match="is an input"):
         momentloc.export([], source)
     assert source.read_text() == SRT

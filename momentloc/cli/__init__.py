@@ -1,4 +1,4 @@
-"""The command line: parse, call, print. Heavy imports stay inside the commands."""
+"""The command line: each command parses its options, calls one public function, and prints the result."""
 
 import logging
 import os
@@ -20,9 +20,12 @@ class _ToStandardError(logging.Handler):
 
 class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
-        logger, handler = logging.getLogger("momentloc"), _ToStandardError()
-        level, logger.propagate = logger.level, False
-        logger.setLevel(logging.INFO if os.environ.get("RANK", "0") == "0" else logging.ERROR)
+        logger = logging.getLogger("momentloc")
+        level = logger.level
+        handler = _ToStandardError()
+        is_first_process = os.environ.get("RANK", "0") == "0"  # of those that torchrun started
+        logger.setLevel(logging.INFO if is_first_process else logging.ERROR)
+        logger.propagate = False
         logger.addHandler(handler)
         try:
             with explained():

@@ -1,65 +1,29 @@
 """Commands that look for moments."""
 
 import datetime
-import logging
-from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 import momentloc
 from momentloc.cli import options, output
 from momentloc.cli.options import PATH
-from momentloc.datasets.base import without_video_suffix
-from momentloc.errors import require
+from momentloc.results import Hits
 
-if TYPE_CHECKING:
-    from momentloc import Library, Moment
-
-log = logging.getLogger(__name__)
 DAY = click.DateTime(["%Y-%m-%d"])
 SECONDS = click.FloatRange(0)
 
 
-@dataclass(frozen=True)
-class Delivery:
-    """What becomes of the moments that a command finds."""
-
-    cut: Path | None
-    pad: float
-    export: Path | None
-    as_json: bool
-
-    def check(self) -> None:
-        from momentloc.exports import moment_files
-
-        if self.export:
-            moment_files.check(self.export)
-
-    def deliver(self, moments: Sequence["Moment"], sentence: str, model: str) -> None:
-        from momentloc.scoring import confidence
-
-        if self.export:
-            momentloc.export(moments, self.export, sentence=sentence)
-        clips = momentloc.cut(moments, self.cut, sentence=sentence, pad_seconds=self.pad) if self.cut else []
-        match = confidence.is_match(moments)
-        if self.as_json:
-            records = [asdict(moment) for moment in moments]
-            for record, clip in zip(records, clips, strict=False):
-                record["clip"] = str(clip)
-            output.as_json({"moments": records, "match": match, "model": model})
-        else:
-            output.moments(moments, clips, match)
-
-
 def delivery_options(command: Callable[..., None]) -> Callable[..., None]:
+    """What becomes of the moments that a command finds."""
     formats = "A .csv, .json or .srt file, or an .edl, .xml or .otio timeline."
+    padding = "Added to each end of a clip."
     for option in (
         options.as_json,
         click.option("--export", type=PATH, metavar="FILE", help=formats),
-        click.option("--pad", type=SECONDS, default=0, metavar="SECONDS", help="Added to each end of a clip."),
+        click.option("--pad", "pad_seconds", type=SECONDS, default=0, metavar="SECONDS", help=padding),
         click.option("--cut", type=PATH, metavar="DIR", help="Save each moment as an MP4 file here."),
     ):
         command = option(command)
@@ -74,30 +38,10 @@ def delivery_options(command: Callable[..., None]) -> Callable[..., None]:
 @options.top
 @delivery_options
 @options.hardware
-def locate(
-    video: Path,
-    sentence: str,
-    run: Path | None,
-    zero_shot: bool,
-    store: Path | None,
-    top: int,
-    device: str,
-    precision: str,
-    **outputs: Any,
-) -> None:
+def locate(as_json: bool, **arguments: Any) -> None:
     """Find the moments of a video file that a sentence describes."""
-    from momentloc.retrieval import default_scorer
-
-    (delivery := Delivery(**outputs)).check()
     options.tune_process()
-    run, store, zero_shot = default_scorer.meant(run, store, zero_shot)
-    if not zero_shot:
-        locator = momentloc.load_run(run, device=device, precision=precision)
-    elif store:
-        locator = momentloc.open_library(store, device=device, precision=precision).locator
-    else:
-        locator = momentloc.load_zero_shot(device=device, precision=precision)
-    delivery.deliver(locator.locate(video, sentence, top), sentence, locator.model)
+    output.emit(momentloc.locate(**arguments), as_json, _print_hits)
 
 
 @click.command(cls=options.Command)
@@ -117,38 +61,26 @@ def locate(
 @delivery_options
 @options.hardware
 def search(
-    sentence: str | None,
-    image: Path | None,
-    top: int,
-    per_video: int | None,
     folder: Path | None,
     since: datetime.datetime | None,
     until: datetime.datetime | None,
     min_seconds: float | None,
     max_seconds: float | None,
-    track: str | None,
-    exact: bool,
-    cut: Path | None,
-    pad: float,
-    export: Path | None,
     as_json: bool,
-    **scorer: Any,
+    **arguments: Any,
 ) -> None:
     """Find the moments of a whole store that a sentence describes."""
-    if (sentence is None) == (image is None):
+    if (arguments["sentence"] is None) == (arguments["image"] is None):
         raise click.UsageError("Give a SENTENCE or --image FILE.")
-    (delivery := Delivery(cut, pad, export, as_json)).check()
-    library, where = _open_library(**scorer), momentloc.Filter(folder, since, until, min_seconds, max_seconds)
-    model = library.locator.model
-    if not library.locator.scores_compare_across_videos:
-        log.warning("%s scores do not compare across videos, so this order is rough. Train --model span", model)
-    if image:
-        delivery.deliver(
-            library.search_image(image, top, per_video=per_video, where=where), f"like {image.name}", model
-        )
-    else:
-        found = library.search(str(sentence), top, per_video=per_video, where=where, track=track, exact=exact)
-        delivery.deliver(found, str(sentence), model)
+    options.tune_process()
+    where = momentloc.Filter(folder, since, until, min_seconds, max_seconds)
+    output.emit(momentloc.search(**arguments, where=where), as_json, _print_hits)
+
+
+def _print_hits(result: Hits) -> None:
+    clips = [Path(hit.pop("clip")) for hit in result["moments"] if "clip" in hit]
+    records: list[Any] = list(result["moments"])
+    output.moments([momentloc.Moment(**record) for record in records], clips, result["match"])
 
 
 @click.command(cls=options.Command)
@@ -156,15 +88,10 @@ def search(
 @options.store
 @click.option("--port", type=click.IntRange(0, 65535), default=8000, show_default=True, help="0 for any free one.")
 @options.hardware
-def serve(port: int, **scorer: Any) -> None:
+def serve(**arguments: Any) -> None:
     """Search and watch a store's videos in the browser."""
-    from momentloc import server as viewer
-
-    library = _open_library(**scorer)
-    app = viewer.create_app(library.locator, library, device=scorer["device"], precision=scorer["precision"])
-    server = viewer.listen(app, port)
-    output.say(f"Open http://{server.host}:{server.port}/ (Ctrl-C stops it)")
-    server.serve_forever()
+    options.tune_process()
+    momentloc.serve(**arguments, on_ready=lambda address: output.say(f"Open {address} (Ctrl-C stops it)"))
 
 
 @click.command(cls=options.Command)
@@ -173,23 +100,9 @@ def serve(port: int, **scorer: Any) -> None:
 @click.option("--export", type=PATH, metavar="FILE", help="An .srt, .csv or .json file.")
 def transcript(video: str, store: Path | None, export: Path | None) -> None:
     """Print or export what is said in one video of a store."""
-    library = momentloc.open_library(store)
-    lines = library.transcript(video if video in library.durations else without_video_suffix(video))
-    require(lines, f"The store has no speech for {video}. Run `index --speech`, if you have not.")
-    if export:
-        momentloc.export(lines, export)
-    else:
+    lines = momentloc.transcript(video, store=store, export=export)
+    if not export:
         output.transcript(lines)
-
-
-def _open_library(run: Path | None, zero_shot: bool, store: Path | None, device: str, precision: str) -> "Library":
-    from momentloc.retrieval import default_scorer
-
-    run, store, zero_shot = default_scorer.meant(run, store, zero_shot)
-    options.tune_process(for_torch=not (zero_shot or (run and momentloc.inspect_run(run)["verdict"])))
-    if zero_shot:
-        return momentloc.open_library(store, device=device, precision=precision)
-    return momentloc.load_run(run, device=device, precision=precision).open_store(store)
 
 
 COMMANDS = (locate, search, serve, transcript)

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 import momentloc
-from momentloc import files, models, settings
+from momentloc import models, settings
 from momentloc.cli import options, output
 from momentloc.cli.options import PATH
 from momentloc.errors import require
@@ -22,19 +22,17 @@ MODEL_HELP = f"{', '.join(models.MODELS)}, a plug-in or MODULE:CLASS. Default: {
 @options.hardware
 def demo(out: Path, device: str, precision: str) -> None:
     """Render synthetic videos, then extract, train and evaluate on them."""
-    from momentloc import synthetic_demo
-
     options.tune_process()
     output.say("The demo's data is synthetic: rendered shapes. Its scores say nothing about real footage.")
-    example = synthetic_demo.make_videos(out)
-    for run, result in synthetic_demo.train_models(out, device, precision):
+    result = momentloc.demo(out=out, device=device, precision=precision)
+    for run, scores in result["scores"].items():
         output.say(f"\n{run}")
-        output.scorer_scores(result)
-    output.say("\nTry it on a video that no model was trained on:")
+        output.scorer_scores(scores)
     # The environment need not be activated, so name the program as it was started.
-    start = shlex.join([sys.executable, sys.argv[0]] if sys.argv[0].endswith(".py") else sys.argv[:1])
-    output.say(f"  {start} {shlex.join(['locate', str(example.video), example.sentence, '--run', str(run)])}")
-    output.say(f"  {start} {shlex.join(['serve', '--run', str(run)])}")
+    program = [sys.executable, sys.argv[0]] if sys.argv[0].endswith(".py") else sys.argv[:1]
+    output.say("\nTry it on a video that no model was trained on:")
+    output.say("  " + shlex.join([*program, "locate", result["video"], result["sentence"], "--run", run]))
+    output.say("  " + shlex.join([*program, "serve", "--run", run]))
 
 
 @click.command(cls=options.Command)
@@ -64,8 +62,9 @@ def extract(strict: bool, config: Path | None, assignments: tuple[str, ...], **a
     values = settings.read(config, assignments, "extract")
     if arguments["features"]:  # a config file's clip settings describe how such features were made
         values = settings.read(None, assignments, "extract")
-    elif (backbone := values.pop("backbone", None)) and not arguments["backbone"]:
-        arguments["backbone"] = backbone
+    else:
+        backbone_in_config = values.pop("backbone", None)
+        arguments["backbone"] = arguments["backbone"] or backbone_in_config
     _summarise(momentloc.extract(**arguments, settings=values), strict)
 
 
@@ -91,7 +90,8 @@ def index(strict: bool, config: Path | None, assignments: tuple[str, ...], **arg
 def _summarise(store: Path, strict: bool) -> None:
     result = momentloc.inspect_store(store)
     output.store(result, detail=False)
-    missing, failed = len(result["missing"]), len(result["failed"])
+    missing = len(result["missing"])
+    failed = len(result["failed"])
     require(
         not (strict and (missing or failed)),
         f"--strict: {counted(missing, 'video')} missing and {failed:,} failed.",
@@ -135,7 +135,8 @@ def adapt(store: Path | None, annotations: Path | None, out: Path | None, undo: 
     if undo:
         require(not (annotations or out or as_json), "--undo takes only --store.")
         momentloc.unadapt(store)
-        return output.say("The store is searched zero-shot.")
+        output.say("The store is searched zero-shot.")
+        return
     result = momentloc.adapt(store, annotations=annotations, out=out)
     output.emit(result, as_json, lambda found: output.say(found["summary"]))
 
@@ -146,19 +147,20 @@ def adapt(store: Path | None, annotations: Path | None, out: Path | None, undo: 
 @options.as_json
 def inspect(path: Path, verify: bool, as_json: bool) -> None:
     """Describe a store or a run, or list a folder of runs."""
-    if (path / "run.json").exists():
-        require(not verify, f"{path} is a run; --verify checks stores.")
-        output.emit(momentloc.inspect_run(path), as_json, output.run)
-        return
-    if not (path / "manifest.json").exists() and files.folders_with("run.json", path):
-        runs = momentloc.inspect_runs(path)
-        return output.as_json({"runs": runs}) if as_json else output.runs(runs)
-    output.emit(result := momentloc.inspect_store(path, verify=verify), as_json, output.store)
+    result: Any = momentloc.inspect(path, verify=verify)
+    if as_json:
+        output.as_json(result)
+    elif "runs" in result:
+        output.runs(result["runs"])
+    elif "history" in result:
+        output.run(result)
+    else:
+        output.store(result)
     damaged = result.get("damaged", {})
     require(
         not damaged, f"Missing or damaged files: {len(damaged)}. Run the command that made the store to repair them."
     )
-    if verify:
+    if verify and "damaged" in result:
         click.echo("Every file matches its checksum.", err=True)
 
 

@@ -76,11 +76,11 @@ def cluster(command: Any) -> Any:
     return click.option("--workers", type=click.IntRange(1), help=help_text)(command)
 
 
-def tune_process(for_torch: bool = True) -> None:
+def tune_process() -> None:
+    """Make the process-wide changes that speed a command up, and that the library must not make."""
     process.reuse_freed_memory()
     process.allow_many_open_files()
-    if for_torch:
-        process.flush_denormals()
+    click.get_current_context().with_resource(process.flushing_denormals_in_torch())
 
 
 class Command(click.Command):
@@ -89,6 +89,7 @@ class Command(click.Command):
         if not ctx.resilient_parsing:
             _, _, given = self.make_parser(ctx).parse_args(list(args))
             for option, times in Counter(given).items():
-                if times > 1 and isinstance(option, click.Option) and not (option.multiple or option.is_flag):
+                takes_one_value = isinstance(option, click.Option) and not (option.multiple or option.is_flag)
+                if times > 1 and takes_one_value:
                     log.warning("%s is given %d times; only the last counts", option.opts[0], times)
         return super().parse_args(ctx, args)

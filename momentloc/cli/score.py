@@ -84,8 +84,12 @@ def compare(first: str, second: str, as_json: bool, **arguments: Any) -> None:
     Each is a run, a folder of seeds' runs or a file of predictions, or several of these with commas between.
     """
     options.tune_process()
-    a, b = ([side] if os.path.exists(side) else side.split(",") for side in (first, second))
-    output.emit(momentloc.compare(a, b, **arguments), as_json, output.comparison)
+    output.emit(momentloc.compare(_paths(first), _paths(second), **arguments), as_json, output.comparison)
+
+
+def _paths(side: str) -> list[str]:
+    """A path that exists is one path, even if it has a comma."""
+    return [side] if os.path.exists(side) else side.split(",")
 
 
 @click.command(cls=options.Command)

@@ -34,7 +34,8 @@ def sweep(seeds: str, vary: tuple[str, ...], assignments: tuple[str, ...], **arg
     """Train and score models x settings x seeds. Run it again to finish."""
     require(re.fullmatch(r" *\d+ *(, *\d+ *)*", seeds), f"--seeds takes whole numbers such as 0,1,2, not '{seeds}'.")
     varied = {key: _values(text) for key, text in settings.read(None, vary, "train").items()}
-    values, numbers = settings.read(None, assignments, "train"), [int(seed) for seed in seeds.split(",")]
+    values = settings.read(None, assignments, "train")
+    numbers = [int(seed) for seed in seeds.split(",")]
     result = momentloc.sweep(**arguments, seeds=numbers, vary=varied, settings=values)
     if result["runs"]:
         output.table(momentloc.table(result["runs"]))

@@ -1,13 +1,11 @@
-"""Start or join a Dask cluster, and show how its work is going."""
+"""Start a local Dask cluster, or join a running one."""
 
-import json
 import logging
 import os
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
 from typing import Any, TypeVar
 
 import dask
@@ -15,19 +13,13 @@ import torch
 from dask.system import CPU_COUNT
 from distributed import Client, LocalCluster
 
-from momentloc.encoders import int8, picture_recipes
 from momentloc.errors import MomentlocError, require
 from momentloc.hardware import Hardware
-from momentloc.ingest.dispatch import Dispatcher
-from momentloc.ingest.worker import Job, blind_worker
-from momentloc.progress import Progress, counted
-from momentloc.store.formats import MANIFEST
-from momentloc.store.records import Name
-from momentloc.store.writer import Writer
+from momentloc.ingest.compute import Compute
 
-log = logging.getLogger(__name__)
 CORES_PER_CPU_WORKER = 4
 CONNECT_SECONDS = 10
+POLL_SECONDS = 0.2
 # By default Dask wakes every 10 and 20 ms, and each time the network's threads wait for the one it displaced.
 QUIET = {"distributed.worker.profile.enabled": False, "distributed.admin.tick.interval": "500ms"}
 
@@ -35,103 +27,87 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
-def run(job: Job, todos: list[Name], writer: Writer, workers: int | None, scheduler: str | None) -> None:
-    if not scheduler:
-        hardware, precision = picture_recipes.choose_hardware(job.embedder, job.device, job.precision, job.for_library)
-        log.info("The backbone runs on %s in %s", hardware.device, precision)
-        job = replace(job, precision=precision) if precision == int8.NAME else job
-    with _connect(job.device, len(todos), workers, scheduler) as client:
-        log.info("Extracting %s; dashboard: %s", counted(len(todos), "video"), client.dashboard_link)
-        for path in job.path_of(todos[0]).parent, job.store / MANIFEST:
-            for address, seen in client.run(os.path.exists, str(path), on_error="ignore").items():
-                require(seen, blind_worker(address, path))
-        if not client.nthreads():
-            log.info("Waiting for workers to join")
-        with Progress("Videos", len(todos)) as progress:
-            tally = _Tally(todos, progress)
-            client.subscribe_topic(job.id, tally.take)
-            Dispatcher(client, job, todos, writer).run()
-            log.info("Extracted %.0f s of video in %.1f s, %s", tally.seconds, progress.elapsed_seconds, tally.speed())
-
-
-class _Tally:
-    """Workers' reports as progress. A video counts by its size, so that one long one has a time left too."""
-
-    def __init__(self, todos: list[Name], progress: Progress) -> None:
-        total_bytes = sum(todo.size_bytes + 1 for todo in todos)
-        self.weights = {todo.id: (todo.size_bytes + 1) / total_bytes for todo in todos}
-        self.progress, self.seconds, self.share_finished = progress, 0.0, 0.0
-        self.in_hand: dict[str, float] = {}
-
-    def take(self, event: tuple[float, Any]) -> None:
-        shares, durations = json.loads(event[1])
-        finished = [video for video in durations if video in self.weights]  # a lost worker's are reported twice
-        for video in finished:
-            self.share_finished += self.weights.pop(video)
-            self.seconds += durations[video]
-        self.in_hand = {video: share for video, share in (self.in_hand | shares).items() if video in self.weights}
-        share = self.share_finished + sum(self.weights[video] * done for video, done in self.in_hand.items())
-        self.progress.advance(len(finished), f"{share:.0%}", share)
-
-    def speed(self) -> str:
-        return f"{self.seconds / self.progress.elapsed_seconds:.1f}x real time"
-
-
-def run_each(
-    task: Callable[[Item], Result], items: Sequence[Item], device: str, workers: int | None, scheduler: str | None
-) -> Iterator[tuple[Item, Result | Exception]]:
-    """Long tasks, one on each worker at a time, in the order they finish."""
-    with _connect(device, len(items), workers, scheduler) as client:
-        waiting, running = deque(items), dict[Any, tuple[str, Item]]()
-        while waiting or running:
-            require(client.status == "running", "Lost the scheduler. Run the same command again to finish.")
-            present = client.nthreads()
-            free = sorted(present.keys() - {address for address, _ in running.values()})
-            for address in free[: max(min(len(present) - len(running), len(waiting)), 0)]:
-                item = waiting.popleft()
-                future = client.submit(task, item, pure=False, workers=[address], allow_other_workers=True)
-                running[future] = address, item
-            time.sleep(0.2)
-            for future in [future for future in running if future.done()]:
-                yield running.pop(future)[1], future.exception() or future.result()
-
-
 @contextmanager
-def _connect(device: str, tasks: int, workers: int | None, scheduler: str | None) -> Iterator[Client]:
+def connect(compute: Compute, task_count: int) -> Iterator[Client]:
     with ExitStack() as stack:
-        if scheduler:
-            try:
-                client = Client(scheduler, timeout=CONNECT_SECONDS, set_as_default=False)
-            except (OSError, ValueError) as error:
-                raise MomentlocError(
-                    f"Cannot reach a scheduler at {scheduler}. Start `dask scheduler`, or leave out --scheduler."
-                ) from error
+        if compute.scheduler:
+            client = _join(compute.scheduler)
         else:
-            on_gpu = Hardware.choose(device).device.type == "cuda"
-            gpus = 0 if not on_gpu else 1 if ":" in device else torch.cuda.device_count()
-            workers = min(workers or gpus or max(CPU_COUNT // CORES_PER_CPU_WORKER, 1), tasks)
+            workers = min(compute.workers or _usual_worker_count(compute.device), task_count)
             stack.enter_context(_worker_environment())
-            cluster = LocalCluster(
-                n_workers=workers,
-                threads_per_worker=max(CPU_COUNT // workers, 1),
-                host="127.0.0.1",
-                dashboard_address="127.0.0.1:0",
-                worker_dashboard_address="127.0.0.1:0",
-                memory_limit=0,  # Dask can spill none of what a worker holds
-                silence_logs=logging.CRITICAL,
-            )
-            client = Client(stack.enter_context(cluster), set_as_default=False)
+            client = Client(stack.enter_context(_local_cluster(workers)), set_as_default=False)
         stack.callback(client.close)
         with client.as_current():
             yield client
+
+
+def describe(client: Client) -> str:
+    return f"dashboard: {client.dashboard_link}"
+
+
+def require_running(client: Client) -> None:
+    require(client.status == "running", "Lost the scheduler. Run the same command again to finish.")
+
+
+def run_each(
+    task: Callable[[Item], Result], items: Sequence[Item], compute: Compute
+) -> Iterator[tuple[Item, Result | Exception]]:
+    """Run long tasks, one on each worker at a time, and yield them in the order in which they finish."""
+    waiting = deque(items)
+    running: dict[Any, tuple[str, Item]] = {}  # each future's worker and item
+    with connect(compute, len(items)) as client:
+        while waiting or running:
+            require_running(client)
+            present = client.nthreads()
+            free = sorted(present.keys() - {address for address, _ in running.values()})
+            room = min(len(present) - len(running), len(waiting))
+            for address in free[: max(room, 0)]:
+                item = waiting.popleft()
+                future = client.submit(task, item, pure=False, workers=[address], allow_other_workers=True)
+                running[future] = address, item
+            time.sleep(POLL_SECONDS)
+            finished = [future for future in running if future.done()]
+            for future in finished:
+                _, item = running.pop(future)
+                yield item, future.exception() or future.result()
+
+
+def _join(scheduler: str) -> Client:
+    try:
+        return Client(scheduler, timeout=CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise MomentlocError(
+            f"Cannot reach a scheduler at {scheduler}. Start `dask scheduler`, or leave out --scheduler."
+        ) from error
+
+
+def _usual_worker_count(device: str) -> int:
+    """One for each GPU that may be used, or else one for every few cores."""
+    if Hardware.choose(device).device.type != "cuda":
+        return max(CPU_COUNT // CORES_PER_CPU_WORKER, 1)
+    names_one_gpu = ":" in device
+    return 1 if names_one_gpu else torch.cuda.device_count()
+
+
+def _local_cluster(workers: int) -> LocalCluster:
+    return LocalCluster(
+        n_workers=workers,
+        threads_per_worker=max(CPU_COUNT // workers, 1),
+        host="127.0.0.1",
+        dashboard_address="127.0.0.1:0",
+        worker_dashboard_address="127.0.0.1:0",
+        memory_limit=0,  # Dask can spill none of what a worker holds
+        silence_logs=logging.CRITICAL,
+    )
 
 
 @contextmanager
 def _worker_environment() -> Iterator[None]:
     """Dask passes settings to its workers through our own environment, and would leave them there."""
     key = "distributed.nanny.pre-spawn-environ"
+    unset_defaults = dict.fromkeys([*dask.config.get(key), "PYTHONHASHSEED"])
     # Tasks run in a thread, and a thread's own arena faults every block over 64 MB in afresh.
-    wanted = dict.fromkeys([*dask.config.get(key), "PYTHONHASHSEED"]) | {"MALLOC_ARENA_MAX": 1}
+    wanted = unset_defaults | {"MALLOC_ARENA_MAX": 1}
     before = {name: os.environ[name] for name in wanted if name in os.environ}
     try:
         with dask.config.set({key: wanted, **QUIET}):

@@ -5,9 +5,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from momentloc import files
-from momentloc.datasets import Dataset
 from momentloc.errors import MomentlocError
 from momentloc.ingest.sources import folder_places
+from momentloc.ingest.sources.base import Source
 from momentloc.ingest.sources.folder_places import real
 from momentloc.recipes import Imported
 from momentloc.store.formats import MANIFEST
@@ -32,36 +32,37 @@ def inventory_of(path: Path | None) -> Inventory:
     return Inventory()
 
 
-def store_of(source: Path, dataset: Dataset, backbone: str | None, is_library: bool) -> Path | None:
+def store_of(source: Source, backbone: str | None) -> Path | None:
     """The store under ./work that this source already has, even if the source has moved."""
     for path in files.folders_with(MANIFEST, STORES):
         store = existing(path)
-        if not store or store.dataset.name != dataset.name or store.is_library != is_library:
+        if not store or store.dataset.name != source.dataset.name or store.is_library != source.is_library:
             continue
         if backbone not in (None, store.pictures.backbone):
             continue
-        if not dataset.named_by_path and not isinstance(store.pictures, Imported):
+        if not source.dataset.named_by_path and not isinstance(store.pictures, Imported):
             # A benchmark's ids mean the same videos in any folder, but a store in another place is the user's own.
-            if path == STORES / _name(source, dataset, store.pictures.backbone):
+            if path == STORES / _name(source, store.pictures.backbone):
                 return path
-        elif folder_places.known_folder(source, store.inventory()):
+        elif folder_places.known_folder(source.path, store.inventory()):
             return path
     return None
 
 
-def new_store(source: Path, dataset: Dataset, backbone: str, suffix: str = "") -> Path:
+def new_store(source: Source, backbone: str, has_labels: bool) -> Path:
     """Sources of the same name get a store each."""
-    names = folder_places.numbered(_name(source, dataset, backbone) + suffix)
-    return next(STORES / name for name in names if _is_free(STORES / name, source, dataset))
+    suffix = "" if has_labels or source.is_library else "-index"
+    names = folder_places.numbered(_name(source, backbone) + suffix)
+    return next(STORES / name for name in names if _is_free(STORES / name, source))
 
 
-def _is_free(path: Path, source: Path, dataset: Dataset) -> bool:
+def _is_free(path: Path, source: Source) -> bool:
     """A store with no features yet may still be another folder's, whose `index` has only begun."""
     folders = inventory_of(path).folders.values()
-    is_anothers = dataset.named_by_path and any(real(folder.path) != real(source) for folder in folders)
-    return not is_anothers and not existing(path)
+    has_other_folder = any(real(folder.path) != real(source.path) for folder in folders)
+    return not (source.dataset.named_by_path and has_other_folder) and not existing(path)
 
 
-def _name(source: Path, dataset: Dataset, backbone: str) -> str:
-    label = source.resolve().name if dataset.named_by_path else dataset.name
+def _name(source: Source, backbone: str) -> str:
+    label = source.path.resolve().name if source.dataset.named_by_path else source.dataset.name
     return re.sub(r"[^\w.]+", "-", f"{label[:50]}-{backbone}").lstrip(".")

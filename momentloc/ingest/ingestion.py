@@ -1,26 +1,25 @@
 """Bring a store up to date with a source: names, then labels, then rows, each skipping what the store already has."""
 
 import logging
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from momentloc.datasets import Query, annotations, parsing
-from momentloc.errors import require
-from momentloc.ingest import label_ownership, label_sync, repair, sync
-from momentloc.ingest import sentences as text
-from momentloc.ingest.sources.base import Listing, Source
-from momentloc.progress import abridged, counted
+from momentloc.datasets import parsing
+from momentloc.ingest import label_ownership, label_sync, repair, report, sentences, sync, track_update
+from momentloc.ingest.compute import Compute
+from momentloc.ingest.label_pairing import Row
+from momentloc.ingest.sources.base import Listing, Recognition, Source
+from momentloc.ingest.word_sources import WordSource
 from momentloc.recipes import Pictures
-from momentloc.store import summary
 from momentloc.store.inventory import Inventory
 from momentloc.store.label_table import Placement
 from momentloc.store.reader import Store
 from momentloc.store.records import BY_HAND, COLLECTED, Name
 from momentloc.store.writer import Writer, writing
+from momentloc.tracks.base import Track
 
 log = logging.getLogger(__name__)
-MAX_FAILURES_LISTED = 20
 
 
 @dataclass(frozen=True)
@@ -44,9 +43,11 @@ class Scan:
 class Ingestion:
     scan: Scan
     recipe: Pictures
-    words: text.WordSource
-    embed: Callable[[list[Name], Writer], None]  # gives these videos their rows
-    then: Callable[[Listing, Writer], None] = lambda *_: None
+    words: WordSource
+    pictures: Track
+    further_tracks: Sequence[Track] = ()
+    paused_tracks: Sequence[str] = ()
+    compute: Compute = field(default_factory=Compute)
     keep_labels: Sequence[str] = ()  # videos whose labels pass to whatever footage now has their name
 
     def run(self, path: Path) -> Path:
@@ -57,19 +58,16 @@ class Ingestion:
             with writer.transaction():
                 writer.set_facts(source=source.kind, **listing.facts)
                 writer.add_folders(listing.folders)
+                writer.pause_tracks(self.paused_tracks)
+
             listed = sync.sync(source, listing, writer)
             label_ownership.follow_contents(writer)
             self._add_labels(listing, listed, labels_before, writer)
-
-            wanted = _wanted(listing, writer)
-            videos = [name for name in listed.values() if name.id in wanted]
-            repair.drop_short_rows(videos, writer, source.dataset.first_seconds)
-            self.embed(sync.stale(source, videos, writer), writer)
-            unreadable = [failure for failure in listing.unreadable if failure.video in wanted or failure.is_folder]
-            sync.record_failures(source, replace(listing, unreadable=unreadable), videos, writer)
+            self._add_pictures(listing, listed, writer)
             label_ownership.settle(writer, labels_before, self.keep_labels)
-            self.then(listing, writer)
-        _report(Store(path))
+            for track in self.further_tracks:
+                track_update.update(track, _embedded_videos(listing, writer), writer, self.compute)
+        report.log_problems(Store(path))
         return path
 
     def _current_listing(self, known: Inventory) -> Listing:
@@ -81,22 +79,46 @@ class Ingestion:
     def _add_labels(
         self, listing: Listing, listed: Mapping[str, Name], labels_before: Placement, writer: Writer
     ) -> None:
-        rows = [label_sync.rows_of(sheet, listed, writer) for sheet in listing.sheets]
-        videos = listed.keys() | writer.names().keys()
-        sentences = [row.label.sentence for each in rows for row in each if row.label.video in videos or row.ambiguity]
-        sentences += [
-            label.sentence
-            for label in writer.label_table.all()
-            if label.origin == BY_HAND and label.kind != COLLECTED and not label.deleted
-        ]
-        # Format 2 let a label hold characters that no tokenizer takes. Those are read again when they are used.
-        sentences = [sentence for sentence in sentences if sentence == parsing.plain_text(sentence)]
-        if sentences:  # first, so that a failed download leaves the old labels
+        rows_by_sheet = [label_sync.rows_of(sheet, listed, writer) for sheet in listing.sheets]
+        rows = [row for own_rows in rows_by_sheet for row in own_rows]
+        # The sentences come first, so that a failed download leaves the old labels.
+        if texts := _sentences_to_embed(rows, listed, writer):
             queries = [query for sheet in listing.sheets for query in sheet.queries]
-            words = self.words.given(queries) if isinstance(self.words, text.Named) else self.words
-            text.run(sentences, words, writer)
-        for sheet, own_rows in zip(listing.sheets, rows, strict=True):
+            sentences.embed(texts, self.words.for_queries(queries), writer)
+        for sheet, own_rows in zip(listing.sheets, rows_by_sheet, strict=True):
             label_sync.save(sheet, own_rows, labels_before, writer)
+
+    def _add_pictures(self, listing: Listing, listed: Mapping[str, Name], writer: Writer) -> None:
+        source = self.scan.source
+        wanted = _wanted(listing, writer)
+        videos = [name for name in listed.values() if name.id in wanted]
+        repair.drop_short_rows(videos, writer, source.dataset.first_seconds)
+        shares_copies = source.recognition is Recognition.RENAMES_AND_COPIES
+        track_update.update(self.pictures, _first_copies(videos) if shares_copies else videos, writer, self.compute)
+        unreadable = [failure for failure in listing.unreadable if failure.video in wanted or failure.is_folder]
+        sync.record_failures(source, replace(listing, unreadable=unreadable), videos, writer)
+
+
+def _sentences_to_embed(rows: Sequence[Row], listed: Mapping[str, Name], writer: Writer) -> list[str]:
+    """Those of the labels that have a video, from files and made by hand."""
+    videos = listed.keys() | writer.names().keys()
+    labels = [row.label for row in rows if row.label.video in videos or row.ambiguity]
+    for label in writer.label_table.all():
+        if label.origin == BY_HAND and label.kind != COLLECTED and not label.deleted:
+            labels.append(label)
+    # Format 2 let a label hold characters that no tokenizer takes. Such a sentence is embedded when it is used.
+    return [label.sentence for label in labels if label.sentence == parsing.plain_text(label.sentence)]
+
+
+def _first_copies(videos: Sequence[Name]) -> list[Name]:
+    """One name for each content, and every name whose content is not known yet."""
+    firsts = {name.content: name for name in reversed(videos)}
+    return [name for name in videos if not name.content or firsts[name.content] is name]
+
+
+def _embedded_videos(listing: Listing, writer: Writer) -> list[Name]:
+    names = writer.names()
+    return _first_copies([names[video] for video in writer.contents() if video in listing.names])
 
 
 def _wanted(listing: Listing, writer: Writer) -> set[str]:
@@ -109,29 +131,3 @@ def _wanted(listing: Listing, writer: Writer) -> set[str]:
     if left_out := len(found - wanted):
         log.info("Videos left out for having no annotations: %d. `extract --like RUN` can index them", left_out)
     return wanted
-
-
-def _report(store: Store) -> None:
-    described = summary.describe(store)
-    measured = {video: entry.rows.duration for video, entry in store.videos.items()}
-    annotations.clip([query for query in store.labels if not query.duration_seconds], measured)  # for its warning
-    _report_odd_lengths(store.labels, measured, max(store.dataset.chunk_seconds, 1))
-    if missing := described["missing"]:
-        log.warning("Annotated videos missing: %s (%s)", f"{len(missing):,}", abridged(missing, 3))
-    failed = described["failed"]
-    for video, reason in list(failed.items())[:MAX_FAILURES_LISTED]:
-        log.warning("Failed: %s: %s", video, reason)
-    if failed:
-        log.warning("%s failed. Mend each and run this again; `inspect` has the list", counted(len(failed), "video"))
-    require(measured, f"Every video failed, so {store.path} is empty. `inspect {store.path}` has the reasons.")
-
-
-def _report_odd_lengths(queries: Sequence[Query], measured: Mapping[str, float], slack_seconds: float) -> None:
-    annotated = {query.video: query.duration_seconds for query in queries if query.duration_seconds}
-    odd = [
-        f"{video} ({measured[video]:.1f} s, annotated {seconds:.1f} s)"
-        for video, seconds in annotated.items()
-        if abs(measured.get(video, seconds) - seconds) > max(slack_seconds, 0.05 * seconds)
-    ]
-    if odd:
-        log.warning("The annotated length is off for %s: %s", counted(len(odd), "video"), abridged(odd, 3))

@@ -5,7 +5,7 @@ A file is read for its hash here only if its size says that it may be known. Oth
 
 import logging
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -141,16 +141,6 @@ def _move_labels(renames: list[Rename], writer: Writer) -> None:
             for label in writer.label_table.all()
             if label.content and (label.video, label.content) in new_ids
         )
-
-
-def stale(source: Source, wanted: Iterable[Name], writer: Writer) -> list[Name]:
-    """The videos that have no features yet. Where copies are recognised, only the first of them."""
-    embedded = writer.embedded()
-    videos = [name for name in wanted if name.content not in embedded]
-    if source.recognition is not Recognition.RENAMES_AND_COPIES:
-        return videos
-    firsts = {name.content: name for name in reversed(videos)}
-    return [name for name in videos if not name.content or firsts[name.content] is name]
 
 
 def record_failures(source: Source, listing: Listing, wanted: Collection[Name], writer: Writer) -> None:

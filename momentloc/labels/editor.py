@@ -27,28 +27,52 @@ OVERRUN_SHARE = 0.1
 
 @dataclass(frozen=True)
 class Label:
+    """A sentence and a verdict on some moments of a video.
+
+    Attributes:
+        id: Never given to another label.
+        video: The video's id.
+        sentence: Empty for a collected moment that has none.
+        moments: The start and the end of each, in seconds.
+        kind: "accepted" if the sentence fits, "rejected" if it does not, or "collected" for export.
+    """
+
     id: int
     video: str
     sentence: str
     moments: tuple[Span, ...]
-    kind: str  # "accepted": the sentence fits; "rejected": it does not; "collected": kept for export
+    kind: str
 
 
 class Labels:
     """A store's labels. Get it from `Library.labels`. Deleting only hides a label, so every change can be undone."""
 
     def __init__(self, store: Callable[[], Store], changed: Callable[[], None]) -> None:
-        self._store, self._changed = store, changed
+        self._store = store  # gives the store as it is now
+        self._changed = changed  # is called after each change
 
     def all(self, kind: str = ACCEPTED) -> list[Label]:
-        """Those of files, then the others, oldest first."""
+        """The labels of files, then those made by hand, oldest first.
+
+        Args:
+            kind: "accepted", "rejected" or "collected".
+        """
         return [_public(label) for label in self._store().marked(_kind(kind))]
 
     @explained()
     def add(
         self, video: str, start: float, end: float, sentence: str, kind: str = ACCEPTED, *, replacing: int | None = None
     ) -> Label:
-        """With `replacing`, that label is deleted in the same step."""
+        """Save a label, and return it. One that is already there is not saved twice.
+
+        Args:
+            video: Its id.
+            start: Of the moment, in seconds.
+            end: Of the moment, in seconds.
+            sentence: What the moment shows. A collected moment needs none.
+            kind: "accepted", "rejected" or "collected".
+            replacing: The id of a label to delete in the same step.
+        """
         with self._changing() as (store, table):
             old = None if replacing is None else table.get(replacing)
             if old:
@@ -62,7 +86,12 @@ class Labels:
 
     @explained()
     def change(self, *, delete: Sequence[int] = (), restore: Sequence[int] = ()) -> None:
-        """By id, in one step."""
+        """Delete and restore labels, all in one step.
+
+        Args:
+            delete: The ids of the labels to hide.
+            restore: The ids of the deleted labels to bring back.
+        """
         require(not any(isinstance(ids, str | bytes) for ids in (delete, restore)), "Give a list of ids, such as [12].")
         with self._changing() as (_, table):
             for ids, deleted in (delete, True), (restore, False):
@@ -74,7 +103,11 @@ class Labels:
 
     @explained()
     def import_file(self, file: str | os.PathLike[str]) -> list[Label]:
-        """Add the labels of a file that the store lacks, and return them. One bad row adds none."""
+        """Add the labels of a file that the store lacks, and return them. One bad row adds none.
+
+        Args:
+            file: A table, a spreadsheet or JSON, as `index` reads them.
+        """
         queries = read_file(self._store(), Path(file))
         unknown = list(dict.fromkeys(query.video for query in queries if query.video not in self._store().videos))
         require(not unknown, f"The store has no video {abridged(unknown, 3)}. Correct the file; nothing was added.")
@@ -90,9 +123,14 @@ class Labels:
 
     @explained()
     def export_file(self, file: str | os.PathLike[str]) -> None:
-        """The accepted labels as CSV, with the split that each has."""
+        """Write the accepted labels as CSV, with the split that each has.
+
+        Args:
+            file: It may replace an earlier export, but no file that has other rows.
+        """
         export_guard.make_way(Path(file), self._store())
-        rows = csv.writer(table := io.StringIO())
+        table = io.StringIO()
+        rows = csv.writer(table)
         rows.writerow(["video", "start", "end", "sentence", "split"])
         for query in self._store().labels:
             video, sentence, split = map(outputs.as_text, (query.video, query.sentence, query.split))

@@ -1,4 +1,4 @@
-"""Zero-shot with what a user's labels taught. A sentence takes from each label as far as it resembles that label's."""
+"""Zero-shot, corrected by a user's labels. Each label counts by how much its sentence resembles the one asked."""
 
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
@@ -22,7 +22,7 @@ FAMILIAR = 0.3  # the cosine with a labelled sentence below which a sentence is 
 
 @dataclass(frozen=True)
 class Lessons:
-    """A accepted labels, then R rejected ones."""
+    """What was learnt from A accepted labels and R rejected ones, which come in that order."""
 
     sentences: np.ndarray  # [A + R, D], as `meaning` gives them
     corrections: np.ndarray  # [A + R, D], added to a query by its squared likeness to each
@@ -49,24 +49,35 @@ class Adapted(ZeroShot):
 
     def __init__(self, background: np.ndarray, lessons: Lessons, refiner: "Refiner | None" = None) -> None:
         super().__init__(background)
-        self.lessons, self.refiner = lessons, refiner
+        self.lessons = lessons
+        self.refiner = refiner
 
     def as_query(self, vectors: np.ndarray) -> AdaptedQuery:
-        lessons, plain = self.lessons, super().as_query(vectors)
-        likeness = lessons.sentences @ meaning(vectors, self.background)
+        lessons = self.lessons
+        plain = super().as_query(vectors)
+        likeness = lessons.sentences @ meaning(vectors, self.background)  # [A + R]
         if likeness.max(initial=0) < FAMILIAR:
             return AdaptedQuery(plain, Rules())
         vector = plain + likeness.clip(0) ** 2 @ lessons.corrections
-        accepted = likeness[: len(lessons.length_weights)]
-        if accepted.max(initial=0) < FAMILIAR:
-            return AdaptedQuery(vector, Rules())
-        usual_seconds = LENGTHS_SECONDS[(lessons.length_gains + accepted @ lessons.length_weights).argmax()]
-        style, (lead, tail) = STYLES[int(lessons.style)], lessons.padding_seconds.tolist()
-        return AdaptedQuery(
-            vector, replace(style, usual_seconds=usual_seconds, lead_seconds=lead, tail_seconds=tail), vectors
-        )
 
-    def curve(self, video: Encoded, query: AdaptedQuery) -> Curve:
+        # Only accepted labels say anything about boundaries.
+        accepted_likeness = likeness[: len(lessons.length_weights)]
+        if accepted_likeness.max(initial=0) < FAMILIAR:
+            return AdaptedQuery(vector, Rules())
+        gains = lessons.length_gains + accepted_likeness @ lessons.length_weights  # [lengths]
+        lead_seconds, tail_seconds = lessons.padding_seconds.tolist()
+        rules = replace(
+            STYLES[int(lessons.style)],
+            usual_seconds=LENGTHS_SECONDS[gains.argmax()],
+            lead_seconds=lead_seconds,
+            tail_seconds=tail_seconds,
+        )
+        return AdaptedQuery(vector, rules, vectors)
+
+    def index_probe(self, vectors: np.ndarray) -> np.ndarray:
+        return self.as_query(vectors).vector
+
+    def score_curve(self, video: Encoded, query: AdaptedQuery) -> Curve:
         if self.refiner and query.words is not None:
             return self.refiner.curve(video, query.vector, query.rules, query.words)
         return Curve(video, query.vector, query.rules)

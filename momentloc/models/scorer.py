@@ -1,9 +1,9 @@
 """A scorer encodes a video once, and then scores sentences on it. This needs no torch."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 import numpy as np
 
@@ -11,6 +11,19 @@ from momentloc.moments import TimedRows
 
 if TYPE_CHECKING:
     from torch import Tensor
+
+FEWEST_PROPOSED_VIDEOS = 50
+
+
+class ScoreCurve(Protocol):
+    """How well one query fits each step of one video."""
+
+    @property
+    def peaks(self) -> np.ndarray:
+        """`[steps]`: the score of a moment that is found there."""
+
+    def moments(self) -> Iterator[tuple[float, float, float]]:
+        """(start, end, score), best first. Each is worked out only when it is asked for."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +54,12 @@ class Example:
 
 @dataclass(frozen=True, eq=False)
 class Encoded:
-    """All the work on a video that does not depend on the sentence."""
+    """All the work on a video that does not depend on the sentence.
+
+    Args:
+        duration_seconds: The video's length.
+        tensors: Whatever the scorer wants to keep, by names of its own choosing.
+    """
 
     duration_seconds: float
     tensors: dict[str, Any]
@@ -50,9 +68,11 @@ class Encoded:
 class Scorer(ABC):
     any_length: ClassVar[bool] = False  # otherwise long videos are shown to it in windows
     comparable_scores: ClassVar[bool] = False  # across videos
+    has_score_curve: ClassVar[bool] = False  # whether `score_curve` works
 
     @abstractmethod
-    def encode(self, videos: Sequence[Video]) -> list[Encoded]: ...
+    def encode(self, videos: Sequence[Video]) -> list[Encoded]:
+        """Do all the work on each video that does not depend on the sentence."""
 
     @abstractmethod
     def predict(self, videos: Sequence[Encoded], words: Sequence[Any], top: int) -> list[np.ndarray]:
@@ -69,6 +89,18 @@ class Scorer(ABC):
     def as_query(self, vectors: np.ndarray) -> Any:
         """A sentence's `[words, word_dim]` vectors in the form that the other methods take."""
         return vectors
+
+    def score_curve(self, video: Encoded, query: Any) -> ScoreCurve:
+        """With this, a search can rank videos before it works out any boundaries. `query` comes from `as_query`."""
+        raise NotImplementedError
+
+    def index_probe(self, vectors: np.ndarray) -> np.ndarray | None:
+        """The `[D]` vector to look up in a large library's index for a sentence, or None to use zero-shot's."""
+        return None
+
+    def videos_needed(self, top: int) -> int:
+        """How many videos the index must propose for `top` moments. More, if the probe is not the scorer's own."""
+        return max(top, FEWEST_PROPOSED_VIDEOS)
 
     def word_attention(self, video: Encoded, words: Any) -> Any:
         """The weight of each word at the best span, or None."""

@@ -5,12 +5,11 @@ fits inside it, whether the picture and the score change at its ends, and its le
 highest expected IoU under those chances. docs/measurements.md says which videos chose the numbers below.
 """
 
-import heapq
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice, repeat
-from typing import Any, TypeVar
+from itertools import islice
+from typing import Any
 
 import numpy as np
 
@@ -18,18 +17,28 @@ from momentloc import moments
 from momentloc.models.scorer import Encoded, Scorer, Video
 from momentloc.moments import TimedRows, unit
 
-BACKGROUND_SHARE = 0.75  # of what any sentence scores on a frame, which is taken off
-SMOOTHING_SECONDS = 1.0
-CONTEXT_SECONDS, CONTEXT_SHARE = 30, 0.4  # a peak counts for more where the footage around it fits too
-NOISE = 0.01  # of the cosine, so that a flat curve is not blown up
-INSIDE_POWER = 0.4
-EDGE_SECONDS, STEP_WEIGHT = 6, 0.3
-MOST_CHANGE = 4  # standard deviations
-LOG_LENGTH_SPREAD = 1.25
-EVERY_STEP_UP_TO, GROWTH = 24, 1.08  # ends further from the peak are tried more sparsely
-LIKELIEST, CONSIDERED = 150, 800  # spans that may be the answer, and that it is measured against
+# Some frames score high for any sentence, so this share of each frame's mean score for unrelated ones is subtracted.
+BACKGROUND_SHARE = 0.75
 
-Owner = TypeVar("Owner")
+# A peak's score mixes the smoothed curve with its mean over the footage around it.
+SMOOTHING_SECONDS = 1.0
+CONTEXT_SECONDS = 30  # on each side
+CONTEXT_SHARE = 0.4
+
+# What makes a span likely.
+NOISE = 0.01  # added to the spread of a video's cosines, so that a flat curve is not blown up
+INSIDE_POWER = 0.4  # a good fit counts for more the longer it lasts, by this power of the length
+EDGE_SECONDS = 6  # how much footage is compared on each side of a span's end
+STEP_WEIGHT = 0.3  # of the score's rise at the start, and of its fall at the end
+MOST_CHANGE = 4  # standard deviations; a greater change of picture counts for no more
+LOG_LENGTH_SPREAD = 1.25  # of the prior over lengths
+
+# Near the peak every step is tried as an end. Beyond that, each end is this much further than the one before.
+EVERY_STEP_UP_TO = 24
+GROWTH = 1.08
+
+LIKELIEST_SPANS = 150  # that may be the answer
+CONSIDERED_SPANS = 800  # that each of those is measured against
 
 
 @dataclass(frozen=True)
@@ -45,33 +54,47 @@ class Rules:
 
 def peak_vectors(rows: TimedRows, steps: np.ndarray) -> np.ndarray:
     """`[len(steps), D]`: a query's product with these is `Curve.peaks` at those steps, which is linear in the rows."""
-    from scipy.sparse import csr_array
+    from scipy.sparse import csr_array  # slow to import, and only `index` comes here
 
-    reach, kernel = max(round(CONTEXT_SECONDS / rows.step_seconds), 1), _kernel(SMOOTHING_SECONDS / rows.step_seconds)
-    near, around = (steps[:, None] + np.arange(-n, n + 1) for n in (len(kernel) // 2, reach))
-    inside = (around >= 0) & (around < rows.step_count)
-    weights = np.hstack(
-        [np.broadcast_to((1 - CONTEXT_SHARE) * kernel, near.shape), CONTEXT_SHARE * inside / inside.sum(1)[:, None]]
-    )
-    columns = rows.steps()[0][np.hstack([near, around]).clip(0, rows.step_count - 1)]
-    starts = np.arange(len(steps) + 1) * weights.shape[1]
-    mixing = csr_array((weights.ravel().astype(np.float32), columns.ravel(), starts), (len(steps), len(rows.vectors)))
+    kernel = _kernel(SMOOTHING_SECONDS / rows.step_seconds)
+    smoothing_reach = len(kernel) // 2
+    smoothed_steps = steps[:, None] + np.arange(-smoothing_reach, smoothing_reach + 1)
+    smoothing_weights = np.broadcast_to((1 - CONTEXT_SHARE) * kernel, smoothed_steps.shape)
+
+    context_reach = max(round(CONTEXT_SECONDS / rows.step_seconds), 1)
+    context_steps = steps[:, None] + np.arange(-context_reach, context_reach + 1)
+    is_inside = (context_steps >= 0) & (context_steps < rows.step_count)
+    context_weights = np.where(is_inside, CONTEXT_SHARE, 0) / np.count_nonzero(is_inside, axis=1)[:, None]
+
+    # Each vector is a weighted sum of a few rows, so all of them are one sparse product.
+    weights = np.hstack([smoothing_weights, context_weights]).astype(np.float32)  # [len(steps), terms]
+    row_of_step, _ = rows.steps()
+    columns = row_of_step[np.hstack([smoothed_steps, context_steps]).clip(0, rows.step_count - 1)]
+    first_terms = np.arange(len(steps) + 1) * weights.shape[1]
+    mixing = csr_array((weights.ravel(), columns.ravel(), first_terms), shape=(len(steps), len(rows.vectors)))
     return mixing @ unit(rows.vectors)
 
 
 class ZeroShot(Scorer):
     any_length = True
     comparable_scores = True
+    has_score_curve = True
 
     def __init__(self, background: np.ndarray | None) -> None:
         """`background` is the mean unit vector of many unrelated sentences; None when the query is a picture."""
         self.background = background
 
     def as_query(self, vectors: np.ndarray) -> Any:
-        whole = unit(vectors[-1])
+        whole = unit(vectors[-1])  # an image-text model's last vector stands for the whole sentence
         return whole if self.background is None else whole - BACKGROUND_SHARE * self.background
 
-    def curve(self, video: Encoded, query: Any) -> "Curve":
+    def index_probe(self, vectors: np.ndarray) -> np.ndarray:
+        return self.as_query(vectors)
+
+    def videos_needed(self, top: int) -> int:
+        return top
+
+    def score_curve(self, video: Encoded, query: Any) -> "Curve":
         return Curve(video, query)
 
     def encode(self, videos: Sequence[Video]) -> list[Encoded]:
@@ -80,26 +103,21 @@ class ZeroShot(Scorer):
             assert video.read_timed
             rows = video.read_timed()
             row_of_step, seen = rows.steps()
-            tensors = {"rows": unit(rows.vectors), "row_of_step": row_of_step, "seen": seen}
-            encoded.append(Encoded(video.duration_seconds, tensors | {"step_seconds": np.array(rows.step_seconds)}))
+            tensors = {
+                "rows": unit(rows.vectors),  # [rows, D]
+                "row_of_step": row_of_step,  # [steps]
+                "seen": seen,  # [steps]
+                "step_seconds": np.array(rows.step_seconds),
+            }
+            encoded.append(Encoded(video.duration_seconds, tensors))
         return encoded
 
     def predict(self, videos: Sequence[Encoded], words: Sequence[Any], top: int) -> list[np.ndarray]:
-        curves = (self.curve(video, query) for video, query in zip(videos, words, strict=True))
+        curves = (self.score_curve(video, query) for video, query in zip(videos, words, strict=True))
         return [np.array(list(islice(curve.moments(), top))) for curve in curves]
 
-    def best_of(
-        self, videos: Iterable[tuple[Owner, Encoded]], vectors: np.ndarray, top: int, per_video: int
-    ) -> list[tuple[Owner, tuple[float, float, float]]]:
-        """The best moments of many videos. Boundaries are worked out only for the peaks that can be among them."""
-        query = self.as_query(vectors)
-        curves = ((owner, self.curve(video, query)) for owner, video in videos)
-        highest = heapq.nlargest(top, curves, key=lambda pair: pair[1].peaks.max())
-        each = [zip(repeat(owner), islice(curve.moments(), per_video)) for owner, curve in highest]
-        return list(islice(heapq.merge(*each, key=lambda pair: -pair[1][2]), top))
-
     def weigh_spans(self, video: Encoded, words: Any) -> np.ndarray:
-        curve = self.curve(video, words)
+        curve = self.score_curve(video, words)
         spans, chances = curve.spans_around(int(curve.peaks.argmax()), curve.seen)
         return np.column_stack([curve.seconds(spans), chances])
 
@@ -118,7 +136,9 @@ class Evidence:
     edges: np.ndarray  # the score's rise and fall, and how many spans this one stands for
 
     def chances(self, rules: Rules) -> np.ndarray:
-        length = -0.5 * ((self.log_seconds - np.log(rules.usual_seconds)) / LOG_LENGTH_SPREAD) ** 2 - self.log_seconds
+        """`[C]`, adding up to 1."""
+        deviations = (self.log_seconds - np.log(rules.usual_seconds)) / LOG_LENGTH_SPREAD
+        length = -0.5 * deviations**2 - self.log_seconds  # the log of a log-normal density
         logits = self.edges + rules.change_weight * self.change + rules.inside_weight * self.inside + length
         chances = np.exp(logits - logits.max())
         return chances / chances.sum()
@@ -143,16 +163,20 @@ class Curve:
 
     @cached_property
     def fit(self) -> np.ndarray:
-        return (self.video.tensors["rows"] @ self.query).astype(np.float64)[self.video.tensors["row_of_step"]]
+        """`[steps]`: each frame's product with the query."""
+        products = (self.video.tensors["rows"] @ self.query).astype(np.float64)
+        return products[self.video.tensors["row_of_step"]]
 
     @cached_property
     def standard_fit(self) -> np.ndarray:
+        """`[steps]`: the fit, in standard deviations from this video's mean."""
         return (self.fit - self.fit.mean()) / np.hypot(self.fit.std(), NOISE)
 
     @cached_property
     def peaks(self) -> np.ndarray:
         """`[steps]`: the score of a moment found there."""
-        steps, reach = np.arange(len(self.fit)), self._steps(CONTEXT_SECONDS)
+        steps = np.arange(len(self.fit))
+        reach = self._steps(CONTEXT_SECONDS)
         context = self._means(self.fit, steps - reach, steps + reach + 1)
         smooth = _smoothed(self.fit, SMOOTHING_SECONDS / self.step_seconds)
         return np.where(self.seen, (1 - CONTEXT_SHARE) * smooth + CONTEXT_SHARE * context, -np.inf)
@@ -160,34 +184,43 @@ class Curve:
     def score_of(self, start_seconds: float, end_seconds: float) -> float:
         """Of a span that some other scorer chose."""
         first = min(int(start_seconds / self.step_seconds + 0.5), len(self.peaks) - 1)
-        return float(self.peaks[first : max(int(end_seconds / self.step_seconds + 0.5), first) + 1].max())
+        last = max(int(end_seconds / self.step_seconds + 0.5), first)
+        return float(self.peaks[first : last + 1].max())
 
     def moments(self) -> Iterator[tuple[float, float, float]]:
         """(start, end, score), best first. None overlaps another, or is only another's shoulder."""
-        free, may_peak = self.seen.copy(), self.seen.copy()
+        free = self.seen.copy()  # steps that no moment holds yet
+        may_peak = self.seen.copy()
         while may_peak.any():
             peak = int(np.where(may_peak, self.peaks, -np.inf).argmax())
-            first, end = span = best_guess(*self.spans_around(peak, free))
+            span = best_guess(*self.spans_around(peak, free))
             start_seconds, end_seconds = self.seconds(span).tolist()
             yield start_seconds, end_seconds, float(self.peaks[peak])
+
+            # The rest of this rise of the curve would only find the same scene again.
+            first, end = span
             free[first:end] = False
             half_height = (self.peaks[peak] + self.peaks[self.seen].min()) / 2
-            scene = _run_around(peak, (self.peaks >= half_height) | ~free)
+            scene_first, scene_end = _run_around(peak, (self.peaks >= half_height) | ~free)
             margin = self._steps(SMOOTHING_SECONDS)
-            may_peak[max(min(scene[0], first) - margin, 0) : max(scene[1], end) + margin] = False
+            may_peak[max(min(scene_first, first) - margin, 0) : max(scene_end, end) + margin] = False
 
     def spans_around(self, peak: int, free: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """`[C, 2]` spans of free steps that hold the peak, and `[C]` chances."""
-        evidence, rules = self.evidence_around(peak, free), self.rules
+        evidence = self.evidence_around(peak, free)
+        rules = self.rules
         padding = np.round(np.array([-rules.lead_seconds, rules.tail_seconds]) / self.step_seconds).astype(int)
         padded = (evidence.spans + padding).clip(evidence.spans.min(0), evidence.spans.max(0))
         return padded, evidence.chances(rules)
 
     def evidence_around(self, peak: int, free: np.ndarray) -> Evidence:
         low, high = _run_around(peak, free)
-        (before, start_widths), (after, end_widths) = _offsets(peak - low), _offsets(high - peak - 1)
-        starts, ends = peak - before, peak + 1 + after
-        change, rise = self._changes(np.concatenate([starts, ends])), self._rises(self.standard_fit)
+        before, start_widths = _offsets(peak - low)
+        after, end_widths = _offsets(high - peak - 1)
+        starts = peak - before
+        ends = peak + 1 + after
+        change = self._changes(np.concatenate([starts, ends]))
+        rise = self._rises(self.standard_fit)
         opening = STEP_WEIGHT * rise[starts] + np.log(start_widths)
         closing = -STEP_WEIGHT * rise[ends] + np.log(end_widths)
         seconds = (ends - starts[:, None]) * self.step_seconds  # [starts, ends]
@@ -206,23 +239,31 @@ class Curve:
 
     def _changes(self, cuts: np.ndarray) -> np.ndarray:
         """How unusually the picture differs across each cut. The video's own ends are fair places to cut."""
-        tensors, reach, last = self.video.tensors, np.arange(self._steps(EDGE_SECONDS)), len(self.fit) - 1
-        sides = cuts[:, None] - 1 - reach, cuts[:, None] + reach
-        before, after = (unit(tensors["rows"][tensors["row_of_step"][side.clip(0, last)]].sum(1)) for side in sides)
+        reach = np.arange(self._steps(EDGE_SECONDS))
+        before = self._mean_picture(cuts[:, None] - 1 - reach)
+        after = self._mean_picture(cuts[:, None] + reach)
         distance = 1 - (before * after).sum(1)
         unusual = (distance - distance.mean()) / (distance.std() + 1e-3)
-        return np.where((cuts == 0) | (cuts > last), 1, unusual.clip(max=MOST_CHANGE))
+        is_end_of_video = (cuts == 0) | (cuts >= len(self.fit))
+        return np.where(is_end_of_video, 1, unusual.clip(max=MOST_CHANGE))
+
+    def _mean_picture(self, steps: np.ndarray) -> np.ndarray:
+        """`[N, D]` unit vectors, for `[N, reach]` steps."""
+        row_numbers = self.video.tensors["row_of_step"][steps.clip(0, len(self.fit) - 1)]
+        return unit(self.video.tensors["rows"][row_numbers].sum(1))
 
     def _rises(self, values: np.ndarray) -> np.ndarray:
         """`[steps + 1]`: the mean after each cut, less the mean before it."""
-        cuts, reach = np.arange(len(values) + 1), self._steps(EDGE_SECONDS)
+        cuts = np.arange(len(values) + 1)
+        reach = self._steps(EDGE_SECONDS)
         return self._means(values, cuts, cuts + reach) - self._means(values, cuts - reach, cuts)
 
     @staticmethod
     def _means(values: np.ndarray, firsts: np.ndarray, ends: np.ndarray) -> np.ndarray:
         """Over the part of each span that is in the video; 0 where none is."""
         totals = np.concatenate([[0], values.cumsum()])
-        firsts, ends = firsts.clip(0, len(values)), ends.clip(0, len(values))
+        firsts = firsts.clip(0, len(values))
+        ends = ends.clip(0, len(values))
         return (totals[ends] - totals[firsts]) / np.maximum(ends - firsts, 1)
 
     def _steps(self, seconds: float) -> int:
@@ -230,27 +271,32 @@ class Curve:
 
 
 def best_guess(spans: np.ndarray, chances: np.ndarray) -> np.ndarray:
-    order = np.argsort(-chances, kind="stable")[:CONSIDERED]
+    """The span with the highest expected IoU, if each of the `[C, 2]` spans is the truth with its chance."""
+    order = np.argsort(-chances, kind="stable")[:CONSIDERED_SPANS]
     considered = spans[order].astype(np.float32)
-    expected = moments.iou(considered[:LIKELIEST, None], considered) @ chances[order].astype(np.float32)
+    expected = moments.iou(considered[:LIKELIEST_SPANS, None], considered) @ chances[order].astype(np.float32)
     return spans[order[expected.argmax()]]
 
 
 def _offsets(most: int) -> tuple[np.ndarray, np.ndarray]:
     """Distances from 0 to `most`, and how many steps each stands for."""
     offsets = [0]
-    while (last := offsets[-1]) < most:
-        offsets.append(min(last + 1 if last < EVERY_STEP_UP_TO else round(last * GROWTH), most))
+    while offsets[-1] < most:
+        last = offsets[-1]
+        following = last + 1 if last < EVERY_STEP_UP_TO else round(last * GROWTH)
+        offsets.append(min(following, most))
     return np.array(offsets), np.diff(offsets, prepend=-1)
 
 
-def _run_around(step: int, true: np.ndarray) -> tuple[int, int]:
-    stops = np.concatenate([[-1], np.flatnonzero(~true), [len(true)]])
+def _run_around(step: int, mask: np.ndarray) -> tuple[int, int]:
+    """The first step, and the one after the last, of the unbroken run of true steps that holds `step`."""
+    stops = np.concatenate([[-1], np.flatnonzero(~mask), [len(mask)]])
     after = np.searchsorted(stops, step, "right")
     return int(stops[after - 1]) + 1, int(stops[after])
 
 
 def _kernel(spread_steps: float) -> np.ndarray:
+    """A Gaussian that adds up to 1."""
     reach = int(np.ceil(3 * spread_steps))
     kernel = np.exp(-0.5 * (np.arange(-reach, reach + 1) / spread_steps) ** 2)
     return kernel / kernel.sum()

@@ -1,1 +1,1 @@
-"""A store and a scorer, answering: search, evaluation and export."""
+"""Searching a store: the public `Library` and `Locator`, and the stages that a search goes through."""

@@ -1,4 +1,8 @@
-"""Which scorer, and which store, a command means."""
+"""Which scorer, and which store, a command means when it names neither.
+
+A library is searched with the run that was adapted to it, or zero-shot if it has none. Any other store is searched with
+the latest run. If no store is named, whichever of the latest library and the latest run is newer decides.
+"""
 
 import logging
 from pathlib import Path
@@ -7,6 +11,7 @@ from typing import NamedTuple
 from momentloc import files
 from momentloc.encoders import image_text
 from momentloc.encoders.embedder import Embedder
+from momentloc.encoders.picture_plan import Choice
 from momentloc.errors import MomentlocError, require
 from momentloc.recipes import Recipe
 from momentloc.runs import adapted, lookup
@@ -19,7 +24,7 @@ log = logging.getLogger(__name__)
 
 
 class ScorerChoice(NamedTuple):
-    """A run or a store that is None is the latest."""
+    """A run or a store that is None is the latest under ./work."""
 
     run: Path | None
     store: Path | None
@@ -27,74 +32,81 @@ class ScorerChoice(NamedTuple):
 
 
 def meant(run: Path | None, store: Path | None, zero_shot: bool) -> ScorerChoice:
-    """With neither --run nor --zero-shot, a store that `index` made takes the run adapted to it, else zero-shot."""
+    """What a command means by these options."""
     require(not (run and zero_shot), "Give --run or --zero-shot, not both.")
-    if run or zero_shot or not (library := _library(store)):
+    library = None if run or zero_shot else _library(store)
+    if not library:
         return ScorerChoice(run, store, zero_shot)
-    if own := adapted.run_of(library.path):
-        if (own / BEST).exists() and Run.load(own).store_id == library.id:
-            log.info("Using the adapted run, %s; --zero-shot does without it", own)
-            return ScorerChoice(own, library.path, False)
-        log.warning("The adapted run %s is gone. Run `adapt` again, or `adapt --undo`", own)
-    trained = [path for path in files.folders_with(RECORD)[:1] if _is_trained_on(path, library)]
-    log.info(
-        "Using zero-shot, which needs no run%s",
-        f"; for the run trained on it, give --run {trained[0]}" if trained else "",
-    )
-    return ScorerChoice(None, store, True)
+
+    if adapted_run := adapted.run_of(library.path):
+        if (adapted_run / BEST).exists() and Run.load(adapted_run).store_id == library.id:
+            log.info("Using the adapted run, %s; --zero-shot does without it", adapted_run)
+            return ScorerChoice(adapted_run, library.path, zero_shot=False)
+        log.warning("The adapted run %s is gone. Run `adapt` again, or `adapt --undo`", adapted_run)
+
+    latest_run = _latest(RECORD)
+    is_trained = latest_run and _is_trained_on(Run.load(latest_run), library)
+    hint = f"; for the run trained on it, give --run {latest_run}" if is_trained else ""
+    log.info("Using zero-shot, which needs no run%s", hint)
+    return ScorerChoice(None, store, zero_shot=True)
 
 
-def _is_trained_on(path: Path, store: Store) -> bool:
-    return (run := Run.load(path)).store_id == store.id and not run.is_adapted
+def _latest(marker: str) -> Path | None:
+    return next(iter(files.folders_with(marker)), None)
 
 
-def _library(store: Path | None) -> Store | None:
-    """The store that is meant, if `index` made it and no run of another store is newer."""
-    latest_run = next(iter(files.folders_with(RECORD)), None)
-    path = store or next(iter(files.folders_with(MANIFEST)), None)
+def _is_trained_on(run: Run, store: Store) -> bool:
+    return run.store_id == store.id and not run.is_adapted
+
+
+def _library(named_store: Path | None) -> Store | None:
+    """The store that is meant, if it is a library and no run of another store is newer."""
+    latest_run = _latest(RECORD)
+    path = named_store or _latest(MANIFEST)
     try:
-        opened = Store(path) if path and read_manifest(path).format > 1 else None  # `index` came with format 2
+        if not path or read_manifest(path).format == 1:  # format 1 had no libraries
+            return None
+        store = Store(path)
     except MomentlocError:
         if not latest_run:
             raise
         return None  # the run may have a store of its own
-    if not opened or not opened.is_library:
+    if not store.is_library:
         return None
-    if store or not latest_run or Run.load(latest_run).store_id == opened.id:
-        return opened
-    return None if _is_newer(latest_run / RECORD, opened.path / MANIFEST) else opened
-
-
-def _is_newer(first: Path, second: Path) -> bool:
-    return first.stat().st_mtime_ns > second.stat().st_mtime_ns
+    if named_store or not latest_run or Run.load(latest_run).store_id == store.id:
+        return store
+    is_run_newer = (latest_run / RECORD).stat().st_mtime_ns > (path / MANIFEST).stat().st_mtime_ns
+    return None if is_run_newer else store
 
 
 def open_meant(
     run: Path | None, store: Path | None, zero_shot: bool, device: str, precision: str
 ) -> tuple[LoadedScorer, Store]:
-    """As the commands choose."""
-    return open_both(*meant(run, store, zero_shot), device, precision)
+    """The scorer and the store that a command means by these options."""
+    choice = meant(run, store, zero_shot)
+    return open_both(choice.run, choice.store, choice.zero_shot, device, precision)
 
 
 def open_both(
     run: Path | None, store: Path | None, zero_shot: bool, device: str, precision: str
 ) -> tuple[LoadedScorer, Store]:
+    """Exactly the scorer that is named, and its store."""
     if zero_shot:
         opened = Store.open(store)
-        return zero_shot_asker(opened, device, precision), opened
-    asker = run_asker(run, device, precision)
-    assert asker.run
-    return asker, lookup.store_for(asker.run, store)
+        return zero_shot_of(opened, device, precision), opened
+    scorer = load_run(run, device, precision)
+    assert scorer.run
+    return scorer, lookup.store_for(scorer.run, store)
 
 
-def run_asker(path: Path | None, device: str, precision: str) -> LoadedScorer:
+def load_run(path: Path | None, device: str, precision: str) -> LoadedScorer:
     run = lookup.open_run(path)
-    asker = LoadedScorer(run.embedder(), run, device, precision)
+    scorer = LoadedScorer(run.embedder(), run, device, precision)
     run.warn_of_doubts()
-    return asker
+    return scorer
 
 
-def zero_shot_asker(store: Store, device: str, precision: str) -> LoadedScorer:
+def zero_shot_of(store: Store, device: str, precision: str) -> LoadedScorer:
     require(
         store.pictures.reads_sentences,
         f"{store.path} holds {store.pictures.backbone} features, which only a trained run can search. "
@@ -103,12 +115,14 @@ def zero_shot_asker(store: Store, device: str, precision: str) -> LoadedScorer:
     return LoadedScorer(store.embedder(), None, device, precision)
 
 
-def storeless_asker(device: str, precision: str) -> LoadedScorer:
-    """Zero-shot with the recipe of the latest library, or with the one that `index` would use."""
-    for path in files.folders_with(MANIFEST)[:1]:
-        if (store := Store(path)).pictures.reads_sentences:
-            return zero_shot_asker(store, device, precision)
-    from momentloc.encoders import picture_recipes
+def zero_shot_without_store(device: str, precision: str) -> LoadedScorer:
+    """With the recipe of the latest library, or else with the one that `index` would use."""
+    latest = _latest(MANIFEST)
+    if latest and (store := Store(latest)).pictures.reads_sentences:
+        return zero_shot_of(store, device, precision)
 
-    plan = picture_recipes.plan(picture_recipes.Choice(image_text.DEFAULT), image_text.CLIPS, {})
-    return LoadedScorer(Embedder(Recipe(plan.recipe), Path(), model_folder=plan.model_folder), None, device, precision)
+    from momentloc.encoders import picture_recipes  # imports torch
+
+    plan = picture_recipes.plan(Choice(image_text.DEFAULT), image_text.CLIPS, {})
+    embedder = Embedder(Recipe(plan.recipe), Path(), model_folder=plan.model_folder)
+    return LoadedScorer(embedder, None, device, precision)

@@ -7,34 +7,45 @@ from pathlib import Path
 
 from momentloc.errors import require
 from momentloc.store.reader import Store
-from momentloc.store.records import Entry
+from momentloc.store.records import Entry, Name
 
 
 @dataclass(frozen=True)
 class Filter:
-    """A video must pass all that are given. Its date is the one that its camera wrote, else its file's; both local."""
+    """A video must pass every condition that is given.
 
-    folder: str | os.PathLike[str] | None = None  # on disk, or within the indexed folder
-    since: datetime.date | None = None  # this day counts, and so does `until`
+    Args:
+        folder: A folder on disk, or one within the indexed folder.
+        since: The first day that counts. A video's date is the one that its camera wrote, or else its file's, in
+            local time.
+        until: The last day that counts.
+        min_seconds: The least length of the video.
+        max_seconds: The greatest length of the video.
+        video: The id of the only video to search.
+    """
+
+    folder: str | os.PathLike[str] | None = None
+    since: datetime.date | None = None
     until: datetime.date | None = None
-    min_seconds: float | None = None  # the video's length
+    min_seconds: float | None = None
     max_seconds: float | None = None
-    video: str | None = None  # one id
+    video: str | None = None
 
 
-def apply(where: Filter, store: Store, entries: list[Entry]) -> list[Entry]:
-    if where.video is not None:
-        entries = [store.entry(where.video)]
+def select(where: Filter, store: Store) -> list[Entry]:
+    """In a library, copies of one video count once."""
+    entries = list(store.videos.values()) if where.video is None else [store.entry(where.video)]
     if where.folder is not None:
         entries = _in_folder(Path(where.folder), store, entries)
-    if where.since or where.until:
-        first, last = _day(where.since or datetime.date.min), _day(where.until or datetime.date.max)
-        entries = [entry for entry in entries if first <= _date_of(entry) <= last]
+    if where.since:
+        entries = [entry for entry in entries if _date_of(entry) >= _day(where.since)]
+    if where.until:
+        entries = [entry for entry in entries if _date_of(entry) <= _day(where.until)]
     if where.min_seconds is not None:
         entries = [entry for entry in entries if entry.rows.duration >= where.min_seconds]
     if where.max_seconds is not None:
         entries = [entry for entry in entries if entry.rows.duration <= where.max_seconds]
-    return entries
+    return _without_copies(entries, store) if store.is_library else entries
 
 
 def _day(date: datetime.date) -> datetime.date:
@@ -46,17 +57,23 @@ def _date_of(entry: Entry) -> datetime.date:
 
 
 def _in_folder(folder: Path, store: Store, entries: list[Entry]) -> list[Entry]:
-    roots = {number: os.path.realpath(known.path) for number, known in store.folders.items()}
-    on_disk = os.path.abspath(folder), os.path.realpath(folder)
-    prefixes = tuple(os.path.join(path, "") for path in on_disk)
-    inside = [
-        entry
-        for entry in entries
-        if any(
-            name.id.startswith(f"{folder.as_posix()}/")
-            or os.path.join(roots[name.folder], name.file).startswith(prefixes)
-            for name in (entry.name, *entry.mirrors)
-        )
-    ]
+    roots = {known.id: os.path.realpath(known.path) for known in store.folders.values()}
+    id_prefix = f"{folder.as_posix()}/"
+    path_prefixes = os.path.join(os.path.abspath(folder), ""), os.path.join(os.path.realpath(folder), "")
+
+    def is_inside(name: Name) -> bool:
+        return name.id.startswith(id_prefix) or os.path.join(roots[name.folder], name.file).startswith(path_prefixes)
+
+    inside = [entry for entry in entries if is_inside(entry.name) or any(map(is_inside, entry.mirrors))]
     require(inside, f"{store.path} has no video in the folder {folder}. Check its spelling.")
     return inside
+
+
+def _without_copies(entries: list[Entry], store: Store) -> list[Entry]:
+    """One name for each content: the first whose file is there."""
+    chosen: dict[str, Entry] = {}
+    for entry in entries:
+        first = chosen.setdefault(entry.name.content, entry)
+        if first is not entry and not os.path.exists(store.file(first.name) or ""):
+            chosen[entry.name.content] = entry
+    return list(chosen.values())

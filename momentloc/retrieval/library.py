@@ -1,5 +1,9 @@
-"""Sentences about a whole store."""
+"""The two public ways of asking: a `Library` searches a store, and a `Locator` searches any video file.
 
+Each can give the other, so they share this module.
+"""
+
+import os
 import uuid
 from functools import lru_cache
 from pathlib import Path
@@ -7,76 +11,72 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from momentloc import moments
-from momentloc.errors import explained, require
+from momentloc import moments, recipes
+from momentloc.errors import MomentlocError, explained, require
 from momentloc.labels import suggestions
 from momentloc.labels.editor import Labels
-from momentloc.models.zero_shot import ZeroShot
+from momentloc.models.scorer import Video
 from momentloc.moments import Moment, unit
 from momentloc.results import QueryResult
+from momentloc.retrieval import explanation, label_results
+from momentloc.retrieval.encoded_video import EncodedVideo
 from momentloc.retrieval.filters import Filter
-from momentloc.retrieval.locator import AnyPath, EncodedVideo, Locator
-from momentloc.scoring.examples import Labelled, stored_video
-from momentloc.scoring.loaded_scorer import LoadedScorer, check_top, cleaned
-from momentloc.scoring.runner import ScorerRunner
+from momentloc.retrieval.search import Search, check_count
+from momentloc.runs import lookup
+from momentloc.scoring.loaded_scorer import LoadedScorer
 from momentloc.store.reader import Store
 from momentloc.store.records import ACCEPTED, PICTURES, REJECTED, SPEECH
 from momentloc.tracks import speech_search
-from momentloc.tracks.picture_index import Retriever
-from momentloc.tracks.picture_search import Scanner
+from momentloc.tracks.base import SearchRequest
 
 if TYPE_CHECKING:
     from momentloc.media.playback import Media
 
-
-class _State:
-    """All that is worked out from one state of the store."""
-
-    def __init__(self, asker: LoadedScorer, store: Store) -> None:
-        self.store, self.retriever, self.speech = store, Retriever(store), speech_search.SpeechSearch(store)
-        self.by_sentence = Scanner(self.retriever, asker.runner)
-        self.by_picture = Scanner(self.retriever, ScorerRunner(ZeroShot(None)))
-        self.version = uuid.uuid4().hex
+AnyPath = str | os.PathLike[str]
+SUGGESTED_PER_VIDEO = 2
 
 
 class Library:
-    """A store's videos as a scorer sees them. Get one from `momentloc.open_library` or `Locator.open_store`.
+    """A store's videos as a scorer sees them. It takes in what `index` adds or removes while it is open.
 
-    It takes in what `index` adds or removes while it is open.
+    Get one from `momentloc.open_library` or `Locator.open_store`.
+
+    Attributes:
+        path: The store's folder.
+        labels: Lists and edits the store's labels.
     """
 
-    def __init__(self, asker: LoadedScorer, store: Store) -> None:
-        self._asker, self._latest = asker, _State(asker, store)
-        self._embedded: dict[str, np.ndarray] = {}
+    def __init__(self, scorer: LoadedScorer, store: Store) -> None:
         self.path = store.path
-        self.labels = Labels(lambda: self._state.store, self._note_change)
+        self.labels = Labels(lambda: self._search.store, self._note_change)
+        self._scorer = scorer
+        self._latest_search = Search(store, scorer)
+        self._label_words: dict[str, np.ndarray] = {}  # so that one more label costs `results` only one sentence
 
     @property
-    def locator(self) -> Locator:
+    def locator(self) -> "Locator":
         """The same scorer, for videos outside the store."""
-        return Locator(self._asker)
+        return Locator(self._scorer)
 
     @property
     def version(self) -> str:
         """Differs once the videos or the labels have changed."""
-        return self._state.version
+        return self._search.version
 
     @property
     def durations(self) -> dict[str, float]:
-        """Seconds, by video id."""
-        return {video: entry.rows.duration for video, entry in self._state.store.videos.items()}
+        """Each video's length in seconds, by its id."""
+        return {video: entry.rows.duration for video, entry in self._search.store.videos.items()}
 
     @property
     def tracks(self) -> list[str]:
-        return [PICTURES, SPEECH] if self._state.store.speech else [PICTURES]
+        """The names of the tracks that can be searched."""
+        return list(self._search.tracks)
 
     @property
     def can_adapt(self) -> bool:
-        return self._state.store.pictures.reads_sentences
-
-    def video(self, video: str) -> EncodedVideo:
-        state = self._state
-        return EncodedVideo(self._asker, state.by_sentence.encode([state.store.entry(video)])[0], state.store.files)
+        """Whether `adapt` works on this store."""
+        return self._search.store.pictures.reads_sentences
 
     def search(
         self,
@@ -88,113 +88,224 @@ class Library:
         track: str | None = None,
         exact: bool = False,
     ) -> list[Moment]:
-        """The best moments of all the videos, best first. See `Locator.scores_compare_across_videos`.
+        """The best moments of all the videos, best first. See also `Locator.scores_compare_across_videos`.
 
-        `track` picks "pictures" or "speech". With `exact`, a large library is scanned whole, without its index.
+        Args:
+            sentence: What to find.
+            top: How many moments to return, from 1 to 1,000.
+            per_video: How many of them may come from one video. By default, any number.
+            where: Which videos to look in. By default, all.
+            track: The only track to search, such as "pictures" or "speech". By default, all.
+            exact: Whether to scan a large library whole, without its index.
         """
-        asker, state, where, per_video = self._asker, self._state, where or Filter(), _per_video(top, per_video)
-        require(track in (None, PICTURES, SPEECH), f"The tracks are {PICTURES} and {SPEECH}, not {track}.")
-        require(track != SPEECH or state.store.speech, f"{self.path} has no speech. Run `index --speech`.")
-        seen, said = [], []
-        if track != PICTURES:
-            said = state.speech.search(cleaned(sentence), state.retriever.entries(where), top, per_video)
-        if track != SPEECH:
-            probe = None if exact else lambda: asker.picture_query(sentence)
-            for hit in state.by_sentence.search(asker.embed(sentence), probe, top, per_video, where):
-                seen.append(
-                    asker.with_confidence(hit, stored_video(state.store, state.store.entry(hit.video)), sentence)
-                )
-        return speech_search.merge(seen, said, top, per_video)
+        search = self._search
+        per_video = _checked_per_video(top, per_video)
+        return search.run(SearchRequest(sentence, search.select(where or Filter()), top, per_video, exact), track)
 
     @explained()
     def search_image(
         self, image: AnyPath | Moment, top: int = 5, *, per_video: int | None = None, where: Filter | None = None
     ) -> list[Moment]:
-        """The moments that look most like a picture file, or like a moment of the store. They have no confidence."""
-        state = self._state
+        """The moments that look most like a picture. They have no confidence.
+
+        Args:
+            image: A picture file, or a moment of one of the store's videos.
+            top: How many moments to return, from 1 to 1,000.
+            per_video: How many of them may come from one video. By default, any number.
+            where: Which videos to look in. By default, all.
+        """
+        search = self._search
+        per_video = _checked_per_video(top, per_video)
         if isinstance(image, Moment):
-            rows = state.store.timed_rows(state.store.entry(image.video).rows)
-            inside = moments.iou(rows.seconds, np.array([image.start, image.end])) > 0
-            require(inside.any(), f"{image.video} has no frames from {image.start:g} to {image.end:g} s.")
-            query = unit(rows.vectors[inside]).mean(0, keepdims=True)
+            example = _mean_row(search.store, image)
         else:
-            require(state.store.pictures.reads_sentences, "Searching by picture needs a store that `index` made.")
-            query = self._asker.files.picture(Path(image))
-        return state.by_picture.search(
-            query, lambda: unit(query[0]), top, _per_video(top, per_video), where or Filter()
+            require(search.store.pictures.reads_sentences, "Searching by picture needs a store that `index` made.")
+            example = self._scorer.file_embedder.picture(Path(image))
+        return search.run(
+            SearchRequest("", search.select(where or Filter()), top, per_video, example=example), PICTURES
         )
 
     def suggest(self, count: int = 10) -> list[tuple[str, Moment]]:
-        """Sentences with a hit of each, whose labelling would teach `adapt` most."""
-        check_top(count, "count")
+        """Sentences, each with a hit whose labelling would teach `adapt` most.
+
+        Args:
+            count: How many to return at most.
+        """
+        check_count(count, "count")
         labels = self.labels.all(ACCEPTED) + self.labels.all(REJECTED)
-        return suggestions.suggest(labels, lambda text, top: self.search(text, top, per_video=2, track=PICTURES), count)
+
+        def search(sentence: str, top: int) -> list[Moment]:
+            return self.search(sentence, top, per_video=SUGGESTED_PER_VIDEO, track=PICTURES)
+
+        return suggestions.suggest(labels, search, count)
+
+    def results(self, split: str | None = None) -> list[QueryResult]:
+        """How each label is answered, worst first: its `video`, `sentence`, `truth`, `prediction`, `iou` and `split`.
+
+        Args:
+            split: Which labels. By default, the test split.
+        """
+        return label_results.answer(self._scorer, self._search.store, split, self._label_words)
+
+    def video(self, video: str) -> EncodedVideo:
+        """One video, ready for many sentences.
+
+        Args:
+            video: Its id.
+        """
+        search = self._search
+        return EncodedVideo(self._scorer, search.pictures.footage(search.store.entry(video)), search.store.files)
 
     def transcript(self, video: str) -> list[Moment]:
-        """Each line that is said, in order."""
-        state = self._state
-        return state.speech.transcript(state.store.entry(video))
+        """Each line that is said, in order.
+
+        Args:
+            video: Its id.
+        """
+        store = self._search.store
+        entry = store.entry(video)
+        lines = store.lines(SPEECH).read(entry.name.content)
+        return [speech_search.as_moment(store, entry, [line], score=0) for line in lines]
 
     def path_of(self, video: str) -> str | None:
-        """Where its file was last seen, as in `Moment.path`."""
-        store = self._state.store
-        return str(file) if (file := store.file(store.entry(video).name)) else None
+        """Where a video's file was last seen, as in `Moment.path`.
+
+        Args:
+            video: Its id.
+        """
+        store = self._search.store
+        file = store.file(store.entry(video).name)
+        return str(file) if file else None
 
     @explained()
     def media(self, video: str) -> "Media":
-        """The video's file, for a player."""
-        store = self._state.store
-        file = store.file((entry := store.entry(video)).name)
-        require(file, f"There is no video file for {video}: its features were imported.")
-        assert file
+        """A video's file, as a player needs it.
+
+        Args:
+            video: Its id.
+        """
+        store = self._search.store
+        entry = store.entry(video)
+        file = store.file(entry.name)
+        if not file:
+            raise MomentlocError(f"There is no video file for {video}: its features were imported.")
         require(file.is_file(), f"{file} is not there. Plug in its disk, or run `index` again.")
         return _media(file, file.stat().st_mtime_ns, entry.rows.duration)
 
     def playable_file(self, video: str) -> Path | None:
-        """A file of this video that browsers play, converted once if need be; None if there is no file."""
-        store = self._state.store
-        file = store.file(store.videos[video].name) if video in store.videos else None
-        return self.media(video).whole() if file and file.is_file() else None
+        """A file of a video that browsers play, converted once if need be. None if the video has no file.
 
-    def results(self, split: str | None = None) -> list[QueryResult]:
-        """Each query of a split (test unless named), worst first: `video`, `sentence`, `truth`, `prediction`, `iou`."""
-        store = self._state.store
-        split = split or store.dataset.default_split(store.annotated)
-        labelled = Labelled.for_scorer(store, self._asker.run)
-        labelled.fresh = self._embedded  # so that one more label costs one sentence
-        examples = labelled.split(split)
-        results: list[QueryResult] = [
-            {
-                "video": query.video,
-                "sentence": query.sentence,
-                "truth": [list(span) for span in query.moments],
-                "prediction": rows[0, :2].tolist(),
-                "iou": float(moments.best_iou(rows[0, :2], np.array(query.moments))),
-                "split": split,
-            }
-            for query, rows in zip(examples.queries, self._asker.runner.answer_examples(examples, 1), strict=True)
-        ]
-        return sorted(results, key=lambda result: result["iou"])
+        Args:
+            video: Its id.
+        """
+        try:
+            path = self.path_of(video)
+        except MomentlocError:
+            return None
+        return self.media(video).whole() if path and os.path.isfile(path) else None
 
     @property
-    def _state(self) -> _State:
-        if self._latest.store.has_changed():
-            self._latest = _State(self._asker, Store(self.path))
-        return self._latest
+    def _search(self) -> Search:
+        if self._latest_search.store.has_changed():
+            self._latest_search = Search(Store(self.path), self._scorer)
+        return self._latest_search
 
     def _note_change(self) -> None:
-        self._latest.version = uuid.uuid4().hex
+        self._latest_search.version = uuid.uuid4().hex
 
 
-def _per_video(top: int, per_video: int | None) -> int:
-    check_top(top)
-    check_top(per_video := top if per_video is None else per_video, "per_video")
+class Locator:
+    """A scorer, ready for any video. Get one from `momentloc.load_run`, `load_zero_shot` or `Library.locator`."""
+
+    def __init__(self, scorer: LoadedScorer) -> None:
+        self._scorer = scorer
+
+    @property
+    def model(self) -> str:
+        """A run's model, or "zero-shot"."""
+        return self._scorer.name
+
+    @property
+    def run(self) -> Path | None:
+        """The run's folder, or None for zero-shot."""
+        return self._scorer.run.path if self._scorer.run else None
+
+    @property
+    def scores_compare_across_videos(self) -> bool:
+        """If not, the order of a search over many videos is rough."""
+        return self._scorer.runner.scorer.comparable_scores
+
+    def unknown_words(self, sentence: str) -> list[str]:
+        """The words that the text encoder lacks, can only spell out, or does not reach.
+
+        Args:
+            sentence: The text to check.
+        """
+        return explanation.unknown_words(self._scorer, sentence)
+
+    @explained()
+    def encode(self, video: AnyPath) -> EncodedVideo:
+        """Do all the work on a video that does not depend on the sentence.
+
+        Args:
+            video: Its file.
+        """
+        path = Path(video)
+        rows, duration_seconds = self._scorer.file_embedder.video(path)
+        [footage] = self._scorer.encode([Video.of(path.stem, duration_seconds, lambda: rows)], [path.absolute()])
+        return EncodedVideo(self._scorer, footage)
+
+    @explained()
+    def locate(self, video: AnyPath, sentence: str, top: int = 5) -> list[Moment]:
+        """The best moments of one video, best first.
+
+        Args:
+            video: Its file.
+            sentence: What to find.
+            top: How many moments to return, from 1 to 1,000.
+        """
+        # Encoding is slow, so whatever can be refused is refused first.
+        check_count(top)
+        self._scorer.file_embedder.check_video(Path(video))
+        self._scorer.words_of(sentence)
+        return self.encode(video).locate(sentence, top)
+
+    @explained()
+    def open_store(self, store: AnyPath | None = None) -> Library:
+        """Search a store with this scorer.
+
+        Args:
+            store: Its folder. By default, the run's own store, or else the latest under ./work.
+        """
+        path = Path(store) if store else None
+        if self._scorer.run:
+            return Library(self._scorer, lookup.store_for(self._scorer.run, path))
+        opened = Store.open(path)
+        differences = recipes.differences(self._scorer.embedder.pictures, opened.pictures)
+        cure = "Use `open_library`, which takes the store's."
+        recipes.require_no(differences, f"{opened.path} has another recipe", cure)
+        return Library(self._scorer, opened)
+
+
+def _checked_per_video(top: int, per_video: int | None) -> int:
+    check_count(top)
+    if per_video is None:
+        return top
+    check_count(per_video, "per_video")
     return per_video
+
+
+def _mean_row(store: Store, moment: Moment) -> np.ndarray:
+    """`[1, feature_dim]`."""
+    rows = store.timed_rows(store.entry(moment.video).rows)
+    inside = moments.iou(rows.seconds, np.array([moment.start, moment.end])) > 0
+    require(inside.any(), f"{moment.video} has no frames from {moment.start:g} to {moment.end:g} s.")
+    return unit(rows.vectors[inside]).mean(0, keepdims=True)
 
 
 @lru_cache(64)
 def _media(file: Path, modified_ns: int, duration_seconds: float) -> "Media":
-    """Opening a long file takes a while, and a player asks many times."""
-    from momentloc.media.playback import Media
+    """Opening a long file takes a while, and a player asks many times. `modified_ns` only keys the cache."""
+    from momentloc.media.playback import Media  # imports PyAV
 
     return Media(file, duration_seconds)

@@ -32,9 +32,10 @@ class Vocabulary:
     """Sentences as one text encoder reads them: from the store where it has them."""
 
     def __init__(self, store: Store, embedder: Embedder, text: Text | None) -> None:
-        self.store, self.embedder = store, embedder
+        self.store = store
+        self.embedder = embedder
         self._stored = store.sentences(text) if text else {}
-        self.fresh: dict[str, np.ndarray] = {}
+        self.fresh: dict[str, np.ndarray] = {}  # [words, word_dim] of each sentence that the store lacks
 
     @staticmethod
     def of(embedder: Embedder, store: Store) -> "Vocabulary":
@@ -61,8 +62,12 @@ class Labelled(Vocabulary):
         """With no `text`, the store's image-text model reads them."""
         require(store.labels, f"{store.path} has no queries. Run `extract` or `index` again with --annotations.")
         store.warn_of_edited_labels()
-        wanted = replace(text, recipe=replace(text.recipe, tokenizer=tokenizer)) if text and tokenizer else text
-        super().__init__(store, store.embedder(wanted), text if wanted == text else None)
+        if text and tokenizer and tokenizer != text.recipe.tokenizer:
+            # The stored sentences were split in another way, so only the word vectors can be used.
+            retokenized = replace(text, recipe=replace(text.recipe, tokenizer=tokenizer))
+            super().__init__(store, store.embedder(retokenized), None)
+        else:
+            super().__init__(store, store.embedder(text), text)
 
     @classmethod
     def for_scorer(cls, store: Store, run: Run | None) -> "Labelled":
@@ -76,7 +81,8 @@ class Labelled(Vocabulary):
         names = set(self.store.annotated)
         name = name or self.store.dataset.default_split(names)
         if name == "val" and "val" not in names and "train" in names:
-            keys = self.for_training()[1].keys
+            _, held_out = self.for_training()
+            keys = held_out.keys
         elif name in names:
             keys = self._keys(name)
         else:
@@ -90,10 +96,14 @@ class Labelled(Vocabulary):
         if val := self._keys("val"):
             return train, Examples(self, val)
         held_out = splits.held_out({self.store.first_name(video) for video in train.videos}, "val")
-        keys: dict[bool, list[int]] = {False: [], True: []}
+        train_keys = []
+        val_keys = []
         for key, query in zip(train.keys, train.queries, strict=True):
-            keys[self.store.first_name(query.video) in held_out].append(key)
-        return Examples(self, keys[False]), Examples(self, keys[True])
+            if self.store.first_name(query.video) in held_out:
+                val_keys.append(key)
+            else:
+                train_keys.append(key)
+        return Examples(self, train_keys), Examples(self, val_keys)
 
     def _keys(self, split: str) -> list[int]:
         return [key for key, query in self.store.queries.items() if query.split == split]
@@ -103,7 +113,10 @@ class Examples(Sequence[Example]):
     """Nothing is read until it is indexed, so a store may be larger than memory."""
 
     def __init__(self, labelled: Labelled, keys: Sequence[int]) -> None:
-        self.labelled, self.store, self.keys = labelled, labelled.store, keys
+        """`keys` are those of `Store.queries`."""
+        self.labelled = labelled
+        self.store = labelled.store
+        self.keys = keys
         self.queries = [self.store.queries[key] for key in keys]
         self.videos = {query.video: stored_video(self.store, self.store.videos[query.video]) for query in self.queries}
         self.durations = [self.videos[query.video].duration_seconds for query in self.queries]
@@ -113,7 +126,7 @@ class Examples(Sequence[Example]):
         return len(self.keys)
 
     def __getitem__(self, index: Any) -> Any:
-        import torch
+        import torch  # only training indexes examples, and a zero-shot search imports no torch
 
         query = self.queries[index]
         return Example(self.videos[query.video], torch.from_numpy(self.words(index)), np.array(query.moments))

@@ -1,28 +1,33 @@
-"""Run a scorer over many videos and sentences. Validation, `evaluate`, `locate` and `search` all use this."""
+"""The scoring stage: run a scorer over videos and sentences, in batches that fit in memory.
 
+Validation, `evaluate`, `locate`, `search` and the viewer all get their moments here.
+"""
+
+import heapq
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain, islice, starmap
+from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from momentloc import moments
 from momentloc.errors import MomentlocError
 from momentloc.models.scorer import Encoded, Scorer, Video
-from momentloc.moments import TimedRows
+from momentloc.moments import Moment, TimedRows
 from momentloc.progress import Progress
 from momentloc.runs.run import Run
 from momentloc.scoring.examples import Examples
+from momentloc.scoring.windowing import Piece, Windowing
 
 if TYPE_CHECKING:
     from momentloc.hardware import Hardware
     from momentloc.models.base import Model
 
-LONG_VIDEO_FACTOR = 1.5  # times the longest training video
-WINDOW_OVERLAP = 0.5
+# The limits of one batch: in videos, in their total length, and in the memory of their queries.
 MAX_BATCH = 64
 MAX_BATCH_SECONDS = 8000
 BATCH_BYTES = 2 << 30
@@ -36,48 +41,44 @@ class Window(NamedTuple):
 Windows = list[Window]  # of one video; most have one
 
 
+@dataclass(frozen=True)
+class Footage:
+    """A video as a scorer has encoded it."""
+
+    video: Video
+    file: Path | None
+    windows: Windows
+
+    def moment(self, start: float, end: float, score: float) -> Moment:
+        path = str(self.file) if self.file else None
+        return Moment(self.video.id, start, min(end, self.video.duration_seconds), score, path)
+
+    @property
+    def size_bytes(self) -> int:
+        return sum(tensor.nbytes for window in self.windows for tensor in window.encoded.tensors.values())
+
+
 class NotFinite(MomentlocError):
     """The scorer's numbers have overflowed."""
-
-
-@dataclass(frozen=True)
-class Windowing:
-    """How a long video is shown to a model that was trained on short ones."""
-
-    typical_seconds: float  # of the training videos
-    longest_seconds: float
-    nms: float
-
-    def cut(self, video: Video) -> Iterator[tuple[float, Video]]:
-        if video.duration_seconds <= LONG_VIDEO_FACTOR * self.longest_seconds:
-            yield 0.0, video
-            return
-        rows = video.read()
-        row_seconds = video.duration_seconds / len(rows)
-        length = max(self.typical_seconds / row_seconds, 2)
-        for first, end in moments.sliding_windows(len(rows), length, WINDOW_OVERLAP).round().astype(int).tolist():
-            yield first * row_seconds, Video(video.id, (end - first) * row_seconds, rows[first:end].detach)
-
-    def merge(self, rows: np.ndarray, top: int) -> np.ndarray:
-        return moments.nms(rows[None, :, :2], rows[None, :, 2], min(self.nms, 0.99), top)[0]
 
 
 @dataclass(frozen=True)
 class ScorerRunner:
     scorer: Scorer
     hardware: "Hardware | None" = None  # None for a scorer that runs no network
-    windowing: Windowing | None = None
+    windowing: Windowing | None = None  # None for a scorer that takes any length
 
     @classmethod
     def of_model(
         cls, model: "Model", hardware: "Hardware", typical_seconds: float, longest_seconds: float
     ) -> "ScorerRunner":
+        """The seconds are the median and the greatest length of its training videos."""
         windowing = None if model.any_length else Windowing(typical_seconds, longest_seconds, model.config.nms)
         return cls(model.to(hardware.device).eval(), hardware, windowing)
 
     @classmethod
     def of_run(cls, run: Run, hardware: "Hardware") -> "ScorerRunner":
-        from momentloc.runs import weights
+        from momentloc.runs import weights  # imports torch
 
         return cls.of_model(weights.load_best(run), hardware, run.typical_seconds, run.longest_seconds)
 
@@ -86,69 +87,100 @@ class ScorerRunner:
         return self.hardware.precision if self.hardware else "fp32"
 
     def computing(self) -> AbstractContextManager[None]:
+        """Call the scorer's methods inside this."""
         return self.hardware.answering() if self.hardware else nullcontext()
 
     def encode(self, videos: Sequence[Video]) -> list[Windows]:
-        owners, starts, pieces = [], [], []
+        pieces: list[Piece] = []
+        owners: list[int] = []  # each piece's video
         for owner, video in enumerate(videos):
-            for start, piece in self.windowing.cut(video) if self.windowing else [(0.0, video)]:
-                owners.append(owner)
-                starts.append(start)
-                pieces.append(piece)
+            own_pieces = list(self.windowing.cut(video)) if self.windowing else [Piece(0.0, video)]
+            pieces += own_pieces
+            owners += [owner] * len(own_pieces)
+
         encoded: list[Windows] = [[] for _ in videos]
-        for batch in self._batches([piece.duration_seconds for piece in pieces]):
+        for batch in self._batches([piece.video.duration_seconds for piece in pieces]):
             with self.computing():
-                results = self.scorer.encode([pieces[index] for index in batch])
+                results = self.scorer.encode([pieces[index].video for index in batch])
             for index, result in zip(batch, results, strict=True):
-                encoded[owners[index]].append(Window(starts[index], result))
+                encoded[owners[index]].append(Window(pieces[index].start_seconds, result))
         return [sorted(windows, key=lambda window: window.start_seconds) for windows in encoded]
 
     def answer(self, videos: Sequence[Windows], words: Sequence[np.ndarray], top: int) -> list[np.ndarray]:
         """For each video and its sentence, up to `top` rows of (start, end, score), best first."""
         queries = [self.scorer.as_query(vectors) for vectors in words]
-        owners = [owner for owner, windows in enumerate(videos) for _ in windows]
-        windows = [window for windows in videos for window in windows]
+        windows = [window for own_windows in videos for window in own_windows]
+        owners = [owner for owner, own_windows in enumerate(videos) for _ in own_windows]
+
         found: list[list[np.ndarray]] = [[] for _ in videos]
         for batch in self._batches([window.encoded.duration_seconds for window in windows]):
+            batch_videos = [windows[index].encoded for index in batch]
+            batch_queries = [queries[owners[index]] for index in batch]
             with self.computing():
-                results = self.scorer.predict(
-                    [windows[n].encoded for n in batch], [queries[owners[n]] for n in batch], top
-                )
+                results = self.scorer.predict(batch_videos, batch_queries, top)
             for index, rows in zip(batch, results, strict=True):
                 if not rows.size or not np.isfinite(rows).all():
                     raise NotFinite("The model's scores are not finite: its training diverged. Train with a lower lr.")
-                start = windows[index].start_seconds
-                found[owners[index]].append(rows + np.array([start, start, 0]))
+                start_seconds = windows[index].start_seconds
+                found[owners[index]].append(rows + np.array([start_seconds, start_seconds, 0]))
         return [self._merge(parts, top) for parts in found]
 
     def answer_examples(
         self, examples: Examples, top: int, shuffle_clips: bool = False, quiet: bool = False
     ) -> list[np.ndarray]:
-        asked: dict[str, list[int]] = {video: [] for video in examples.videos}
+        """As `answer`, where each label's own video is its only candidate. Each video is encoded once."""
+        asked_of: dict[str, list[int]] = {video: [] for video in examples.videos}
         for index, query in enumerate(examples.queries):
-            asked[query.video].append(index)
+            asked_of[query.video].append(index)
         videos = [shuffled(video) if shuffle_clips else video for video in examples.videos.values()]
+
         answers: dict[int, np.ndarray] = {}
         with Progress("Scoring queries", len(examples), bar=not quiet) as progress:
             for batch in self._batches([video.duration_seconds for video in videos]):
-                ids = [videos[index].id for index in batch]
-                encoded = dict(zip(ids, self.encode([videos[index] for index in batch]), strict=True))
-                indices = [index for video in ids for index in asked[video]]
+                members = [videos[index] for index in batch]
+                ids = [video.id for video in members]
+                encoded = dict(zip(ids, self.encode(members), strict=True))
+                indices = [index for video in ids for index in asked_of[video]]
                 windows = [encoded[examples.queries[index].video] for index in indices]
-                found = self.answer(windows, [examples.words(index) for index in indices], top)
-                answers.update(zip(indices, found, strict=True))
+                words = [examples.words(index) for index in indices]
+                answers.update(zip(indices, self.answer(windows, words, top), strict=True))
                 progress.advance(len(indices))
         return [answers[index] for index in range(len(examples))]
 
-    def _merge(self, parts: list[np.ndarray], top: int) -> np.ndarray:
-        return self.windowing.merge(np.concatenate(parts), top) if self.windowing and len(parts) > 1 else parts[0]
+    def best_moments(
+        self, blocks: Iterable[Sequence[Footage]], words: np.ndarray, top: int, per_video: int
+    ) -> list[Moment]:
+        """The best moments of many videos for one sentence. They come in blocks, so that not all need be in memory."""
+        if self.scorer.has_score_curve:
+            return self._best_by_peaks(chain.from_iterable(blocks), words, top, per_video)
+        hits: list[Moment] = []
+        for block in blocks:
+            answers = self.answer([footage.windows for footage in block], [words] * len(block), min(top, per_video))
+            for footage, rows in zip(block, answers, strict=True):
+                hits += starmap(footage.moment, rows.tolist())
+            hits = sorted(hits, key=lambda moment: -moment.score)[:top]
+        return hits
 
-    def _batches(self, durations: Sequence[float]) -> Iterator[list[int]]:
+    def _best_by_peaks(self, videos: Iterable[Footage], words: np.ndarray, top: int, per_video: int) -> list[Moment]:
+        """The moments that `answer` gives, but boundaries are found only for peaks that can be among the best."""
+        query = self.scorer.as_query(words)
+        curves = ((footage, self.scorer.score_curve(footage.windows[0].encoded, query)) for footage in videos)
+        highest = heapq.nlargest(top, curves, key=lambda pair: pair[1].peaks.max())
+        each_videos_best = [starmap(footage.moment, islice(curve.moments(), per_video)) for footage, curve in highest]
+        return list(islice(heapq.merge(*each_videos_best, key=lambda moment: -moment.score), top))
+
+    def _merge(self, parts: list[np.ndarray], top: int) -> np.ndarray:
+        if self.windowing and len(parts) > 1:
+            return self.windowing.merge(np.concatenate(parts), top)
+        return parts[0]
+
+    def _batches(self, durations_seconds: Sequence[float]) -> Iterator[list[int]]:
         """Indices, grouped by duration so that little is padded."""
-        most = int(np.clip(BATCH_BYTES // max(self.scorer.bytes_per_query(), 1), 1, MAX_BATCH))
+        fitting = BATCH_BYTES // max(self.scorer.bytes_per_query(), 1)
+        most = min(max(fitting, 1), MAX_BATCH)
         batch: list[int] = []
-        for index in np.argsort(durations, kind="stable").tolist():
-            if len(batch) == most or (batch and len(batch) * durations[index] > MAX_BATCH_SECONDS):
+        for index in np.argsort(durations_seconds, kind="stable").tolist():
+            if len(batch) == most or len(batch) * durations_seconds[index] > MAX_BATCH_SECONDS:
                 yield batch
                 batch = []
             batch.append(index)
@@ -164,5 +196,6 @@ def shuffled(video: Video) -> Video:
 def _read_shuffled(video: Video) -> TimedRows:
     assert video.read_timed
     rows = video.read_timed()
-    order = np.random.default_rng(zlib.crc32(video.id.encode(errors="replace"))).permutation(len(rows.vectors))
+    seed = zlib.crc32(video.id.encode(errors="replace"))
+    order = np.random.default_rng(seed).permutation(len(rows.vectors))
     return replace(rows, vectors=rows.vectors[order])

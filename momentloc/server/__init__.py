@@ -1,13 +1,17 @@
-"""The local web page."""
+"""The viewer: a local web page, and the routes behind it."""
 
 import logging
 import socket
+from collections.abc import Callable
 
 from flask import Flask, Response, abort, request
 from werkzeug.exceptions import HTTPException
 from werkzeug.serving import BaseWSGIServer, make_server
 
-from momentloc import Library, Locator, MomentlocError, inspect_run
+from momentloc.api.arguments import AnyPath
+from momentloc.api.scorers import open_library
+from momentloc.errors import MomentlocError, explained, require
+from momentloc.retrieval.library import Library, Locator
 from momentloc.server import adapt_routes, label_routes, player_routes, search_routes
 from momentloc.server.session import Session
 
@@ -16,13 +20,42 @@ MAX_UPLOAD_BYTES = 20_000_000
 POLICY = "default-src 'self'; img-src 'self' data:; media-src 'self' blob:; frame-ancestors 'none'"
 
 
+@explained()
+def serve(
+    *,
+    store: AnyPath | None = None,
+    run: AnyPath | None = None,
+    zero_shot: bool = False,
+    port: int = 8000,
+    device: str = "auto",
+    precision: str = "auto",
+    on_ready: Callable[[str], None] | None = None,
+) -> None:
+    """Serve the viewer on this machine, until the process is interrupted.
+
+    Args:
+        store: By default, the run's own, or else the latest under ./work.
+        run: By default, the store's default scorer.
+        zero_shot: Whether to use no run, but the image-text model itself.
+        port: 0 takes any free one.
+        device: "auto", "cpu", "cuda", "cuda:1" and so on.
+        precision: "auto", "fp32", "bf16", "fp16", or "int8" for the backbone.
+        on_ready: Is called with the page's address once it can be opened.
+    """
+    require(not (run and zero_shot), "Give --run or --zero-shot, not both.")
+    library = open_library(store, run, default_scorer=not zero_shot, device=device, precision=precision)
+    server = listen(create_app(library.locator, library, device=device, precision=precision), port)
+    if on_ready:
+        on_ready(f"http://{server.host}:{server.port}/")
+    server.serve_forever()
+
+
 def create_app(locator: Locator, library: Library, *, device: str = "auto", precision: str = "auto") -> Flask:
     """`device` and `precision` are for the scorers that Adapt and Undo open."""
     app = Flask(__name__)
     app.config["TRUSTED_HOSTS"] = [HOST, "localhost"]  # another site must not reach us by pointing its name here
     app.config["MAX_CONTENT_LENGTH"] = MAX_UPLOAD_BYTES
-    run = library.locator.run
-    is_trained = run is not None and not inspect_run(run)["verdict"]
+    is_trained = library.locator.model not in ("zero-shot", "adapted")
     app.extensions["session"] = Session(library, device, precision, trained=library if is_trained else None)
     for part in search_routes, player_routes, label_routes, adapt_routes:
         app.register_blueprint(part.routes)
@@ -34,9 +67,10 @@ def create_app(locator: Locator, library: Library, *, device: str = "auto", prec
     @app.before_request
     def refuse_other_origins() -> None:
         """Browsers say where a request comes from. A link from elsewhere may open the page, and nothing more."""
-        foreign = request.origin not in (None, request.host_url.rstrip("/"))
-        foreign |= request.headers.get("Sec-Fetch-Site", "none") not in ("none", "same-origin")
-        if foreign and not (request.method == "GET" and request.path == "/"):
+        has_other_origin = request.origin not in (None, request.host_url.rstrip("/"))
+        is_from_other_site = request.headers.get("Sec-Fetch-Site", "none") not in ("none", "same-origin")
+        opens_page = request.method == "GET" and request.path == "/"
+        if (has_other_origin or is_from_other_site) and not opens_page:
             abort(403, "Requests from other sites are refused.")
 
     @app.errorhandler(MomentlocError)

@@ -5,7 +5,14 @@ from typing import Any
 
 Json = dict[str, Any]
 
-FOLLOWED_FOLDERS = "folders"  # the source of a store that `index` made
+# The kinds of source that `extract` has.
+DATASET_VIDEOS = "videos"
+DATASET_FEATURES = "features"
+
+
+def is_library(source_kind: str) -> bool:
+    """Any other source makes a library: a store that lists copies once, keeps a search index, and needs no run."""
+    return source_kind not in ("", DATASET_VIDEOS, DATASET_FEATURES)
 
 
 @dataclass(frozen=True)
@@ -29,3 +36,7 @@ class Facts:
     # Format 1 kept no labels for videos that it lacked, only these summaries of them.
     annotated: dict[str, int] | None = None
     missing: list[str] | None = None
+
+    @property
+    def is_library(self) -> bool:
+        return is_library(self.source)

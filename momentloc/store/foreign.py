@@ -21,6 +21,8 @@ MOST_EXTRA_ROWS = 2  # two extractors at one rate may end a video differently
 
 @dataclass(frozen=True)
 class Foreign:
+    """One video's features in another program's file, not yet read."""
+
     stamp: str
     load: Callable[[], Any]
 
@@ -46,9 +48,15 @@ def open_features(paths: Sequence[Path], key: Callable[[str], str]) -> Iterator[
     """Each video's name, and its rows to be read when they are wanted. Several sources are joined, by `key`."""
     with ExitStack() as stack:
         first, *others = [stack.enter_context(_open_one(path)) for path in paths]
-        keyed = [{key(name): array for name, array in source.items()} for source in others]
-        parts = {name: [array, *(source.get(key(name)) for source in keyed)] for name, array in first.items()}
-        yield {name: _joined(arrays, paths) for name, arrays in parts.items()} if others else first
+        if not others:
+            yield first
+            return
+        others_by_key = [{key(name): array for name, array in source.items()} for source in others]
+        joined = {}
+        for name, array in first.items():
+            parts = [array, *(source.get(key(name)) for source in others_by_key)]
+            joined[name] = _joined(parts, paths)
+        yield joined
 
 
 def _joined(arrays: Sequence[Foreign | None], paths: Sequence[Path]) -> Foreign:
@@ -62,11 +70,13 @@ def _joined(arrays: Sequence[Foreign | None], paths: Sequence[Path]) -> Foreign:
 
 def _side_by_side(sources: Sequence[np.ndarray]) -> np.ndarray:
     """Each at unit length, so that none drowns another. Sources of other rates are brought to the fastest."""
-    shortest, longest = min(map(len, sources)), max(map(len, sources))
+    shortest = min(map(len, sources))
+    longest = max(map(len, sources))
     if longest - shortest <= MOST_EXTRA_ROWS:
         aligned = [rows[:shortest] for rows in sources]
     else:
-        aligned = [rows[(2 * np.arange(longest) + 1) * len(rows) // (2 * longest)] for rows in sources]
+        half_rows = 2 * np.arange(longest) + 1  # the middle of each row of the fastest
+        aligned = [rows[half_rows * len(rows) // (2 * longest)] for rows in sources]
     return np.hstack([unit(rows) for rows in aligned])
 
 

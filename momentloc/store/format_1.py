@@ -11,6 +11,7 @@ from momentloc.errors import MomentlocError
 from momentloc.recipes import Imported, Recipe
 from momentloc.store import schema, shards
 from momentloc.store.catalogue import Catalogue
+from momentloc.store.facts import DATASET_FEATURES, DATASET_VIDEOS
 from momentloc.store.records import (
     PICTURES,
     UNKNOWN_CONTENT,
@@ -41,7 +42,7 @@ def _fill(catalogue: Catalogue, store: Path, manifest: dict[str, Any]) -> None:
     text = manifest["text"]
     catalogue.set_facts(
         dataset=manifest["dataset"],
-        source="features" if isinstance(recipe.pictures, Imported) else "videos",
+        source=DATASET_FEATURES if isinstance(recipe.pictures, Imported) else DATASET_VIDEOS,
         tracks={PICTURES: recipe.pictures.to_json()},
         whole_folder=not text,
         annotated=manifest["annotated"],

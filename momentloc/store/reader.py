@@ -7,9 +7,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from pathlib import Path
-from typing import ClassVar
 
 import numpy as np
 
@@ -21,15 +20,14 @@ from momentloc.errors import require
 from momentloc.moments import TimedRows
 from momentloc.recipes import Extracted, Pictures, Recipe, Words
 from momentloc.store import formats, shards, upkeep
+from momentloc.store.caching import cached
 from momentloc.store.catalogue import CATALOGUE
-from momentloc.store.facts import FOLLOWED_FOLDERS
 from momentloc.store.inventory import Inventory
 from momentloc.store.label_table import LabelTable, Placement
 from momentloc.store.line_table import LineTable
 from momentloc.store.records import (
     ACCEPTED,
     PICTURES,
-    SPEECH,
     Checksum,
     Entry,
     Failure,
@@ -57,12 +55,9 @@ class Text:
 class Store:
     """Each part is read when it is first wanted, and then stays as it was. Open the store again to see changes."""
 
-    opened_paths: ClassVar[set[Path]] = set()  # Of every store in this process, so that exports can spare its inputs.
-
     def __init__(self, path: Path) -> None:
         self.path = path
         self.id = formats.read_manifest(path).id
-        Store.opened_paths.add(path.absolute())
         upkeep.hold_files(self, path)
         # A store of an older format is read through a copy, which sees no later change.
         self._stamps_when_copied = None if formats.is_current(path) else self._stamps()
@@ -75,7 +70,6 @@ class Store:
         self.pictures: Pictures = Recipe.from_json(self.facts.tracks[PICTURES]).pictures
         self.texts = [Text(folder, Words.from_json(words)) for folder, words in self.facts.texts.items()]
         self.text = next((text for text in self.texts if text.folder == self.facts.text), None)  # the latest used
-        self.line_table = LineTable(self._catalogue)
         self._label_table = LabelTable(self._catalogue)
         self._shard = lru_cache(_most_open_shards())(shards.OpenShard)
         self._sentence_file = lru_cache(None)(shards.OpenSentences)
@@ -95,7 +89,7 @@ class Store:
     @property
     def is_library(self) -> bool:
         """Whether `index` made it."""
-        return self.facts.source == FOLLOWED_FOLDERS
+        return self.facts.is_library
 
     def has_changed(self) -> bool:
         if self._stamps_when_copied is not None:
@@ -134,11 +128,11 @@ class Store:
 
     # Videos.
 
-    @cached_property
+    @cached
     def folders(self) -> dict[int, Folder]:
         return {folder.id: folder for folder in self._catalogue.select(Folder)}
 
-    @cached_property
+    @cached
     def videos(self) -> dict[str, Entry]:
         """By id. A file that is in several copies of a folder is listed once."""
         entries = list(self._entries.values())
@@ -151,7 +145,7 @@ class Store:
         require(video in self._entries, f"The store has no video '{video[:80]}'.")
         return self._entries[video]
 
-    @cached_property
+    @cached
     def _entries(self) -> dict[str, Entry]:
         with self._catalogue.transaction(write=False):
             rows = self.rows(PICTURES)
@@ -176,14 +170,18 @@ class Store:
         """Where the video was last seen; None for imported features."""
         return Path(self.folders[name.folder].path, name.file) if name.file else None
 
+    def names(self) -> list[Name]:
+        """Of every video that can be searched, with all its copies."""
+        return [entry.name for entry in self._entries.values()]
+
     def files(self) -> Iterator[Path]:
-        return filter(None, (self.file(entry.name) for entry in self._entries.values()))
+        return filter(None, map(self.file, self.names()))
 
     def first_name(self, video: str) -> str:
         """Its id before any rename."""
         return self._first_names.get(video, video)
 
-    @cached_property
+    @cached
     def _first_names(self) -> dict[str, str]:
         return dict(self._catalogue.run("SELECT id, first_name FROM names WHERE id != first_name"))
 
@@ -194,11 +192,21 @@ class Store:
         found = self._catalogue.select(Rows, "WHERE track = ? AND row_count", track)
         return {rows.content: rows for rows in found}
 
-    @cached_property
-    def speech(self) -> dict[str, Rows]:
-        return self.rows(SPEECH)
+    def marks(self, track: str) -> dict[str, str]:
+        """The mark of each content that a track has dealt with, even if it found nothing there."""
+        return dict(self._catalogue.run("SELECT content, mark FROM rows WHERE track = ?", track))
+
+    def has_rows(self, track: str) -> bool:
+        return bool(self._catalogue.run("SELECT 1 FROM rows WHERE track = ? AND row_count LIMIT 1", track))
+
+    def lines(self, track: str) -> LineTable:
+        return LineTable(self._catalogue, track)
 
     def timed_rows(self, rows: Rows, steps: range | None = None) -> TimedRows:
+        """`steps` picks a part of a video's pictures. Any other track's rows come whole, with their own times."""
+        if rows.track != PICTURES:
+            with shards.reading(self.path, rows.shard) as path:
+                return self._shard(path).read_with_own_times(rows)
         recipe = self.pictures
         step_seconds = recipe.step_seconds if isinstance(recipe, Extracted) else rows.duration / rows.clips
         with shards.reading(self.path, rows.shard) as path:
@@ -214,12 +222,12 @@ class Store:
             return len(self._shard(path).features)
 
     def indexed(self) -> list[Indexed]:
-        """Where each content is in the nearest-neighbour index, in the order of their positions."""
-        return self._catalogue.select(Indexed, "ORDER BY first")
+        """Where each content's pictures are in the nearest-neighbour index, in the order of their positions."""
+        return self._catalogue.select(Indexed, "WHERE track = ? ORDER BY first", PICTURES)
 
     # Sentences.
 
-    @cached_property
+    @cached
     def readable_texts(self) -> list[Text]:
         """An image-text model reads sentences even if it has stored none."""
         if not self.pictures.reads_sentences or any(text.recipe.tokenizer == tower.TOKENIZER for text in self.texts):
@@ -244,7 +252,7 @@ class Store:
         """The labels of one kind: those of files, then those made by hand."""
         return [label for label in self.placement().shown if label.kind == kind]
 
-    @cached_property
+    @cached
     def labels(self) -> list[Query]:
         """The accepted ones, with or without a video. Those that came with no split take their video's."""
         labels = self.marked(ACCEPTED)
@@ -252,7 +260,7 @@ class Store:
         queries = [replace(label.query(), split=label.split or split_of.get(label.video, "")) for label in labels]
         return splits.complete(queries, self.first_name)
 
-    @cached_property
+    @cached
     def queries(self) -> dict[int, Query]:
         """The labels that can be used: their video is here, and a moment lies in it."""
         inside = {
@@ -262,7 +270,7 @@ class Store:
         }
         return {index: query for index, query in inside.items() if query.moments}
 
-    @cached_property
+    @cached
     def annotated(self) -> dict[str, int]:
         """How many labels each split has, with or without a video."""
         return self._catalogue.facts().annotated or dict(Counter(query.split for query in self.labels))
@@ -283,8 +291,8 @@ class Store:
         with self._catalogue.transaction():
             yield self._label_table
             self._catalogue.set_facts(annotated=None)
-        for cached in "labels", "queries", "annotated":
-            vars(self).pop(cached, None)
+        for name in "labels", "queries", "annotated":
+            vars(self).pop(name, None)
 
 
 def _most_open_shards() -> int:

@@ -76,9 +76,10 @@ class Rows:
 
 @dataclass(frozen=True)
 class Said:
-    """A line of a transcript. Its passage's vector is the speech track's row at `position`."""
+    """A line of a transcript. Its passage's vector is its track's row at `position`."""
 
     id: int | None  # None until it is saved; also its row in the word index
+    track: str
     content: str
     position: int
     start: float
@@ -95,6 +96,7 @@ class Indexed:
     shard: str
     first: int
     count: int
+    track: str = PICTURES
 
 
 @dataclass(frozen=True)
@@ -118,6 +120,8 @@ class StoredLabel:
     content: str | None = None  # None until its video has been read, and always for a benchmark's or imported ids
     made_by_hand: bool = False  # even if a file has come to hold it since
     withdrawn: bool = False  # its file is gone or empty; the row stays, to find its content if the file returns
+    place: float | None = None  # reserved for its position in the collection; None for the order of the ids
+    hit: str | None = None  # reserved for the JSON of the hit that it was made from
 
     @classmethod
     def of(cls, query: Query, origin: int, position: int) -> "StoredLabel":

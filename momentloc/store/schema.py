@@ -78,10 +78,39 @@ _SOURCES_AND_TRACKS = (
     """UPDATE facts SET value = json_set(value, '$.speech', json((SELECT value FROM facts WHERE key = 'speech')))
         WHERE key = 'tracks' AND EXISTS (SELECT 1 FROM facts WHERE key = 'speech')""",
     "DELETE FROM facts WHERE key IN ('follows_folders', 'speech')",
+    # Any track may have lines of text and a place in the search index. SQLite cannot alter a key, so both are copied.
+    """CREATE TABLE tracked_lines (
+        id INTEGER PRIMARY KEY, track TEXT NOT NULL, content TEXT NOT NULL, position INTEGER NOT NULL,
+        start REAL NOT NULL, end REAL NOT NULL, text TEXT NOT NULL, last INTEGER NOT NULL,
+        UNIQUE (content, track, position))""",
+    "INSERT INTO tracked_lines SELECT id, 'speech', content, position, start, end, text, last FROM lines",
+    "DROP TRIGGER forget_words",
+    "DROP TABLE lines",
+    "ALTER TABLE tracked_lines RENAME TO lines",
+    "CREATE TRIGGER forget_words AFTER DELETE ON lines BEGIN DELETE FROM words WHERE rowid = old.id; END",
+    """CREATE TABLE tracked_nearest (
+        content TEXT, track TEXT, shard TEXT NOT NULL, first INTEGER NOT NULL, count INTEGER NOT NULL,
+        PRIMARY KEY (content, track))""",
+    "INSERT INTO tracked_nearest SELECT content, 'pictures', shard, first, count FROM nearest",
+    "DROP TABLE nearest",
+    "ALTER TABLE tracked_nearest RENAME TO nearest",
+)
+
+# No command writes these yet. They are part of format 3 so that ordering labels, keeping what a hit was, and saving
+# searches need no further migration. A remote folder needs no column: its path is its address.
+_RESERVED = (
+    "ALTER TABLE labels ADD COLUMN place REAL",
+    "ALTER TABLE labels ADD COLUMN hit TEXT",
+    """CREATE TABLE saved_searches (
+        id INTEGER PRIMARY KEY AUTOINCREMENT, name TEXT NOT NULL UNIQUE, request TEXT NOT NULL,
+        min_confidence REAL NOT NULL)""",
+    """CREATE TABLE alerts (
+        id TEXT PRIMARY KEY, search INTEGER NOT NULL, content TEXT NOT NULL, hit TEXT NOT NULL,
+        is_delivered INTEGER NOT NULL)""",
 )
 
 MIGRATIONS = (
     Migration(2, _FIRST_TABLES),
-    Migration(3, _LABELS_ON_CONTENTS + _SOURCES_AND_TRACKS),
+    Migration(3, _LABELS_ON_CONTENTS + _SOURCES_AND_TRACKS + _RESERVED),
 )
 NEWEST = MIGRATIONS[-1].number

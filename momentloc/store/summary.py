@@ -4,6 +4,7 @@ from collections import Counter
 
 from momentloc.results import StoreSummary
 from momentloc.store.reader import Store
+from momentloc.store.records import SPEECH
 
 
 def describe(store: Store) -> StoreSummary:
@@ -37,8 +38,9 @@ def describe(store: Store) -> StoreSummary:
 
 def _speech_sources(store: Store) -> dict[str, str]:
     """Where each video's lines came from: the first word of their mark."""
+    speech = store.rows(SPEECH)
     return {
-        video: store.speech[entry.name.content].mark.partition(" ")[0]
+        video: speech[entry.name.content].mark.partition(" ")[0]
         for video, entry in store.videos.items()
-        if entry.name.content in store.speech
+        if entry.name.content in speech
     }

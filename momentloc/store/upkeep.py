@@ -33,6 +33,7 @@ def hold_files(reader: object, store: Path) -> None:
 
 @contextmanager
 def _alone(store: Path) -> Iterator[bool]:
+    """Yield whether no reader has the store open. If so, none can open it during the block."""
     with (store / formats.MANIFEST).open("r+b") as manifest:
         try:
             fcntl.flock(manifest, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -62,7 +63,8 @@ def verify(store: Path) -> dict[str, str]:
     """Checksum every file. What is wrong is left in a report that the next writer acts on."""
     with closing(formats.open_to_read(store)) as catalogue:
         damage = {known.name: fault for known in catalogue.select(Checksum) if (fault := _fault(store, known))}
-        if (verdict := catalogue.run("PRAGMA integrity_check")[0][0]) != "ok":
+        verdict = catalogue.run("PRAGMA integrity_check")[0][0]
+        if verdict != "ok":
             damage[CATALOGUE] = f"{verdict[:80]}; restore it"
     if damage:
         with suppress(MomentlocError):  # a read-only store can still be checked
@@ -76,7 +78,9 @@ def is_whole(store: Path, catalogue: Catalogue, name: str) -> bool:
 
 def _fault(store: Path, known: Checksum) -> str:
     path = store / known.name
-    return "missing" if not path.is_file() else "" if files.sha256(path) == known.sha256 else "wrong checksum"
+    if not path.is_file():
+        return "missing"
+    return "" if files.sha256(path) == known.sha256 else "wrong checksum"
 
 
 def forget_damaged(store: Path, catalogue: Catalogue) -> None:
@@ -95,7 +99,8 @@ def forget_damaged(store: Path, catalogue: Catalogue) -> None:
         log.warning("Repairing missing or damaged files: %s", abridged(sorted(damaged), 2))
     if suspects:
         with catalogue.transaction():
-            catalogue.put(replace(k, stamp=files.stamp(store / k.name)) for k in suspects if k.name not in damaged)
+            sound = [known for known in suspects if known.name not in damaged]
+            catalogue.put(replace(known, stamp=files.stamp(store / known.name)) for known in sound)
             for name in damaged:
                 catalogue.delete(Rows, "WHERE shard = ?", name)
                 catalogue.delete(Indexed, "WHERE shard = ?", name)

@@ -12,14 +12,13 @@ from momentloc.errors import require
 from momentloc.recipes import Pictures, Recipe, Words
 from momentloc.store import formats, upkeep
 from momentloc.store.catalogue import CATALOGUE, Catalogue
-from momentloc.store.facts import Facts
+from momentloc.store.facts import Facts, Json
 from momentloc.store.inventory import Inventory
 from momentloc.store.label_table import LabelTable
 from momentloc.store.line_table import LineTable
 from momentloc.store.records import (
     PARTIAL_CONTENT,
     PICTURES,
-    SPEECH,
     Checksum,
     Failure,
     Folder,
@@ -92,8 +91,8 @@ def _drop_unused(catalogue: Catalogue) -> None:
     with catalogue.transaction():
         catalogue.delete(FormerName, f"WHERE content NOT IN ({labelled})")
         catalogue.delete(Rows, f"WHERE content NOT IN (SELECT content FROM names UNION {labelled})")
-        catalogue.delete(Indexed, "WHERE content NOT IN (SELECT content FROM rows)")
-        catalogue.delete(Said, "WHERE content NOT IN (SELECT content FROM rows WHERE track = ?)", SPEECH)
+        for kind in Indexed, Said:
+            catalogue.delete(kind, "WHERE (content, track) NOT IN (SELECT content, track FROM rows)")
         catalogue.delete(Checksum, f"WHERE name LIKE ? AND name NOT IN ({used_shards})", f"{SHARDS}/%")
 
 
@@ -103,7 +102,6 @@ class Writer:
     def __init__(self, path: Path, catalogue: Catalogue) -> None:
         self.path = path
         self.label_table = LabelTable(catalogue)
-        self.line_table = LineTable(catalogue)
         self._catalogue = catalogue
         self._binds_labels = datasets.get(catalogue.facts().dataset).named_by_path
 
@@ -119,6 +117,16 @@ class Writer:
     def set_facts(self, **changes: Any) -> None:
         """The keywords are fields of `Facts`."""
         self._catalogue.set_facts(**changes)
+
+    def follow_track(self, track: str, recipe: Json) -> None:
+        """Remember a track's recipe, and that later commands are to keep it up to date."""
+        facts = self.facts()
+        still_paused = [name for name in facts.paused_tracks if name != track]
+        self.set_facts(tracks=facts.tracks | {track: recipe}, paused_tracks=still_paused)
+
+    def pause_tracks(self, tracks: Iterable[str]) -> None:
+        facts = self.facts()
+        self.set_facts(paused_tracks=sorted({*facts.paused_tracks, *tracks} & facts.tracks.keys()))
 
     def inventory(self) -> Inventory:
         return Inventory.of(self._catalogue)
@@ -219,6 +227,17 @@ class Writer:
             self._catalogue.put(shard.rows, replace=False)
             self.add_names(names)
 
+    def replace_rows(self, shard: Shard) -> None:
+        """For a track whose rows can change while the content stays, as speech does with its subtitles."""
+        with self.transaction():
+            if shard.name:
+                self.add_file(shard.name, shard.sha256)
+            self.drop_rows(shard.rows)
+            self.put_rows(shard.rows)
+
+    def lines(self, track: str) -> LineTable:
+        return LineTable(self._catalogue, track)
+
     def put_rows(self, rows: Iterable[Rows]) -> None:
         self._catalogue.put(rows)
 
@@ -226,12 +245,11 @@ class Writer:
         with self.transaction():
             for each in rows:
                 self._catalogue.delete(Rows, "WHERE content = ? AND track = ?", each.content, each.track)
-                if each.track == PICTURES:
-                    self._catalogue.delete(Indexed, "WHERE content = ?", each.content)
+                self._catalogue.delete(Indexed, "WHERE content = ? AND track = ?", each.content, each.track)
 
     def indexed(self) -> list[Indexed]:
-        """Where each content is in the nearest-neighbour index."""
-        return self._catalogue.select(Indexed)
+        """Where each content's pictures are in the nearest-neighbour index."""
+        return self._catalogue.select(Indexed, "WHERE track = ?", PICTURES)
 
     def add_index_part(self, shard: str, members: Iterable[Indexed]) -> None:
         with self.transaction():

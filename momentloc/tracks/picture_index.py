@@ -1,145 +1,157 @@
-"""Which videos a search must score: a large library's index proposes places, and their own rows rank them."""
+"""Look a query up in a large library's nearest-neighbour index.
+
+The index holds compressed vectors, so it only proposes places. The videos' own rows then put those in order.
+"""
 
 import logging
-import os
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from momentloc.errors import MomentlocError
 from momentloc.models import zero_shot
 from momentloc.models.scorer import Video
-from momentloc.retrieval import filters
-from momentloc.retrieval.filters import Filter
 from momentloc.store import shards
+from momentloc.store.nearest import OpenPart
 from momentloc.store.reader import Store
-from momentloc.store.records import Entry
-
-if TYPE_CHECKING:
-    from momentloc.store.nearest import OpenPart
+from momentloc.store.records import Entry, Indexed
+from momentloc.tracks.base import Selection
 
 log = logging.getLogger(__name__)
 
-EXACT_ROWS = 36_000  # a filter that leaves fewer needs no index
-NEIGHBOURS_PER_VIDEO = 40  # one scene fills many places in the ranking
-CHECKED_PER_VIDEO, CHECKED_AT_LEAST = 10, 200
-PLACES_IN_ONE_VIDEO, PLACE_SECONDS = 3, 8
+EXACT_ROWS = 36_000  # a filter that leaves fewer rows needs no index
+
+# How many vectors to ask the index for. One scene fills many places in the ranking, so it is many for each video.
+NEIGHBOURS_PER_VIDEO = 40
+FEWEST_NEIGHBOURS = 800
+NEIGHBOURS_GROWTH = 8  # if they came from too few videos
+
+# How many of the proposed places to check against the videos' own rows.
+CHECKED_PER_VIDEO = 10
+FEWEST_CHECKED = 200
+PLACES_IN_ONE_VIDEO = 3
+PLACE_SECONDS = 8
 
 
 @dataclass(frozen=True)
 class _Part:
-    """A part of the index, as one filter sees it."""
+    """A part of the index, as one selection of videos sees it."""
 
-    index: "OpenPart"
+    index: OpenPart
     entries: list[Entry]
-    firsts: np.ndarray  # each entry's first position, rising
-    allowed: np.ndarray  # by position
+    firsts: np.ndarray  # [entries]: each one's first position in the part, rising
+    allowed: np.ndarray  # [positions]: whether each belongs to a selected video
+
+    def entry_at(self, position: int) -> Entry:
+        return self.entries[self.firsts.searchsorted(position, "right") - 1]
+
+
+@dataclass(frozen=True)
+class _Coverage:
+    parts: list[_Part]
+    unindexed: list[Entry]
 
 
 @dataclass(frozen=True)
 class _Place:
-    product: float
     entry: Entry
     step: int
 
 
-class Retriever:
+class PictureIndex:
     """Of one state of a store."""
 
     def __init__(self, store: Store) -> None:
-        self.store = store
-        self.entries = lru_cache(4)(self._entries)
-        self._divided = lru_cache(4)(self._divide)
+        self._store = store
+        self._coverage = lru_cache(4)(self._find_coverage)
         self._open = lru_cache(None)(self._open_part)
 
-    def uses_index(self, where: Filter) -> bool:
-        return bool(self._divided(where)[0])
+    def covers_any(self, videos: Selection) -> bool:
+        return bool(self._coverage(videos).parts)
 
-    def unindexed(self, where: Filter) -> list[Entry]:
-        return self._divided(where)[1]
+    def unindexed(self, videos: Selection) -> list[Entry]:
+        """The newest videos, and those of a damaged part."""
+        return self._coverage(videos).unindexed
 
-    def shortlist(self, where: Filter, query: np.ndarray, count: int) -> list[Entry]:
-        """The indexed videos that are likeliest to have the highest zero-shot peaks."""
-        parts, neighbours = self._divided(where)[0], NEIGHBOURS_PER_VIDEO * max(count, 20)
-        wanted, most = max(CHECKED_PER_VIDEO * count, CHECKED_AT_LEAST), max(len(part.allowed) for part in parts)
+    def shortlist(self, videos: Selection, query: np.ndarray, count: int) -> list[Entry]:
+        """The `count` indexed videos that are likeliest to have the highest zero-shot peaks for a `[D]` query."""
+        parts = self._coverage(videos).parts
+        largest_part = max(len(part.allowed) for part in parts)
+        neighbours = max(NEIGHBOURS_PER_VIDEO * count, FEWEST_NEIGHBOURS)
+        checked = max(CHECKED_PER_VIDEO * count, FEWEST_CHECKED)
         while True:
-            places = self._places(parts, query, min(neighbours, most), wanted)
-            if len({place.entry.name.id for place in places}) >= count or neighbours >= most:
+            places = self._propose(parts, query, min(neighbours, largest_part), checked)
+            video_count = len({place.entry.name.id for place in places})
+            if video_count >= count or neighbours >= largest_part:
                 break
-            neighbours *= 8
-        ranked = sorted(places, key=lambda place: -self._exact_peak(place, query))
-        return list({place.entry.name.id: place.entry for place in ranked}.values())[:count]
+            neighbours *= NEIGHBOURS_GROWTH
+        places.sort(key=lambda place: -self._exact_peak(place, query))
+        ranked = {place.entry.name.id: place.entry for place in places}
+        return list(ranked.values())[:count]
 
-    def _places(self, parts: list[_Part], query: np.ndarray, neighbours: int, wanted: int) -> list[_Place]:
+    def _propose(self, parts: list[_Part], query: np.ndarray, neighbours: int, count: int) -> list[_Place]:
+        """Up to `count` distinct places, by their rough products with the query."""
         found = [part.index.search(query, neighbours, part.allowed) for part in parts]
-        products, positions = (np.concatenate(column) for column in zip(*found, strict=True))
-        owners = np.repeat(np.arange(len(parts)), [len(each) for each, _ in found])
+        products = np.concatenate([part_products for part_products, _ in found])
+        positions = np.concatenate([part_positions for _, part_positions in found])
+        part_numbers = np.repeat(np.arange(len(parts)), [len(part_products) for part_products, _ in found])
+
+        place_steps = self._steps(PLACE_SECONDS)
         places: dict[tuple[str, int], _Place] = {}
-        taken: Counter[str] = Counter()
-        for n in np.argsort(-products):
-            part = parts[owners[n]]
-            entry = part.entries[part.firsts.searchsorted(positions[n], "right") - 1]
-            step = int(part.index.steps[positions[n]])
-            key = entry.name.id, step // self._steps(PLACE_SECONDS)
-            if key not in places and taken[entry.name.id] < PLACES_IN_ONE_VIDEO:
-                places[key] = _Place(products[n], entry, step)
-                taken[entry.name.id] += 1
-            if len(places) == wanted:
+        places_in_video: Counter[str] = Counter()
+        for neighbour in np.argsort(-products):
+            part = parts[part_numbers[neighbour]]
+            entry = part.entry_at(positions[neighbour])
+            step = int(part.index.steps[positions[neighbour]])
+            key = entry.name.id, step // place_steps
+            if key not in places and places_in_video[entry.name.id] < PLACES_IN_ONE_VIDEO:
+                places[key] = _Place(entry, step)
+                places_in_video[entry.name.id] += 1
+            if len(places) == count:
                 break
         return list(places.values())
 
     def _exact_peak(self, place: _Place, query: np.ndarray) -> float:
         """Reads only the minute around the place, however long its video is."""
-        near, rows = self._steps(PLACE_SECONDS), place.entry.rows
-        reach = near + self._steps(zero_shot.CONTEXT_SECONDS)
-        first = max(place.step - reach, 0)
-        window = self.store.timed_rows(rows, range(first, min(place.step + reach + 1, rows.clips)))
-        [encoded] = zero_shot.ZeroShot(None).encode([Video.of("", 0, lambda: window)])
+        near_steps = self._steps(PLACE_SECONDS)
+        reach_steps = near_steps + self._steps(zero_shot.CONTEXT_SECONDS)
+        first = max(place.step - reach_steps, 0)
+        end = min(place.step + reach_steps + 1, place.entry.rows.clips)
+        rows = self._store.timed_rows(place.entry.rows, range(first, end))
+        [encoded] = zero_shot.ZeroShot(background=None).encode([Video.of("", 0, lambda: rows)])
+        peaks = zero_shot.Curve(encoded, query).peaks
         centre = place.step - first
-        return float(zero_shot.Curve(encoded, query).peaks[max(centre - near, 0) : centre + near + 1].max())
+        return float(peaks[max(centre - near_steps, 0) : centre + near_steps + 1].max())
 
     def _steps(self, seconds: float) -> int:
-        return max(round(seconds / self.store.embedder().pictures.step_seconds), 1)
+        return max(round(seconds / self._store.embedder().pictures.step_seconds), 1)
 
-    def _entries(self, where: Filter) -> list[Entry]:
-        entries = filters.apply(where, self.store, list(self.store.videos.values()))
-        return self._without_copies(entries) if self.store.is_library else entries
+    def _find_coverage(self, videos: Selection) -> _Coverage:
+        by_content = {entry.name.content: entry for entry in videos.entries}
+        row_count = sum(entry.rows.row_count for entry in by_content.values())
+        if not self._store.is_library or row_count < EXACT_ROWS:
+            return _Coverage([], videos.entries)
 
-    def _without_copies(self, entries: list[Entry]) -> list[Entry]:
-        """One name for each content: the first whose file is there."""
-        chosen: dict[str, Entry] = {}
-        for entry in entries:
-            first = chosen.setdefault(entry.name.content, entry)
-            if first is not entry and not os.path.exists(self.store.file(first.name) or ""):
-                chosen[entry.name.content] = entry
-        return list(chosen.values())
-
-    def _divide(self, where: Filter) -> tuple[list[_Part], list[Entry]]:
-        entries = {entry.name.content: entry for entry in self.entries(where)}
-        if not self.store.is_library or sum(entry.rows.row_count for entry in entries.values()) < EXACT_ROWS:
-            return [], self.entries(where)
-        by_shard, parts = defaultdict(list), []
-        for indexed in self.store.indexed():
-            if indexed.content in entries:
-                by_shard[indexed.shard].append(indexed)
-        for shard, members in by_shard.items():
+        members_by_shard: dict[str, list[Indexed]] = defaultdict(list)
+        for member in self._store.indexed():
+            if member.content in by_content:
+                members_by_shard[member.shard].append(member)
+        parts = []
+        for shard, members in members_by_shard.items():
             if index := self._open(shard):
                 allowed = np.zeros(len(index.steps), bool)
                 for member in members:
                     allowed[member.first : member.first + member.count] = True
-                firsts = np.array([member.first for member in members])
-                parts.append(_Part(index, [entries.pop(member.content) for member in members], firsts, allowed))
-        return parts, list(entries.values())
+                entries = [by_content.pop(member.content) for member in members]
+                parts.append(_Part(index, entries, np.array([member.first for member in members]), allowed))
+        return _Coverage(parts, unindexed=list(by_content.values()))
 
-    def _open_part(self, shard: str) -> "OpenPart | None":
-        from momentloc.store import nearest
-
+    def _open_part(self, shard: str) -> OpenPart | None:
         try:
-            with shards.reading(self.store.path, shard) as path:
-                return nearest.OpenPart(path)
+            with shards.reading(self._store.path, shard) as path:
+                return OpenPart(path)
         except MomentlocError as error:
             log.warning("Searching slowly, without a part of the index. %s", error)
             return None

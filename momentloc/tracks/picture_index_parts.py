@@ -1,4 +1,4 @@
-"""Keep a library's nearest-neighbour index in step with its rows."""
+"""Build the parts of a library's nearest-neighbour index, in step with its rows."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -9,12 +9,13 @@ from momentloc.batches import batches
 from momentloc.models.zero_shot import peak_vectors
 from momentloc.moments import TimedRows
 from momentloc.progress import Progress
+from momentloc.store import nearest
 from momentloc.store.reader import Store
 from momentloc.store.records import PICTURES, Indexed, Rows
 from momentloc.store.writer import Writer
 
-SMALL_ROWS = 36_000  # a library of fewer is scanned exactly
-WAITING_ROWS = 7_200  # and so are the newest videos, until they have this many
+SMALL_ROWS = 36_000  # a library with fewer rows is scanned exactly
+WAITING_ROWS = 7_200  # and so are its newest videos, until they have this many
 PART_ROWS = 360_000
 STRIDE_SECONDS = 2  # the score curve is smooth enough to be sampled this sparsely
 
@@ -23,33 +24,42 @@ def update(writer: Writer) -> None:
     """New videos go into new parts, along with those of any part that is small or mostly deleted."""
     present = set(writer.contents().values())
     videos = [rows for content, rows in writer.rows(PICTURES).items() if content in present]
-    part_of = {indexed.content: indexed.shard for indexed in writer.indexed()}
-    sizes: Counter[str | None] = Counter()
+    part_of = {member.content: member.shard for member in writer.indexed()}
+    rows_in_part: Counter[str | None] = Counter()  # None stands for no part
     for rows in videos:
-        sizes[part_of.get(rows.content)] += rows.row_count
-    if sizes.total() < SMALL_ROWS or sizes[None] < WAITING_ROWS:
+        rows_in_part[part_of.get(rows.content)] += rows.row_count
+    if rows_in_part.total() < SMALL_ROWS or rows_in_part[None] < WAITING_ROWS:
         return
-    due = [rows for rows in videos if rows.content not in part_of or sizes[part_of[rows.content]] < PART_ROWS / 2]
+
+    large_parts = {part for part, row_count in rows_in_part.items() if part and row_count >= PART_ROWS / 2}
+    due = [rows for rows in videos if part_of.get(rows.content) not in large_parts]
     with Progress("Building the search index, video", len(due)) as progress:
-        for part in batches(due, lambda rows: rows.row_count, PART_ROWS):
-            _add_part(writer, part)
-            progress.advance(len(part))
+        for members in batches(due, lambda rows: rows.row_count, PART_ROWS):
+            _add_part(writer, members)
+            progress.advance(len(members))
 
 
 def _add_part(writer: Writer, videos: Sequence[Rows]) -> None:
-    from momentloc.store import nearest
-
-    store, steps, vectors = Store(writer.path), [], []
-    for rows in map(store.timed_rows, videos):
+    store = Store(writer.path)
+    steps = []
+    vectors = []
+    for video in videos:
+        rows = store.timed_rows(video)
         steps.append(_sampled_steps(rows))
         vectors.append(peak_vectors(rows, steps[-1]))
     shard = nearest.write(writer.path, np.concatenate(vectors), np.concatenate(steps))
-    firsts = np.cumsum([0, *map(len, steps)]).tolist()
-    members = [Indexed(rows.content, shard, firsts[n], len(steps[n])) for n, rows in enumerate(videos)]
+
+    members = []
+    first = 0
+    for video, own_steps in zip(videos, steps, strict=True):
+        members.append(Indexed(video.content, shard, first, len(own_steps)))
+        first += len(own_steps)
     writer.add_index_part(shard, members)
 
 
 def _sampled_steps(rows: TimedRows) -> np.ndarray:
-    """The middle of each row, and at most one in a stride."""
+    """The middle step of each row, but at most one in each stride."""
     middles = (rows.seconds.mean(1) / rows.step_seconds).astype(int)
-    return middles[np.unique(middles // max(round(STRIDE_SECONDS / rows.step_seconds), 1), return_index=True)[1]]
+    stride_steps = max(round(STRIDE_SECONDS / rows.step_seconds), 1)
+    _, first_in_each_stride = np.unique(middles // stride_steps, return_index=True)
+    return middles[first_in_each_stride]

@@ -1,56 +1,89 @@
-"""One scorer over a store's videos: all of them, or those that the index proposes."""
+"""The picture track's stages of a search: the index proposes videos, and the scorer finds their moments."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from momentloc.batches import batches
 from momentloc.models.zero_shot import ZeroShot
 from momentloc.moments import Moment
-from momentloc.retrieval.filters import Filter
 from momentloc.scoring.examples import stored_video
-from momentloc.scoring.loaded_scorer import Footage, best_moments
-from momentloc.scoring.runner import ScorerRunner
+from momentloc.scoring.loaded_scorer import LoadedScorer
+from momentloc.scoring.runner import Footage, ScorerRunner
+from momentloc.store.reader import Store
 from momentloc.store.records import Entry
-from momentloc.tracks.picture_index import Retriever
+from momentloc.tracks.base import SearchRequest, TrackSearch
+from momentloc.tracks.picture_index import PictureIndex
 
-BLOCK_ROWS = 100_000
-RUN_SHORTLIST = 50  # videos of a large library that a trained model scores, at least
+BLOCK_ROWS = 100_000  # videos are encoded and scored this many rows at a time
 CACHE_BYTES = 2 << 30
+INDEXED_CACHE_BYTES = CACHE_BYTES // 8  # the index proposes other videos each time, so few are worth keeping
 
 
-class Scanner:
-    def __init__(self, retriever: Retriever, runner: ScorerRunner) -> None:
-        self.retriever, self.runner = retriever, runner
-        self._encoded: dict[str, Footage] = {}
-        self._encoded_bytes = 0
+class PictureSearch(TrackSearch):
+    def __init__(self, store: Store, scorer: LoadedScorer) -> None:
+        self._store = store
+        self._scorer = scorer
+        self._index = PictureIndex(store)
+        self._for_sentences = FootageCache(store, scorer.runner)
+        self._for_examples = FootageCache(store, ScorerRunner(ZeroShot(background=None)))
 
-    def search(
-        self, query: np.ndarray, probe: Callable[[], np.ndarray] | None, top: int, per_video: int, where: Filter
-    ) -> list[Moment]:
-        """`probe` gives the vector to look up in the index."""
-        retriever, scorer = self.retriever, self.runner.scorer
-        entries, keep = retriever.entries(where), CACHE_BYTES
-        if probe and retriever.uses_index(where):
-            count = top if isinstance(scorer, ZeroShot) else max(top, RUN_SHORTLIST)
-            entries, keep = retriever.unindexed(where) + retriever.shortlist(where, probe(), count), CACHE_BYTES // 8
-        blocks = (self.encode(block, keep) for block in batches(entries, lambda e: e.rows.row_count, BLOCK_ROWS))
-        if isinstance(scorer, ZeroShot):
-            videos = (footage for block in blocks for footage in block)
-            found = scorer.best_of(((each, each.windows[0].encoded) for each in videos), query, top, per_video)
-            return [footage.moment(*row) for footage, row in found]
-        hits: list[Moment] = []
-        for block in blocks:
-            hits += best_moments(self.runner, block, query, min(top, per_video))
-            hits = sorted(hits, key=lambda moment: -moment.score)[:top]
-        return hits
+    def candidates(self, request: SearchRequest) -> list[Entry]:
+        """Every video of a small library. In a large one, those that the index proposes and those that it lacks."""
+        if not self._uses_index(request):
+            return request.videos.entries
+        scorer = self._cache(request).runner.scorer
+        probe = scorer.index_probe(self._words(request))
+        if probe is None:  # a trained model has no vector to look up, so the image-text model proposes its videos
+            probe = self._scorer.zero_shot_query(request.sentence)
+        proposed = self._index.shortlist(request.videos, probe, scorer.videos_needed(request.top))
+        return self._index.unindexed(request.videos) + proposed
 
-    def encode(self, entries: Sequence[Entry], keep_bytes: int = CACHE_BYTES) -> list[Footage]:
-        store, new = self.retriever.store, [entry for entry in entries if entry.name.id not in self._encoded]
-        videos, fresh = [stored_video(store, entry) for entry in new], {}
-        for entry, video, windows in zip(new, videos, self.runner.encode(videos), strict=True):
-            fresh[video.id] = footage = Footage(video, store.file(entry.name), windows)
-            if self._encoded_bytes < keep_bytes:
-                self._encoded[video.id] = footage
-                self._encoded_bytes += footage.size_bytes
-        return [fresh.get(entry.name.id) or self._encoded[entry.name.id] for entry in entries]
+    def score(self, request: SearchRequest, candidates: Sequence[Entry]) -> list[Moment]:
+        cache = self._cache(request)
+        keep_bytes = INDEXED_CACHE_BYTES if self._uses_index(request) else CACHE_BYTES
+        blocks = batches(candidates, lambda entry: entry.rows.row_count, BLOCK_ROWS)
+        encoded_blocks = (cache.encode(block, keep_bytes) for block in blocks)
+        return cache.runner.best_moments(encoded_blocks, self._words(request), request.top, request.per_video)
+
+    def confidence(self, request: SearchRequest, hit: Moment) -> float | None:
+        if request.example is not None:
+            return None
+        video = stored_video(self._store, self._store.entry(hit.video))
+        return self._scorer.confidence(hit, video, request.sentence)
+
+    def footage(self, entry: Entry) -> Footage:
+        """One video, as the scorer has encoded it."""
+        return self._for_sentences.encode([entry], CACHE_BYTES)[0]
+
+    def _uses_index(self, request: SearchRequest) -> bool:
+        return not request.exact and self._index.covers_any(request.videos)
+
+    def _cache(self, request: SearchRequest) -> "FootageCache":
+        """A picture is always compared zero-shot, whichever scorer answers sentences."""
+        return self._for_sentences if request.example is None else self._for_examples
+
+    def _words(self, request: SearchRequest) -> np.ndarray:
+        return self._scorer.words_of(request.sentence) if request.example is None else request.example
+
+
+class FootageCache:
+    """A store's videos as one scorer encodes them. The first ones are kept, up to a size."""
+
+    def __init__(self, store: Store, runner: ScorerRunner) -> None:
+        self.runner = runner
+        self._store = store
+        self._kept: dict[str, Footage] = {}
+        self._kept_bytes = 0
+
+    def encode(self, entries: Sequence[Entry], keep_bytes: int) -> list[Footage]:
+        lacking = [entry for entry in entries if entry.name.id not in self._kept]
+        videos = [stored_video(self._store, entry) for entry in lacking]
+        fresh = {}
+        for entry, video, windows in zip(lacking, videos, self.runner.encode(videos), strict=True):
+            footage = Footage(video, self._store.file(entry.name), windows)
+            fresh[video.id] = footage
+            if self._kept_bytes < keep_bytes:
+                self._kept[video.id] = footage
+                self._kept_bytes += footage.size_bytes
+        return [fresh.get(entry.name.id) or self._kept[entry.name.id] for entry in entries]

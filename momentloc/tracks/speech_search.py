@@ -1,8 +1,8 @@
-"""Search what was said, by its words and by its meaning."""
+"""The speech track's stages of a search, by the words that were said and by their meaning."""
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
@@ -12,136 +12,190 @@ import numpy as np
 from momentloc.encoders.speech.meaning import SentenceEncoder
 from momentloc.media import lines
 from momentloc.moments import Moment
+from momentloc.scoring.confidence import chance_of
+from momentloc.scoring.loaded_scorer import cleaned
+from momentloc.store.line_table import LinePlace
 from momentloc.store.reader import Store
 from momentloc.store.records import SPEECH, Entry, Said
+from momentloc.tracks.base import SearchRequest, TrackSearch
 
 QUOTED = re.compile(r'["\u201c\u201e\u00ab]([^"\u201c\u201d\u00bb]+)["\u201c\u201d\u00bb]')
 PHRASE_WORDS = 3  # a query this long that was said word for word needs no quotes
-CONTEXT_LINES, CONTEXT_SHARE = 2, 1 / 3
-CANDIDATES = 60  # by meaning, and as many by words
-COMMON_SHARE, COMMON_LINES = 0.05, 50  # a word in more lines than both proposes none
+NEARBY_LINES = 2  # on each side of the first quoted phrase, in which any others must be said
+
+# A sentence often leaves its subject to those around it, so its cosine is mixed with theirs.
+CONTEXT_LINES = 2
+CONTEXT_SHARE = 1 / 3
+
+# How many passages each way of looking proposes.
+FEWEST_CANDIDATES = 60
+CANDIDATES_PER_HIT = 4
+
+# A word that is in more lines than both of these proposes none.
+COMMON_SHARE = 0.05
+COMMON_LINES = 50
+
 # Log-odds that what was asked for was said, fitted as docs/measurements.md describes.
-BASE_ODDS, COSINE_ODDS, WORDS_ODDS = -11.7, 33.1, 11.2
+BASE_ODDS = -11.7
+COSINE_ODDS = 33.1
+WORDS_ODDS = 11.2
 EXACT_ODDS = 6.0
 
 
 @dataclass(frozen=True)
 class Passage:
+    """A few lines that may answer a query, with the evidence that they do."""
+
     entry: Entry
     said: list[Said]
     cosine: float
-    words_share: float  # of the query's words that the passage holds, rare ones weighing more
-    exact: bool
+    words_share: float  # of the query's words that it holds, rare ones weighing more
+    is_exact: bool  # whether it holds the query's phrase word for word
 
     @property
     def odds(self) -> float:
         odds = BASE_ODDS + COSINE_ODDS * self.cosine + WORDS_ODDS * self.words_share
-        return EXACT_ODDS + max(odds, 0) + self.cosine if self.exact else odds
+        return EXACT_ODDS + max(odds, 0) + self.cosine if self.is_exact else odds
 
 
-class SpeechSearch:
-    """Of one state of a store."""
-
+class SpeechSearch(TrackSearch):
     def __init__(self, store: Store) -> None:
-        self.store, self._vectors = store, dict[str, np.ndarray]()
+        self._store = store
+        self._lines = store.lines(SPEECH)
+        self._rows = store.rows(SPEECH)
+        self._vectors: dict[str, np.ndarray] = {}  # [lines, H], by content
 
-    def search(self, sentence: str, entries: Sequence[Entry], top: int, per_video: int) -> list[Moment]:
-        hits: list[Moment] = []
-        for found in sorted(self.weigh(sentence, entries, top), key=lambda found: -found.odds):
-            hit, confidence = found.said, round(0.5 + 0.5 * math.tanh(found.odds / 2), 4)
-            moment = self._moment(found.entry, hit, found.odds, confidence)
-            same = [other for other in hits if other.video == moment.video]
-            if len(same) < per_video and all(min(o.end, moment.end) <= max(o.start, moment.start) for o in same):
-                hits.append(moment)
-        return hits[:top]
-
-    def transcript(self, entry: Entry) -> list[Moment]:
-        said = self.store.line_table.read(entry.name.content)
-        return [self._moment(entry, [line], 0, None) for line in said]
-
-    def weigh(self, sentence: str, entries: Sequence[Entry], top: int) -> list[Passage]:
-        """With a quoted phrase, only the passages that hold it."""
-        spoken = {entry.name.content: entry for entry in entries if entry.name.content in self.store.speech}
-        if not spoken or not (words := lines.words(sentence)):
+    def candidates(self, request: SearchRequest) -> list[Passage]:
+        """Passages that hold the phrase, are near in meaning, or hold a rare word. With quotes, only the first."""
+        sentence = cleaned(request.sentence)
+        words = lines.words(sentence)
+        spoken = {entry.name.content: entry for entry in request.videos.entries if entry.name.content in self._rows}
+        if not (spoken and words):
             return []
-        quoted = [phrase for text in QUOTED.findall(sentence) if (phrase := lines.words(text))]
-        phrases, query = quoted or [words] * (len(words) >= PHRASE_WORDS), self._encoder.embed([sentence])[0]
-        cosines = {content: _in_context(self._rows(content) @ query) for content in spoken}
-        counts = {word: self.store.line_table.count(word) for word in words}
-        total = sum(rows.row_count for rows in self.store.speech.values())
-        rarity = {word: math.log((total + 2) / (min(count, total) + 1)) for word, count in counts.items()}
+        count = max(FEWEST_CANDIDATES, CANDIDATES_PER_HIT * request.top)
+        query = self._encoder.embed([sentence])[0]
+        cosines = {content: _in_context(self._vectors_of(content) @ query) for content in spoken}
+        line_counts = {word: self._lines.count(word) for word in words}
+        rarity = self._rarity(line_counts)
 
-        def weighed(content: str, said: list[Said], exact: bool) -> Passage:
+        def weigh(said: list[Said], is_exact: bool) -> Passage:
             held = set(lines.words(" ".join(line.text for line in said)))
-            share = sum(value for word, value in rarity.items() if word in held) / sum(rarity.values())
-            return Passage(spoken[content], said, float(cosines[content][said[0].position]), share, exact)
+            words_share = sum(value for word, value in rarity.items() if word in held) / sum(rarity.values())
+            cosine = float(cosines[said[0].content][said[0].position])
+            return Passage(spoken[said[0].content], said, cosine, words_share, is_exact)
 
-        count = max(CANDIDATES, 4 * top)
-        exact = (self._saying(place, phrases) for place in self._holding(phrases[:1], spoken))
-        found = [weighed(said[0].content, said, True) for said in islice(filter(None, exact), count)]
-        if not quoted:
-            rare = [[word] for word in counts if 0 < counts[word] <= max(COMMON_SHARE * total, COMMON_LINES)]
-            for place in dict.fromkeys([*_nearest(cosines, count), *self._holding(rare, spoken)[:count]]):
-                found.append(weighed(place[0], self._passage(place), False))
-        return found
+        quoted = [phrase for phrase in map(lines.words, QUOTED.findall(sentence)) if phrase]
+        if quoted:
+            return [weigh(said, True) for said in self._saying(quoted, spoken, count)]
+        exact = self._saying([words], spoken, count) if len(words) >= PHRASE_WORDS else []
+        by_meaning = _nearest(cosines, count)
+        by_words = self._holding([[word] for word in self._rare(line_counts)], spoken)[:count]
+        inexact = [self._passage_at(place) for place in dict.fromkeys(by_meaning + by_words)]
+        return [weigh(said, True) for said in exact] + [weigh(said, False) for said in inexact]
 
-    def _holding(self, phrases: Sequence[Sequence[str]], spoken: dict[str, Entry]) -> list[tuple[str, int]]:
-        places = self.store.line_table.holding(phrases) if phrases else []
-        return [place for place in places if place[0] in spoken]
+    def score(self, request: SearchRequest, candidates: Sequence[Passage]) -> list[Moment]:
+        """A hit's score is its log-odds. One that overlaps a better hit is left out."""
+        hits: list[Moment] = []
+        for passage in sorted(candidates, key=lambda passage: -passage.odds):
+            hit = as_moment(self._store, passage.entry, passage.said, passage.odds)
+            in_video = [other for other in hits if other.video == hit.video]
+            overlaps = any(max(other.start, hit.start) < min(other.end, hit.end) for other in in_video)
+            if len(in_video) < request.per_video and not overlaps:
+                hits.append(hit)
+        return hits[: request.top]
 
-    def _passage(self, place: tuple[str, int]) -> list[Said]:
-        [first] = self.store.line_table.read(*place, 1)
-        return self.store.line_table.read(*place, first.last - first.position + 1)
+    def confidence(self, request: SearchRequest, hit: Moment) -> float:
+        return chance_of(hit.score)
 
-    def _saying(self, place: tuple[str, int], phrases: Sequence[list[str]]) -> list[Said]:
-        """The lines of the first phrase, if that begins in this line and the others are said around it."""
-        phrase = phrases[0]
-        said = self.store.line_table.read(*place, len(phrase))
-        numbered = [(number, word) for number, line in enumerate(said) for word in lines.words(line.text)]
-        words = [word for _, word in numbered]
-        starts = [n for n, (number, _) in enumerate(numbered) if number == 0 and words[n : n + len(phrase)] == phrase]
-        nearby = self.store.line_table.read(place[0], max(place[1] - 2, 0), 5) if phrases[1:] else []
-        around = f" {' '.join(word for line in nearby for word in lines.words(line.text))} "
-        if not starts or not all(f" {' '.join(other)} " in around for other in phrases[1:]):
-            return []
-        return said[: numbered[starts[0] + len(phrase) - 1][0] + 1]
+    def standing(self, hit: Moment) -> float:
+        """A phrase that was said word for word comes before any other track's hit."""
+        return math.inf if hit.score >= EXACT_ODDS else super().standing(hit)
 
-    def _moment(self, entry: Entry, said: Sequence[Said], score: float, confidence: float | None) -> Moment:
-        file, text = self.store.file(entry.name), " ".join(line.text for line in said)
-        end = max(line.end for line in said)
-        return Moment(entry.name.id, said[0].start, end, score, str(file) if file else None, confidence, SPEECH, text)
+    @cached_property
+    def _line_count(self) -> int:
+        return sum(rows.row_count for rows in self._rows.values())
 
-    def _rows(self, content: str) -> np.ndarray:
+    def _rarity(self, line_counts: Mapping[str, int]) -> dict[str, float]:
+        """Each word's inverse document frequency."""
+        total = self._line_count
+        return {word: math.log((total + 2) / (min(count, total) + 1)) for word, count in line_counts.items()}
+
+    def _rare(self, line_counts: Mapping[str, int]) -> list[str]:
+        most_lines = max(COMMON_SHARE * self._line_count, COMMON_LINES)
+        return [word for word, count in line_counts.items() if 0 < count <= most_lines]
+
+    def _holding(self, phrases: Sequence[Sequence[str]], spoken: Mapping[str, Entry]) -> list[LinePlace]:
+        places = self._lines.holding(phrases) if phrases else []
+        return [place for place in places if place.content in spoken]
+
+    def _passage_at(self, place: LinePlace) -> list[Said]:
+        [first] = self._lines.read(place.content, place.position, 1)
+        return self._lines.read(place.content, place.position, first.last - first.position + 1)
+
+    def _saying(self, phrases: Sequence[list[str]], spoken: Mapping[str, Entry], count: int) -> list[list[Said]]:
+        """The lines of up to `count` places where the first phrase is said, with the others nearby."""
+        first, *others = phrases
+        places = (place for place in self._holding([first], spoken) if self._are_said_near(others, place))
+        found = (self._lines_of_phrase(first, place) for place in places)
+        return list(islice(filter(None, found), count))
+
+    def _are_said_near(self, phrases: Sequence[list[str]], place: LinePlace) -> bool:
+        if not phrases:
+            return True
+        nearby = self._lines.read(place.content, max(place.position - NEARBY_LINES, 0), 2 * NEARBY_LINES + 1)
+        text = " ".join(word for line in nearby for word in lines.words(line.text))
+        return all(f" {' '.join(phrase)} " in f" {text} " for phrase in phrases)
+
+    def _lines_of_phrase(self, phrase: list[str], place: LinePlace) -> list[Said]:
+        """The lines that the phrase runs over, if it begins in the line at `place`; otherwise none."""
+        said = self._lines.read(place.content, place.position, len(phrase))
+        words = []
+        line_of_word = []
+        for number, line in enumerate(said):
+            own_words = lines.words(line.text)
+            words += own_words
+            line_of_word += [number] * len(own_words)
+        for start in range(line_of_word.count(0)):
+            end = start + len(phrase)
+            if words[start:end] == phrase:
+                return said[: line_of_word[end - 1] + 1]
+        return []
+
+    def _vectors_of(self, content: str) -> np.ndarray:
         if content not in self._vectors:
-            self._vectors[content] = self.store.timed_rows(self.store.speech[content]).vectors
+            self._vectors[content] = self._store.timed_rows(self._rows[content]).vectors
         return self._vectors[content]
 
     @cached_property
     def _encoder(self) -> SentenceEncoder:
-        return SentenceEncoder(self.store.facts.tracks[SPEECH]["meaning"])
+        return SentenceEncoder(self._store.facts.tracks[SPEECH]["meaning"])
+
+
+def as_moment(store: Store, entry: Entry, said: Sequence[Said], score: float) -> Moment:
+    file = store.file(entry.name)
+    return Moment(
+        video=entry.name.id,
+        start=said[0].start,
+        end=max(line.end for line in said),
+        score=score,
+        path=str(file) if file else None,
+        track=SPEECH,
+        line=" ".join(line.text for line in said),
+    )
 
 
 def _in_context(cosines: np.ndarray) -> np.ndarray:
-    """A sentence often leaves its subject to those around it."""
-    around = np.convolve(np.pad(cosines, CONTEXT_LINES, "edge"), np.ones(2 * CONTEXT_LINES + 1), "valid")
-    return (1 - CONTEXT_SHARE) * cosines + CONTEXT_SHARE * around / (2 * CONTEXT_LINES + 1)
+    """`[lines]` cosines, each mixed with the mean of those around it."""
+    width = 2 * CONTEXT_LINES + 1
+    sums_around = np.convolve(np.pad(cosines, CONTEXT_LINES, "edge"), np.ones(width), "valid")
+    return (1 - CONTEXT_SHARE) * cosines + CONTEXT_SHARE * sums_around / width
 
 
-def _nearest(cosines: dict[str, np.ndarray], count: int) -> list[tuple[str, int]]:
-    contents, firsts = list(cosines), np.cumsum([0, *map(len, cosines.values())])
+def _nearest(cosines: Mapping[str, np.ndarray], count: int) -> list[LinePlace]:
+    """The `count` lines of the highest cosines, in no order."""
+    contents = list(cosines)
+    firsts = np.cumsum([0, *map(len, cosines.values())])
     joined = np.concatenate(list(cosines.values()))
     best = np.argpartition(-joined, min(count, len(joined) - 1))[:count]
     owners = firsts.searchsorted(best, "right") - 1
-    return [(contents[owner], int(row - firsts[owner])) for owner, row in zip(owners, best, strict=True)]
-
-
-def merge(pictures: Sequence[Moment], speech: Sequence[Moment], top: int, per_video: int) -> list[Moment]:
-    """By confidence, keeping each track's own order. A picture hit that has none counts as an even bet."""
-    left, right, merged = list(pictures), list(speech), list[Moment]()
-    while (left or right) and len(merged) < top:
-        picture = (0.5 if left[0].confidence is None else left[0].confidence) if left else -1
-        is_speech = right and (right[0].score >= EXACT_ODDS or (right[0].confidence or 0) > picture)
-        hit = (right if is_speech else left).pop(0)
-        if sum(other.video == hit.video for other in merged) < per_video:
-            merged.append(hit)
-    return merged
+    return [LinePlace(contents[owner], int(row - firsts[owner])) for owner, row in zip(owners, best, strict=True)]

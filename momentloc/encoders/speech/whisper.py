@@ -18,7 +18,6 @@ from momentloc.media.lines import Line, sentences
 
 log = logging.getLogger(__name__)
 
-DEFAULT = "openai/whisper-small"
 COPIED = ["tokenizer.json", "preprocessor_config.json"]  # The converted model needs these unchanged.
 FILES = ["config.json", "generation_config.json", "tokenizer_config.json", *COPIED, "model.safetensors"]
 CURE = "Give --set speech_model= the name or the folder of a Whisper model in transformers' layout."

@@ -28,7 +28,7 @@ def run(trials: Sequence[Trial], out: Path, scoring: Scoring, compute: Compute) 
     sent = [replace(trial, path=trial.path.absolute()) for trial in trials]
     shown_paths = {trial.path.absolute(): str(trial.path) for trial in trials}
     task = partial(_train_and_score, scoring)
-    outcomes = cluster.run_each(task, sent, compute.device, compute.workers, compute.scheduler)
+    outcomes = cluster.run_each(task, sent, compute)
     failed = {}
     for number, (trial, outcome) in enumerate(outcomes, 1):
         path = shown_paths[trial.path]

@@ -1,4 +1,4 @@
-"""A source lists videos, stamps them, opens them, and says what their absence means."""
+"""A source lists videos, says where their files are, stamps them, and says what their absence means."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from momentloc import files
-from momentloc.datasets import Dataset
+from momentloc.datasets import Dataset, custom
 from momentloc.errors import first_line
 from momentloc.ingest.label_sheets import Sheet
+from momentloc.store.facts import is_library
 from momentloc.store.inventory import Inventory
 from momentloc.store.records import Failure, Folder, Name
 
@@ -42,9 +43,20 @@ class Listing:
 
 
 class Source(ABC):
+    """To add a source, subclass this and write `scan`. Everything else has a default."""
+
     kind: ClassVar[str]  # the store records it
-    dataset: Dataset  # whose label files and metrics its videos have
+    path: Path  # where it is; a new store is named after this
     recognition: Recognition = Recognition.NONE
+
+    @property
+    def dataset(self) -> Dataset:
+        """How its label files are read and its answers scored. Only a benchmark has rules of its own."""
+        return custom.DATASET
+
+    @property
+    def is_library(self) -> bool:
+        return is_library(self.kind)
 
     @abstractmethod
     def scan(self, known: Inventory) -> Listing:

@@ -14,6 +14,7 @@ from momentloc.ingest.exclusions import Exclusions
 from momentloc.ingest.label_sheets import Sheet, SheetReader
 from momentloc.ingest.sources import folder_places
 from momentloc.ingest.sources.base import Listing, Recognition, Source
+from momentloc.store.facts import DATASET_FEATURES, DATASET_VIDEOS
 from momentloc.store.foreign import Foreign
 from momentloc.store.inventory import Inventory
 from momentloc.store.records import Folder, Name
@@ -23,9 +24,13 @@ ORIGIN = 0  # such a store has one set of label files, wherever its videos are
 
 @dataclass
 class DatasetFiles(Source):
-    dataset: Dataset
+    named_dataset: Dataset
     path: Path
     annotations: Path | None
+
+    @property
+    def dataset(self) -> Dataset:
+        return self.named_dataset
 
     def scan(self, known: Inventory) -> Listing:
         folder = folder_places.folder_at(self.path, known)
@@ -74,7 +79,7 @@ class DatasetFiles(Source):
 
 @dataclass
 class DatasetVideos(DatasetFiles):
-    kind = "videos"
+    kind = DATASET_VIDEOS
 
     def __post_init__(self) -> None:
         # A benchmark's id means the same video under any file name.
@@ -98,17 +103,17 @@ class ImportedFeatures(DatasetFiles):
     arrays: Mapping[str, Foreign]  # by their names in the file or folder
     rows_per_second: float | None
 
-    kind = "features"
+    kind = DATASET_FEATURES
 
     def __post_init__(self) -> None:
         self.array_of: dict[str, Foreign] = {}  # by video id, once it has been scanned
-        self.durations: dict[str, float] = {}  # as annotated
+        self.durations_seconds: dict[str, float] = {}  # as annotated
 
     def scan(self, known: Inventory) -> Listing:
         listing = super().scan(known)
         [sheet] = listing.sheets
         annotated = [(sheet.matcher.find(query.video) or query.video, query) for query in sheet.queries]
-        self.durations = {video: query.duration_seconds for video, query in annotated if query.duration_seconds}
+        self.durations_seconds = {video: query.duration_seconds for video, query in annotated if query.duration_seconds}
         wanted = {video for video, _ in annotated} or set(listing.names)
         listing.names = {video: self._timed(name) for video, name in listing.names.items() if video in wanted}
         return listing
@@ -127,5 +132,5 @@ class ImportedFeatures(DatasetFiles):
         if self.rows_per_second:
             return name
         cure = "Give --rate ROWS_PER_SECOND."
-        require(name.id in self.durations, f"The annotations give no duration for '{name.id}'. {cure}")
-        return replace(name, stamp=f"{name.stamp}:{self.durations[name.id]}")
+        require(name.id in self.durations_seconds, f"The annotations give no duration for '{name.id}'. {cure}")
+        return replace(name, stamp=f"{name.stamp}:{self.durations_seconds[name.id]}")

@@ -18,7 +18,6 @@ from momentloc.ingest.presence import Presence, presence
 from momentloc.ingest.sources import folder_places
 from momentloc.ingest.sources.base import Listing, Recognition, Source
 from momentloc.ingest.sources.folder_places import real
-from momentloc.store.facts import FOLLOWED_FOLDERS
 from momentloc.store.inventory import Inventory
 from momentloc.store.records import Failure, Folder, Name
 
@@ -32,8 +31,7 @@ class FollowedFolder(Source):
     exclude: Sequence[str] = ()  # besides the patterns that the store remembers
     clear_excludes: bool = False
 
-    kind = FOLLOWED_FOLDERS
-    dataset = custom.DATASET
+    kind = "folders"
     recognition = Recognition.RENAMES_AND_COPIES
 
     def scan(self, known: Inventory) -> Listing:

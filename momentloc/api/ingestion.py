@@ -1,0 +1,146 @@
+"""Make stores."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from momentloc import datasets
+from momentloc.api.arguments import AnyPath, Paths, as_names, as_path, as_paths
+from momentloc.encoders.picture_plan import Choice
+from momentloc.errors import explained, require
+from momentloc.ingest import index as indexing
+from momentloc.ingest.compute import Compute
+from momentloc.ingest.extract import Extraction, import_features
+from momentloc.ingest.sources.dataset_files import DatasetVideos
+from momentloc.ingest.sources.followed_folder import FollowedFolder
+from momentloc.ingest.word_sources import Borrowed, Named, WordSource
+from momentloc.runs.run import Run
+from momentloc.store.records import SPEECH
+
+# The limits of `rate`, in rows a second.
+LOWEST_RATE = 1 / 600
+HIGHEST_RATE = 10_000
+
+
+@explained()
+def index(
+    folder: AnyPath,
+    *,
+    out: AnyPath | None = None,
+    backbone: str | None = None,
+    annotations: AnyPath | None = None,
+    speech: bool = False,
+    no_speech: bool = False,
+    exclude: Sequence[str] = (),
+    clear_excludes: bool = False,
+    keep_labels: Sequence[str] = (),
+    workers: int | None = None,
+    scheduler: str | None = None,
+    device: str = "auto",
+    precision: str = "auto",
+    settings: Mapping[str, Any] | None = None,
+) -> Path:
+    """Make a folder of videos searchable, or bring its store up to date, and return the store's folder.
+
+    This starts worker processes, so a script must call it under `if __name__ == "__main__":`.
+
+    Args:
+        folder: The videos, in any subfolders.
+        out: The store, which may hold several folders. By default, the folder's own under ./work/stores.
+        backbone: An image-text model, as "hf:NAME". By default, the store's, or else SigLIP 2.
+        annotations: A file of labels. By default, the one given last time, or else the folder's annotations.csv.
+        speech: Whether to index what is said too, from now on.
+        no_speech: Whether to stop doing so. The lines so far stay.
+        exclude: Patterns of files and folders to leave out, from now on.
+        clear_excludes: Whether to forget the earlier patterns.
+        keep_labels: Videos that have changed but are the same footage, and so keep their labels.
+        workers: How many local workers to start. By default, one for each GPU or for every four cores.
+        scheduler: The address of a running Dask scheduler, in place of local workers.
+        device: "auto", "cpu", "cuda", "cuda:1" and so on.
+        precision: "auto", "fp32", "bf16", "fp16" or "int8".
+        settings: What `--set` takes, such as {"fps": 2}.
+    """
+    require(not (speech and no_speech), "Give --speech or --no-speech, not both.")
+    options = indexing.IndexOptions(
+        out=as_path(out),
+        backbone=backbone,
+        settings=settings or {},
+        tracks={SPEECH: speech} if speech or no_speech else {},
+        compute=Compute(workers, scheduler, device, precision),
+        keep_labels=as_names(keep_labels),
+    )
+    return indexing.run(FollowedFolder(Path(folder), as_path(annotations), as_names(exclude), clear_excludes), options)
+
+
+@explained()
+def extract(
+    dataset: str,
+    *,
+    videos: AnyPath | None = None,
+    features: Paths | None = None,
+    annotations: AnyPath | None = None,
+    out: AnyPath | None = None,
+    backbone: str | None = None,
+    weights: AnyPath | None = None,
+    words: AnyPath | None = None,
+    decoder: str | None = None,
+    like: AnyPath | None = None,
+    rate: float | None = None,
+    keep_labels: Sequence[str] = (),
+    workers: int | None = None,
+    scheduler: str | None = None,
+    device: str = "auto",
+    precision: str = "auto",
+    settings: Mapping[str, Any] | None = None,
+) -> Path:
+    """Make or update a store to train on, from raw videos or from existing features, and return its folder.
+
+    This starts worker processes, so a script must call it under `if __name__ == "__main__":`.
+
+    Args:
+        dataset: A benchmark's name, such as "charades", or "custom" for your own labels.
+        videos: A folder of raw videos.
+        features: In place of `videos`, an HDF5 file or a folder of .npz or .npy files. Several are joined.
+        annotations: A folder of the dataset's files, or one file. By default, they are found or downloaded.
+        out: The store. By default, one under ./work/stores.
+        backbone: "vgg16", "c3d", "timm:NAME", "hf:NAME", "i3d", "slowfast" or "x3d". By default, the dataset's.
+        weights: A file of the backbone's weights, or "random". By default, the published ones.
+        words: "glove", a file of word vectors, a folder of each query's vectors, or "hf:NAME".
+        decoder: "pyav" or "decord".
+        like: A run whose backbone, clips and words to use.
+        rate: How many rows of `features` make a second. By default, it follows from the annotated durations.
+        keep_labels: Videos that have changed but are the same footage, and so keep their labels.
+        workers: How many local workers to start. By default, one for each GPU or for every four cores.
+        scheduler: The address of a running Dask scheduler, in place of local workers.
+        device: "auto", "cpu", "cuda", "cuda:1" and so on.
+        precision: "auto", "fp32", "bf16", "fp16" or "int8".
+        settings: What `--set` takes, such as {"overlap": 0.8}.
+    """
+    compute = Compute(workers, scheduler, device, precision)
+    require(bool(videos) != bool(features), "Give either --videos or --features.")
+    names_recipe = backbone or weights or words or decoder
+    require(not (like and names_recipe), "--like brings its own backbone, weights, words and decoder.")
+    rules = datasets.get(dataset)
+    embedder = Run.load(Path(like)).embedder() if like else None
+    word_source: WordSource | None = None
+    if embedder:
+        word_source = Borrowed(embedder)
+    elif words:
+        word_source = Named(os.fspath(words))
+
+    if features:
+        for_videos = backbone or weights or decoder or settings or keep_labels
+        require(not for_videos, "--features are copied as they are. Leave out the options for videos.")
+        is_rate_usable = rate is None or LOWEST_RATE <= rate <= HIGHEST_RATE
+        require(is_rate_usable, f"--rate must be from 1/600 to {HIGHEST_RATE:,} rows a second.")
+        return import_features(rules, as_paths(features), as_path(annotations), as_path(out), word_source, rate)
+
+    assert videos
+    require(rate is None, "--rate is for --features. For videos, use --set fps=...")
+    source = DatasetVideos(rules, Path(videos), as_path(annotations))
+    extraction = Extraction(source, as_path(out), compute, word_source, as_names(keep_labels))
+    if embedder:
+        return extraction.like(embedder, settings or {})
+    choice = Choice(backbone or rules.backbone, os.fspath(weights) if weights else None, decoder or "pyav")
+    return extraction.with_new_recipe(choice, rules.clips, settings or {})

@@ -1,0 +1,155 @@
+"""Ask one question, exactly as the command of the same name does. For many questions, open a library once."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import cast
+
+from momentloc.api import exports, scorers
+from momentloc.api.arguments import AnyPath, as_path
+from momentloc.datasets.base import without_video_suffix
+from momentloc.errors import explained, require
+from momentloc.exports import moment_files
+from momentloc.moments import Moment
+from momentloc.results import Hit, Hits
+from momentloc.retrieval import default_scorer
+from momentloc.retrieval.filters import Filter
+from momentloc.retrieval.library import Library
+from momentloc.scoring import confidence
+
+log = logging.getLogger(__name__)
+
+
+@explained()
+def search(
+    sentence: str | None = None,
+    *,
+    image: AnyPath | None = None,
+    store: AnyPath | None = None,
+    run: AnyPath | None = None,
+    zero_shot: bool = False,
+    top: int = 5,
+    per_video: int | None = None,
+    where: Filter | None = None,
+    track: str | None = None,
+    exact: bool = False,
+    cut: AnyPath | None = None,
+    pad_seconds: float = 0,
+    export: AnyPath | None = None,
+    device: str = "auto",
+    precision: str = "auto",
+) -> Hits:
+    """Find the moments of a whole store, and return what `search --json` prints.
+
+    Args:
+        sentence: What to find.
+        image: In place of a sentence, a picture that the moments should look like.
+        store: By default, the run's own, or else the latest under ./work.
+        run: By default, the store's default scorer.
+        zero_shot: Whether to use no run, but the image-text model itself.
+        top: How many moments to return, from 1 to 1,000.
+        per_video: How many of them may come from one video. By default, any number.
+        where: Which videos to look in. By default, all.
+        track: The only track to search, such as "pictures" or "speech". By default, all.
+        exact: Whether to scan a large library whole, without its index.
+        cut: A folder in which to save each moment as a clip.
+        pad_seconds: How much to add at each end of a clip.
+        export: A file to write the moments to, as `momentloc.export` does.
+        device: "auto", "cpu", "cuda", "cuda:1" and so on.
+        precision: "auto", "fp32", "bf16", "fp16", or "int8" for the backbone.
+    """
+    require((sentence is None) != (image is None), "Give either a sentence or an image.")
+    _check_export(export)
+    library = Library(*default_scorer.open_meant(as_path(run), as_path(store), zero_shot, device, precision))
+    model = library.locator.model
+    if not library.locator.scores_compare_across_videos:
+        log.warning("%s scores do not compare across videos, so this order is rough. Train --model span", model)
+    if image is None:
+        caption = str(sentence)
+        moments = library.search(caption, top, per_video=per_video, where=where, track=track, exact=exact)
+    else:
+        caption = f"like {Path(image).name}"
+        moments = library.search_image(image, top, per_video=per_video, where=where)
+    return _deliver(moments, caption, model, cut, pad_seconds, export)
+
+
+@explained()
+def locate(
+    video: AnyPath,
+    sentence: str,
+    *,
+    run: AnyPath | None = None,
+    zero_shot: bool = False,
+    store: AnyPath | None = None,
+    top: int = 5,
+    cut: AnyPath | None = None,
+    pad_seconds: float = 0,
+    export: AnyPath | None = None,
+    device: str = "auto",
+    precision: str = "auto",
+) -> Hits:
+    """Find the moments of one video file, and return what `locate --json` prints.
+
+    Args:
+        video: Its file. It need not be in any store.
+        sentence: What to find.
+        run: By default, the store's default scorer.
+        zero_shot: Whether to use no run, but the image-text model itself.
+        store: The store whose model or default scorer to use. By default, the latest under ./work.
+        top: How many moments to return, from 1 to 1,000.
+        cut: A folder in which to save each moment as a clip.
+        pad_seconds: How much to add at each end of a clip.
+        export: A file to write the moments to, as `momentloc.export` does.
+        device: "auto", "cpu", "cuda", "cuda:1" and so on.
+        precision: "auto", "fp32", "bf16", "fp16", or "int8" for the backbone.
+    """
+    _check_export(export)
+    choice = default_scorer.meant(as_path(run), as_path(store), zero_shot)
+    if not choice.zero_shot:
+        locator = scorers.load_run(choice.run, device=device, precision=precision)
+    elif choice.store:
+        locator = scorers.open_library(choice.store, device=device, precision=precision).locator
+    else:
+        locator = scorers.load_zero_shot(device=device, precision=precision)
+    return _deliver(locator.locate(video, sentence, top), sentence, locator.model, cut, pad_seconds, export)
+
+
+@explained()
+def transcript(video: str, *, store: AnyPath | None = None, export: AnyPath | None = None) -> list[Moment]:
+    """Return each line that is said in one video, in order.
+
+    Args:
+        video: Its id, with or without its file's extension.
+        store: By default, the latest under ./work.
+        export: An .srt, .csv or .json file to write the lines to.
+    """
+    library = scorers.open_library(store)
+    lines = library.transcript(video if video in library.durations else without_video_suffix(video))
+    require(lines, f"The store has no speech for {video}. Run `index --speech`, if you have not.")
+    if export:
+        exports.export(lines, export)
+    return lines
+
+
+def _check_export(export: AnyPath | None) -> None:
+    """A bad name is refused before the work."""
+    if export:
+        moment_files.check(Path(export))
+
+
+def _deliver(
+    moments: Sequence[Moment],
+    sentence: str,
+    model: str,
+    cut: AnyPath | None,
+    pad_seconds: float,
+    export: AnyPath | None,
+) -> Hits:
+    if export:
+        exports.export(moments, export, sentence=sentence)
+    hits = [cast(Hit, asdict(moment)) for moment in moments]
+    if cut:
+        for hit, clip in zip(hits, exports.cut(moments, cut, sentence=sentence, pad_seconds=pad_seconds), strict=True):
+            hit["clip"] = str(clip)
+    return {"moments": hits, "match": confidence.is_match(moments), "model": model}

@@ -1,0 +1,42 @@
+"""Bring one track of a store up to date."""
+
+import logging
+from collections.abc import Sequence
+
+from momentloc.ingest import delivery
+from momentloc.ingest.compute import Compute
+from momentloc.progress import Progress
+from momentloc.store.reader import Store
+from momentloc.store.records import Name
+from momentloc.store.writer import Writer
+from momentloc.tracks.base import Todo, Track, Workplace
+
+log = logging.getLogger(__name__)
+
+
+def update(track: Track, videos: Sequence[Name], writer: Writer, compute: Compute) -> None:
+    track.before_embedding(writer)
+    todos = track.pending(videos, Store(writer.path))
+    if not track.defines_videos:  # the store was made with the first track's recipe
+        writer.follow_track(track.name, track.recipe())
+    elif not todos:
+        log.info("No video is new or changed")
+
+    light = [todo for todo in todos if not todo.needs_worker]
+    heavy = [todo for todo in todos if todo.needs_worker]
+    if light:
+        _run_here(track, light, writer, compute)
+    if heavy:
+        from momentloc.ingest import dispatch  # a rerun with nothing to do is spared the import of Dask
+
+        dispatch.run(track, heavy, writer, compute)
+    track.after_embedding(writer)
+
+
+def _run_here(track: Track, todos: list[Todo], writer: Writer, compute: Compute) -> None:
+    workplace = Workplace(job="", threads=1, start_torch=lambda: compute.device, report=lambda shares: None)
+    with Progress(track.activity, len(todos)) as progress:
+        while todos:
+            made = delivery.make(track, todos, writer.path, workplace, lambda *_: progress.advance())
+            delivery.commit(made, track, writer)
+            todos = made.not_started

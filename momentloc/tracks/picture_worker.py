@@ -1,0 +1,86 @@
+"""What a worker keeps loaded to extract pictures: a backbone, and the decoders that feed it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import ClassVar
+
+from momentloc.encoders import int8
+from momentloc.encoders.embedder import Embedder
+from momentloc.encoders.feature_extractor import Embeds, FeatureExtractor, Outcome, WorkConfig, build_extractor
+from momentloc.recipes import Extracted
+from momentloc.store.shards import Features
+from momentloc.tracks.base import Embedded, Todo, Unusable, Workplace
+
+FEWEST_DECODERS = 2
+MOST_DECODERS = 16
+CPU_THREADS_PER_DECODER = 4  # on a CPU, the network needs most of the threads
+
+
+@dataclass(frozen=True)
+class PictureWorker:
+    job: str
+    extractor: FeatureExtractor
+    recipe: Extracted
+
+    _loaded: ClassVar["PictureWorker | None"] = None
+
+    @classmethod
+    def of_job(
+        cls,
+        workplace: Workplace,
+        embedder: Embedder,
+        work: WorkConfig,
+        first_seconds: float,
+        precision: str,
+        is_library: bool,
+    ) -> "PictureWorker":
+        """The network is loaded once for each job, and replaces that of the job before."""
+        if cls._loaded and cls._loaded.job == workplace.job:
+            return cls._loaded
+        if cls._loaded:
+            cls._loaded.extractor.close()
+            cls._loaded = None
+        network, is_on_gpu = _load_network(embedder, precision, is_library, workplace)
+        work = replace(work, decoders=work.decoders or _decoder_count(workplace.threads, is_on_gpu))
+        extractor = build_extractor(network, embedder.pictures, work, first_seconds)
+        cls._loaded = cls(workplace.job, extractor, embedder.pictures)
+        return cls._loaded
+
+    def embed(self, todos: Iterator[Todo], workplace: Workplace) -> Iterator[Embedded | Unusable]:
+        videos = ((todo.name.id, todo.path) for todo in todos)
+        for outcome in self.extractor.run(videos, lambda: workplace.report(self.extractor.shares_done())):
+            if outcome.rows is None:
+                yield Unusable(outcome.video, outcome.error)
+            else:
+                yield Embedded(outcome.video, self._features(outcome))
+
+    def _features(self, outcome: Outcome) -> Features:
+        rows = outcome.timed_rows(self.recipe.step_seconds)
+        return Features(
+            content=outcome.sha256,
+            rows=rows.merged() if self.recipe.skip_alike else rows,
+            duration_seconds=outcome.findings.duration_seconds,
+            precision=self.extractor.network.precision,
+            hdr=outcome.findings.hdr,
+            lost=outcome.findings.lost_seconds,
+            recorded=outcome.findings.recorded,
+            skip_alike=self.recipe.skip_alike,
+        )
+
+
+def _decoder_count(threads: int, is_on_gpu: bool) -> int:
+    spare_threads = threads - 1 if is_on_gpu else threads // CPU_THREADS_PER_DECODER
+    return min(max(spare_threads, FEWEST_DECODERS), MOST_DECODERS)
+
+
+def _load_network(embedder: Embedder, precision: str, is_library: bool, workplace: Workplace) -> tuple[Embeds, bool]:
+    """The network, and whether it runs on a GPU."""
+    if precision == int8.NAME:
+        int8.require_support(embedder)
+        return int8.Int8Network(embedder, workplace.threads), False
+
+    from momentloc.encoders import picture_recipes  # int8 is spared the seconds that torch takes to import
+
+    device = workplace.start_torch()
+    hardware, precision = picture_recipes.choose_hardware(embedder, device, precision, is_library)
+    return picture_recipes.load_network(embedder, hardware, precision), hardware.device.type == "cuda"

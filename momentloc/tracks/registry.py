@@ -1,0 +1,7 @@
+"""The tracks that a store may have, by name. Of two hits that stand equal, the earlier track's comes first."""
+
+from momentloc.tracks.base import Track
+from momentloc.tracks.pictures import PictureTrack
+from momentloc.tracks.speech import SpeechTrack
+
+TRACKS: dict[str, type[Track]] = {track.name: track for track in (PictureTrack, SpeechTrack)}
