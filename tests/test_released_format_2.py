@@ -11,6 +11,10 @@ from support import TINY_BACKBONE, cli
 import momentloc
 
 ANSWERS = json.loads((RELEASE / "answers.json").read_text())
+# That release looked an adapted run's queries up in the index without what the run had learnt, and so missed hits.
+# For the three answers that this spoilt, the right ones are those that the same release gives by an exact scan.
+for group, corrected in json.loads(RELEASE.with_name("e2ad874-corrected.json").read_text()).items():
+    ANSWERS[group] |= corrected
 SURFACE = json.loads((RELEASE / "surface.json").read_text())
 DELETED_FROM_FILE, DELETED_BY_HAND = 2, 48  # ids of labels; the second is the last that the release gave out
 
