@@ -1,10 +1,11 @@
-"""A run that `adapt` wrote, and the note by which a store knows it."""
+"""The files of a run that `adapt` wrote, how one replaces another, and the note in a store that points to it."""
 
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import fields
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 from safetensors import SafetensorError
@@ -16,40 +17,56 @@ from momentloc.errors import MomentlocError, first_line
 from momentloc.models.adapted import Adapted, Lessons
 from momentloc.runs.run import BEST, RECORD, VIDEOS, Run
 
-NOTE = "adapted.json"
+if TYPE_CHECKING:
+    from momentloc.models.refiner import Refiner
+
+NOTE = "adapted.json"  # in the store; it says where the store's adapted run is
 DEFAULT_FOLDER = Path("runs", "adapted")  # in the store
-NETWORK = "refiner."
-# Inside a run's folder, while the run is being replaced. They outlast that only if the process is killed.
+REFINER_PREFIX = "refiner."  # begins the keys of the refiner's weights
+# These folders are inside a run's own while the run is being replaced. They remain only if the process is killed.
 NEW = ".new"
 EARLIER = ".earlier"
 
 
 def save_scorer(scorer: Adapted, folder: Path) -> None:
-    network = scorer.refiner.state_dict() if scorer.refiner else {}
-    arrays = vars(scorer.lessons) | {NETWORK + key: value.numpy() for key, value in network.items()}
+    arrays = dict(vars(scorer.lessons))
+    if scorer.refiner:
+        for key, tensor in scorer.refiner.state_dict().items():
+            arrays[REFINER_PREFIX + key] = tensor.numpy()
     arrays["background"] = scorer.background
-    files.write_bytes(folder / BEST, save({key: np.array(value, order="C") for key, value in arrays.items()}))
+    contiguous = {key: np.array(array, order="C") for key, array in arrays.items()}
+    files.write_bytes(folder / BEST, save(contiguous))
 
 
 def load_scorer(run: Run) -> Adapted:
     try:
         arrays = load_file(run.path / BEST)
-        scorer = Adapted(arrays["background"], Lessons(*(arrays[field.name] for field in fields(Lessons))))
-        if network := {key.removeprefix(NETWORK): x for key, x in arrays.items() if key.startswith(NETWORK)}:
-            import torch
-
-            from momentloc.models.refiner import Refiner
-
-            with torch.random.fork_rng([]):
-                scorer.refiner = Refiner(run.words.dim).eval()
-            scorer.refiner.load_state_dict({key: torch.from_numpy(value) for key, value in network.items()})
+        background = arrays["background"]
+        lessons = Lessons(**{field.name: arrays[field.name] for field in fields(Lessons)})
+        refiner = _load_refiner(arrays, run)
     except (SafetensorError, OSError, KeyError, RuntimeError) as error:
         raise MomentlocError(f"{run.path / BEST} is damaged: {first_line(error)}. Run `adapt` again.") from error
-    return scorer
+    return Adapted(background, lessons, refiner)
+
+
+def _load_refiner(arrays: dict[str, np.ndarray], run: Run) -> "Refiner | None":
+    keys = [key for key in arrays if key.startswith(REFINER_PREFIX)]
+    if not keys:
+        return None
+
+    # Only a run with hundreds of labels has a refiner. The others answer without torch.
+    import torch
+
+    from momentloc.models.refiner import Refiner
+
+    with torch.random.fork_rng([]):
+        refiner = Refiner(run.words.dim)
+    refiner.load_state_dict({key.removeprefix(REFINER_PREFIX): torch.from_numpy(arrays[key]) for key in keys})
+    return refiner.eval()
 
 
 def has_learnt(folder: Path) -> bool:
-    """Whether the folder holds a sound run of an `adapt` that found a gain."""
+    """Return whether the folder holds an undamaged run of an `adapt` that found a gain."""
     try:
         run = Run.load(folder)
         load_scorer(run)
@@ -71,7 +88,8 @@ def replacing(folder: Path) -> Iterator[Path]:
             _copy_run(folder, folder / EARLIER)
         _copy_run(folder / NEW, folder)
     finally:
-        with suppress(MomentlocError, OSError):  # `run_of` still finds the earlier run, and the next `adapt` repairs
+        # If this fails, `run_of` still finds the earlier run, and the next `adapt` repairs the folder.
+        with suppress(MomentlocError, OSError):
             repair(folder)
 
 
@@ -84,12 +102,12 @@ def repair(folder: Path) -> None:
     for spare in folder / EARLIER, folder / NEW:
         if (spare / RECORD).exists() and not (folder / RECORD).exists():
             _copy_run(spare, folder)
-        (spare / RECORD).unlink(missing_ok=True)  # first, so that what is left never passes for a run
+        (spare / RECORD).unlink(missing_ok=True)  # first, so that what is left is never mistaken for a run
         shutil.rmtree(spare, ignore_errors=True)
 
 
 def _copy_run(source: Path, target: Path) -> None:
-    """The record goes first and comes back last, so a folder that has one holds a whole run."""
+    """Copy a run over another. The record is removed first and copied last, so a folder that has one is whole."""
     (target / RECORD).unlink(missing_ok=True)
     for name in ENCODER, IMAGE_TEXT_MODEL:
         shutil.rmtree(target / name, ignore_errors=True)
@@ -101,18 +119,21 @@ def _copy_run(source: Path, target: Path) -> None:
 
 
 def run_of(store: Path) -> Path | None:
+    """Return the folder of the store's adapted run, if it has one."""
     if not (store / NOTE).exists():
         return None
     run = store / files.read_json(store / NOTE)["run"]
-    if not (run / RECORD).exists() and (run / EARLIER / RECORD).exists():
-        return run / EARLIER
-    return run
+    is_mid_replacement = not (run / RECORD).exists() and (run / EARLIER / RECORD).exists()
+    return run / EARLIER if is_mid_replacement else run
 
 
 def set_run_of(store: Path, run: Path | None) -> None:
-    """A run inside the store moves with it."""
-    if run:
-        whole, home = run.resolve(), store.resolve()
-        files.write_json(store / NOTE, {"run": str(whole.relative_to(home) if whole.is_relative_to(home) else whole)})
-    else:
+    """Make a run the store's adapted run or, with None, leave the store without one."""
+    if run is None:
         (store / NOTE).unlink(missing_ok=True)
+        return
+    run_path = run.resolve()
+    store_path = store.resolve()
+    if run_path.is_relative_to(store_path):  # so that a run inside the store can move with it
+        run_path = run_path.relative_to(store_path)
+    files.write_json(store / NOTE, {"run": str(run_path)})

@@ -19,77 +19,100 @@ log = logging.getLogger(__name__)
 
 
 def newest() -> Run:
-    """Finished or not."""
-    path = _all()[0]
+    """Return the latest run, whether it is finished or not."""
+    path = _run_folders()[0]
     log.info("Using the latest run, %s", path)
     return Run.load(path)
 
 
 def open_run(path: Path | None) -> Run:
-    """The run at `path`, else the latest that can be trusted to answer."""
+    """Return the run at `path` or, without one, the latest run that can be trusted to answer."""
     if path:
         return Run.load(path)
-    runs = [Run.load((paths := _all())[0])]
-    for older in paths[1:]:
-        if _is_whole(runs[-1]):
+
+    latest, *older = _run_folders()
+    runs = [Run.load(latest)]
+    for folder in older:
+        if _is_fully_trained(runs[-1]):
             break
         with suppress(MomentlocError):
-            runs.append(Run.load(older))
-    chosen = max(runs, key=lambda run: (_is_whole(run), bool(run.best_epoch), (run.path / BEST).exists()))
-    if passed := [str(run.path) for run in runs[: runs.index(chosen)]]:
-        log.warning("Passing over newer runs that are failed, unfinished or untrained: %s", abridged(passed, 3))
+            runs.append(Run.load(folder))
+
+    chosen = max(runs, key=_readiness)  # the newest, among equals
+    passed_over = [str(run.path) for run in runs[: runs.index(chosen)]]
+    if passed_over:
+        log.warning("Passing over newer runs that are failed, unfinished or untrained: %s", abridged(passed_over, 3))
     log.info("Using the latest run, %s", chosen.path)
     return chosen
 
 
-def _is_whole(run: Run) -> bool:
-    return run.is_finished and not run.is_untrained
+def store_for(run: Run, path: Path | None) -> Store:
+    """Open the store at `path`, or else the run's own if it is nearby, or else the latest.
+
+    It is refused unless it has the features that the run was trained on.
+    """
+    store = Store.open(path or _own_store(run))
+    trained_on = run.recipe.pictures
+    stored = store.pictures
+    ignored_fields = []
+    if isinstance(trained_on, Imported) and isinstance(stored, Imported):
+        ignored_fields = ["backbone", "rows_per_second"]
+        if trained_on.backbone != stored.backbone:
+            log.warning(
+                "The run was trained on %s and the store holds %s; nothing can check that they are alike",
+                trained_on.backbone,
+                stored.backbone,
+            )
+    _refuse_differences(recipes.differences(trained_on, stored, ignored_fields), run, store)
+    return store
 
 
-def _all() -> list[Path]:
+def text_for(run: Run, store: Store) -> Text:
+    """Return the store's text that has the run's word vectors. It may have another tokenizer."""
+    require(store.readable_texts, f"{store.path} has no queries. Run `extract` again with --annotations.")
+    exact_matches_first = sorted(store.readable_texts, key=lambda text: text.recipe != run.words)
+    for text in exact_matches_first:
+        if not _word_differences(run.words, text.recipe):
+            return text
+
+    # A trimmed copy of a vocabulary counts as the vocabulary that it was copied from.
+    run_words = sources.as_kept(run.words, run.path / ENCODER)
+    for text in store.texts:
+        store_words = sources.as_kept(text.recipe, store.path / text.folder / ENCODER)
+        if not _word_differences(run_words, store_words):
+            return text
+
+    text = store.text or store.readable_texts[0]
+    _refuse_differences(_word_differences(run.words, text.recipe), run, store)
+    return text
+
+
+def _run_folders() -> list[Path]:
+    """Return the runs under the work folder, newest first."""
     found = files.folders_with(RECORD)
     require(found, f"There is no run under ./{files.WORK}. Run `train` first, or `index`, or give --run.")
     return found
 
 
-def store_for(run: Run, path: Path | None) -> Store:
-    """The store at `path`, else the run's own if it is nearby, else the latest; with features that the run can read."""
-    store = Store.open(path or _own_store(run))
-    ours, theirs, ignored = run.recipe.pictures, store.pictures, []
-    if isinstance(ours, Imported) and isinstance(theirs, Imported):
-        ignored = ["backbone", "rows_per_second"]
-        if ours.backbone != theirs.backbone:
-            log.warning(
-                "The run was trained on %s and the store holds %s; nothing can check that they are alike",
-                ours.backbone,
-                theirs.backbone,
-            )
-    _require_no(recipes.differences(ours, theirs, ignored), run, store)
-    return store
+def _is_fully_trained(run: Run) -> bool:
+    return run.is_finished and not run.is_untrained
 
 
-def text_for(run: Run, store: Store) -> Text:
-    """The store's text that has the run's word vectors. Its tokenizer may be another."""
-    require(store.readable_texts, f"{store.path} has no queries. Run `extract` again with --annotations.")
-    for text in sorted(store.readable_texts, key=lambda text: text.recipe != run.words):
-        if not _differences(run.words, text.recipe):
-            return text
-    # A trimmed vocabulary is the same as the one that it was copied from.
-    kept = sources.as_kept(run.words, run.path / ENCODER)
-    for text in store.texts:
-        if not _differences(kept, sources.as_kept(text.recipe, store.path / text.folder / ENCODER)):
-            return text
-    text = store.text or store.readable_texts[0]
-    _require_no(_differences(run.words, text.recipe), run, store)
-    return text
+def _readiness(run: Run) -> tuple[bool, ...]:
+    """Return a sort key for how fit a run is to answer, with the most important test first."""
+    has_had_a_good_epoch = run.best_epoch > 0
+    has_best_weights = (run.path / BEST).exists()
+    return _is_fully_trained(run), has_had_a_good_epoch, has_best_weights
 
 
-def _differences(ours: Words, theirs: Words) -> list[str]:
-    both_static = sources.is_static(ours) and sources.is_static(theirs)
-    return recipes.differences(ours, replace(theirs, tokenizer=ours.tokenizer) if both_static else theirs)
+def _word_differences(run_words: Words, store_words: Words) -> list[str]:
+    """With static word vectors, the tokenizers may differ."""
+    if sources.is_static(run_words) and sources.is_static(store_words):
+        store_words = replace(store_words, tokenizer=run_words.tokenizer)
+    return recipes.differences(run_words, store_words)
 
 
-def _require_no(differences: list[str], run: Run, store: Store) -> None:
+def _refuse_differences(differences: list[str], run: Run, store: Store) -> None:
     recipes.require_no(
         differences,
         f"The run {run.path} and the store {store.path} have different recipes",
@@ -98,10 +121,12 @@ def _require_no(differences: list[str], run: Run, store: Store) -> None:
 
 
 def _own_store(run: Run) -> Path | None:
+    """Look for the store that the run was trained on: under the work folder, and then near the run."""
     parent = run.path.absolute().parent
-    nearby = [*parent.glob(f"*/{formats.MANIFEST}"), *parent.parent.glob(f"stores/*/{formats.MANIFEST}")]
-    for folder in [*files.folders_with(formats.MANIFEST), *(path.parent for path in nearby)]:
-        with suppress(MomentlocError):  # some other program's manifest
+    nearby_manifests = [*parent.glob(f"*/{formats.MANIFEST}"), *parent.parent.glob(f"stores/*/{formats.MANIFEST}")]
+    nearby_folders = [manifest.parent for manifest in nearby_manifests]
+    for folder in [*files.folders_with(formats.MANIFEST), *nearby_folders]:
+        with suppress(MomentlocError):  # the manifest may be some other program's
             if formats.read_manifest(folder).id == run.store_id:
                 log.info("Using the run's store, %s", folder)
                 return folder

@@ -1,4 +1,4 @@
-"""One folder with all that is needed to use a trained model, and no path in it."""
+"""A run's record. Its folder holds all that is needed to use the model and names no path, so it can be moved."""
 
 import logging
 from dataclasses import dataclass, field
@@ -8,44 +8,49 @@ from typing import Any
 from momentloc import files
 from momentloc.encoders.embedder import Embedder
 from momentloc.errors import MomentlocError, require
+from momentloc.models import adapted
 from momentloc.recipes import Recipe, Words
 from momentloc.results import Epoch, ImportedCheckpoint, Metrics, RunSummary
 
 log = logging.getLogger(__name__)
+
 FORMAT = 2
 RECORD = "run.json"
-BEST = "best.safetensors"
-LAST = "last.safetensors"
-VIDEOS = "videos.json"  # those that it trained and validated on
-FEW_QUERIES = 100
+BEST = "best.safetensors"  # the weights to answer with
+LAST = "last.safetensors"  # all that a resume needs
+VIDEOS = "videos.json"  # the videos that the run trained and validated on
+CURVES = "tensorboard"  # the folder of the loss and validation curves
+FEW_QUERIES = 100  # a run that trained on fewer queries than this warns of it
 
 
 @dataclass
 class Run:
+    """What `run.json` holds, and the folder that it is in."""
+
     path: Path
     model: str
-    config: dict[str, Any]
-    training: dict[str, Any]
+    config: dict[str, Any]  # the model's settings
+    training: dict[str, Any]  # the settings of training
     dataset: str
     recipe: Recipe
     store_id: str
     data_fingerprint: str  # of the training and validation queries
-    typical_seconds: float
-    longest_seconds: float
-    prior: list[list[float]]
+    typical_seconds: float  # the median length of the training videos
+    longest_seconds: float  # the length of the longest one
+    prior: list[list[float]]  # the fixed answers that do best on the training queries
     precision: str
     history: list[Epoch] = field(default_factory=list)
-    best_epoch: int = 0  # 0 for the weights that it began with
+    best_epoch: int = 0  # counted from 1, and 0 for the weights that the run began with
     format: int = FORMAT
-    # Format 1 recorded none of these.
+    # Format 1 recorded none of the rest.
     features_fingerprint: str | None = None
     training_queries: int | None = None
-    prior_val: Metrics | None = None  # what the fixed answers score on its validation queries
+    prior_val: Metrics | None = None  # what the prior scores on the validation queries
     imported_from: ImportedCheckpoint | None = None
     diverged: bool = False
     command: str | None = None
     version: str | None = None  # of momentloc
-    verdict: str | None = None  # of `adapt`, which only its runs have
+    verdict: str | None = None  # what `adapt` concluded, if it wrote this run
 
     @classmethod
     def load(cls, path: Path) -> "Run":
@@ -93,11 +98,13 @@ class Run:
         return self.recipe.words
 
     def embedder(self) -> Embedder:
+        """Return the embedder that turns new videos and sentences into what the model was trained on."""
         return Embedder.kept_in(self.path, self.recipe)
 
     @property
     def is_adapted(self) -> bool:
-        return self.verdict is not None
+        """Whether `adapt` wrote the run, and not `train`."""
+        return self.model == adapted.NAME
 
     @property
     def has_weights(self) -> bool:
@@ -109,36 +116,55 @@ class Run:
 
     @property
     def is_untrained(self) -> bool:
-        """Format 1 did not record an import, so there a run of no epochs may have good weights."""
-        return not (self.best_epoch or self.imported_from or self.is_adapted) and self.training_queries is not None
+        """Whether its weights are known to be random."""
+        if self.best_epoch or self.imported_from or self.is_adapted:
+            return False
+        # Format 1 did not record an import, so one of its runs may have good weights without any epoch.
+        began_in_format_1 = self.training_queries is None
+        return not began_in_format_1
+
+    @property
+    def best_scores(self) -> Metrics:
+        """The validation scores of the best epoch. They are empty if there is no such epoch, or no validation."""
+        if not self.best_epoch:
+            return {}
+        return self.history[self.best_epoch - 1]["val"]
 
     @property
     def is_no_better_than_prior(self) -> bool:
-        val = self.history[self.best_epoch - 1]["val"] if self.best_epoch else {}
-        return bool(val) and merit(val) <= merit(self.prior_val or {})
+        if not self.best_scores:
+            return False
+        return merit(self.best_scores) <= merit(self.prior_val or {})
 
     def warn_of_doubts(self) -> None:
-        """Whatever should make its answers less trusted."""
+        """Log each reason to trust the run's answers less."""
         if self.is_untrained:
             log.warning("%s is untrained: it has had no epoch, and its weights are random", self.path)
         elif not (self.history or self.imported_from or self.is_adapted):
             log.warning("%s has had no epoch. Unless its weights were imported, it is untrained", self.path)
         elif not self.is_finished:
             log.warning("%s is unfinished, after epoch %d. `train --resume` continues it", self.path, len(self.history))
+
         if self.is_no_better_than_prior:
             log.warning("%s is no better on validation than the prior, which sees no video", self.path)
-        if self.best_epoch and not self.imported_from and 0 < (self.training_queries or 0) < FEW_QUERIES:
+
+        was_trained_from_scratch = self.best_epoch > 0 and not self.imported_from
+        if was_trained_from_scratch and self.training_queries and self.training_queries < FEW_QUERIES:
             log.warning("%s had very few labels: %d. Plan on some hundreds", self.path, self.training_queries)
 
 
 def has_ended(training: dict[str, Any], epochs: int, best_epoch: int) -> bool:
-    return epochs >= training["epochs"] or 0 < training["patience"] <= epochs - best_epoch
+    """Return whether training stops after this many epochs, because it has had them all or has stopped improving."""
+    patience = training["patience"]
+    is_out_of_patience = patience > 0 and epochs - best_epoch >= patience
+    return epochs >= training["epochs"] or is_out_of_patience
 
 
 def selects(metric: str) -> bool:
+    """Return whether a metric counts in choosing the best epoch."""
     return metric.startswith("R1@") or metric == "mIoU"
 
 
 def merit(scores: Metrics) -> float:
-    """Several metrics together are steadier than one on a small validation set."""
+    """Return the number by which epochs are compared. On a small validation set, a sum is steadier than one metric."""
     return sum(value for name, value in scores.items() if selects(name))
