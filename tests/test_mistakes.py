@@ -20,7 +20,7 @@ import momentloc
 from momentloc import datasets, models
 from momentloc.hardware import Hardware
 from momentloc.ingest import worker
-from momentloc.models import base
+from momentloc.models import tensors
 from momentloc.training import processes
 from momentloc.training.config import resolve
 from momentloc.training.learner import Learner, Part
@@ -153,7 +153,7 @@ def test_each_worker_and_process_takes_its_own_gpu():
 def test_lstms_leave_autocast_on_a_gpu():
     torch.set_autocast_enabled("cuda", True)
     try:
-        with base.recurrent_precision(torch.device("cuda")):
+        with tensors.recurrent_precision(torch.device("cuda")):
             assert not torch.is_autocast_enabled("cuda")
     finally:
         torch.set_autocast_enabled("cuda", False)

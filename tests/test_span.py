@@ -9,8 +9,10 @@ from momentloc import moments
 from momentloc.hardware import Hardware
 from momentloc.models import scenes
 from momentloc.models.scorer import Example, Video
-from momentloc.models.span import Span, SpanConfig, span_grid
+from momentloc.models.span import Span
+from momentloc.models.span_config import SpanConfig
 from momentloc.models.span_network import changes, drop
+from momentloc.models.span_windows import span_grid
 from momentloc.runs.run import Run
 from momentloc.scoring.runner import ScorerRunner
 from momentloc.store.reader import Store

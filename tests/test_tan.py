@@ -9,7 +9,7 @@ from support import cli, cli_json, refusal
 
 from momentloc import datasets
 from momentloc.models.scorer import Example, Video
-from momentloc.models.tan import authors, candidates, tiled
+from momentloc.models.tan import authors, candidates, moment_features, tiled
 from momentloc.models.tan.map_network import MapNetwork
 from momentloc.models.tan.model import Tan, distinct_slots
 from momentloc.training.config import resolve
@@ -102,10 +102,10 @@ def test_candidate_counts():
 @given(st.integers(1, 140), st.booleans())
 def test_moment_features_exist_for_any_number_of_clips(count, sparse):
     clips, cells = torch.randn(count, 1, 2), candidates.cells(count, sparse)
-    pooled = candidates.MaxPooled(count, sparse)(clips)
+    pooled = moment_features.MaxPooled(count, sparse)(clips)
     for index in range(0, len(cells), 37):
         assert torch.equal(pooled[index], clips[cells[index, 0] : cells[index, 1] + 1].amax(0))
-    assert candidates.StackedConvolutions(count, sparse, 2)(clips).shape == pooled.shape
+    assert moment_features.StackedConvolutions(count, sparse, 2)(clips).shape == pooled.shape
 
 
 @given(st.integers(1, 900))

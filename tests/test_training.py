@@ -26,6 +26,7 @@ import momentloc
 from momentloc.models.tan.model import Tan
 from momentloc.scoring.examples import Labelled
 from momentloc.store.reader import Store
+from momentloc.training.curves import CurveWriter
 
 TAN = [*sets(TINY_MODELS["2d-tan"]), "--precision", "fp32", "--device", "cpu"]
 
@@ -48,6 +49,17 @@ def test_the_run_keeps_the_epoch_that_validation_chose(learnable_store):
     assert "may change only" in refusal(
         "train", "--store", learnable_store, "--out", "run", "--resume", "--set", "hidden=4"
     )
+
+
+def test_tensorboard_reads_curves_that_continue_in_a_second_file():
+    CurveWriter(Path("curves")).add(1, {"train/loss": 0.5, "val/R1@0.5": 25})
+    resumed = CurveWriter(Path("curves"))
+    resumed.add(2, {"train/loss": 0.25})
+    resumed.add(20_000, {f"val/metric {number}": number for number in range(20)} | {"train/loss": 0.125})
+    curves = EventAccumulator("curves").Reload()
+    losses = {point.step: point.value for point in curves.Scalars("train/loss")}
+    assert losses == {1: 0.5, 2: 0.25, 20_000: 0.125}
+    assert [point.value for point in curves.Scalars("val/R1@0.5")] == [25]
 
 
 def test_validation_videos_come_from_train_and_are_not_trained_on(learnable_store):
@@ -76,6 +88,12 @@ def test_two_processes_make_the_same_updates_as_one(learnable_store):
     cli(*arguments, "--out", "one")
     torch.testing.assert_close(weights("two"), weights("one"), atol=2e-6, rtol=0)
     assert cli_json("inspect", "two")["history"][-1]["val"] == cli_json("inspect", "one")["history"][-1]["val"]
+
+
+def test_a_world_size_without_a_launcher_is_refused(learnable_store, monkeypatch):
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    monkeypatch.delenv("RANK", raising=False)
+    assert "lacks RANK" in refusal("train", "--store", learnable_store, *TAN)
 
 
 def test_a_run_killed_mid_epoch_resumes_to_the_same_weights(learnable_store):

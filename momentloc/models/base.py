@@ -1,29 +1,43 @@
-"""The interface between a model and everything else."""
+"""`Model`, the interface between a trainable model and everything else.
+
+Throughout the models, shapes use B for the queries of a batch, C for candidate spans, W for words, T for time steps,
+D for the width of a video feature and H for a hidden width.
+"""
 
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager
 from typing import Any, ClassVar
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.utils.rnn import pad_sequence
 
 from momentloc import moments
-from momentloc.models.scorer import Encoded, Example, Scorer, Video
+from momentloc.models.scorer import Encoded, Example, Scorer
 
 Inputs = dict[str, Tensor]
-CALIBRATION_QUERIES = 500
 
 
 class Model(nn.Module, Scorer):
-    """A scorer that also trains."""
+    """A scorer that also trains. A subclass defines `Config`, `collate`, `loss`, `encode`, `score` and `candidates`.
 
-    Config: ClassVar[type]  # a frozen dataclass; it has the field `nms`
+    Args:
+        config: The model's settings, as an instance of its `Config`.
+        feature_dim: The width of a video's feature rows.
+        word_dim: The width of a word vector.
+
+    Attributes:
+        Config: A frozen dataclass of the model's settings. It must have the field `nms`, the IoU above which an
+            answer suppresses a worse one.
+        training_defaults: The settings of a new run, on any dataset.
+        presets: Settings by the name of a dataset. They override `training_defaults`.
+        has_fixed_candidates: Whether the candidates follow from the settings alone, without training data.
+    """
+
+    Config: ClassVar[type]
     training_defaults: ClassVar[Mapping[str, Any]] = {}
-    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {}  # settings, by dataset
-    has_fixed_candidates: ClassVar[bool] = True  # that follow from its settings alone, without a store
+    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
+    has_fixed_candidates: ClassVar[bool] = True
 
     def __init__(self, config: Any, feature_dim: int, word_dim: int) -> None:
         super().__init__()
@@ -31,119 +45,103 @@ class Model(nn.Module, Scorer):
 
     @property
     def device(self) -> torch.device:
+        """The device that holds the weights."""
         return next(self.parameters()).device
 
     @classmethod
     def complete_config(cls, config: Any, examples: Sequence[Example]) -> Any:
-        """Fill in the settings that are left to the training data."""
+        """Return the settings, with those that are left to the training data filled in.
+
+        Args:
+            config: The settings that the defaults and the user gave.
+            examples: The training examples.
+        """
         return config
 
     def calibrate(self, examples: Sequence[Example]) -> None:
-        """Set buffers from the training data, before the first step."""
+        """Set buffers from the training data, before the first step.
+
+        Args:
+            examples: The training examples.
+        """
 
     @abstractmethod
     def collate(self, batch: Sequence[Example], part: slice, rng: np.random.Generator) -> Inputs:
-        """Inputs and targets for `batch[part]`, on the CPU. The rest of the batch may supply negatives.
+        """Return the inputs and targets of `batch[part]`, on the CPU.
 
-        `rng` is in the same state for every part of a batch.
+        Args:
+            batch: All the examples of one update. Those outside the part may supply negatives.
+            part: The examples to prepare. A batch is divided to save memory, or among processes.
+            rng: The only source of randomness to use. It is in the same state for every part of a batch.
         """
 
     @abstractmethod
     def loss(self, inputs: Inputs) -> Tensor:
-        """The mean loss of the part's queries."""
+        """Return the mean loss of the part's queries.
+
+        Args:
+            inputs: What `collate` returned, moved to the model's device.
+        """
 
     @abstractmethod
     def score(self, videos: Sequence[Encoded], words: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
-        """For B video and query pairs: `[B, C, 2]` spans in seconds and `[B, C]` scores, -inf as padding."""
+        """Score the candidates of B pairs of a video and a query.
+
+        Args:
+            videos: The video of each pair, from `encode`.
+            words: The `[W, word_dim]` word vectors of each pair.
+
+        Returns:
+            `[B, C, 2]` spans in seconds, and `[B, C]` scores that are -inf for padding.
+        """
 
     @abstractmethod
     def candidates(self, duration_seconds: float) -> np.ndarray:
-        """The `[C, 2]` spans that the model chooses among."""
+        """Return the `[C, 2]` spans, in seconds, that the model chooses among.
+
+        Args:
+            duration_seconds: The length of the video.
+        """
 
     def predict(self, videos: Sequence[Encoded], words: Sequence[Tensor], top: int) -> list[np.ndarray]:
+        """Return rows of (start, end, score) for each pair, best first, after non-maximum suppression.
+
+        Args:
+            videos: The video of each pair, from `encode`.
+            words: The `[W, word_dim]` word vectors of each pair.
+            top: The most rows to return for one pair.
+        """
         spans, scores = self.score(videos, words)
         return moments.nms(spans.cpu().numpy(), scores.float().cpu().numpy(), self.config.nms, top)
 
     def as_query(self, vectors: np.ndarray) -> Tensor:
+        """Return a sentence in the form that `score` and `predict` take.
+
+        Args:
+            vectors: The sentence's `[W, word_dim]` word vectors.
+        """
         return torch.as_tensor(vectors)
 
     def weigh_spans(self, video: Encoded, words: Tensor) -> np.ndarray:
-        spans, scores = (tensor[0].cpu().double().numpy() for tensor in self.score([video], [words]))
-        return np.column_stack([spans, scores])[np.isfinite(scores)]
+        """Return a row of (start, end, score) for every candidate.
+
+        Args:
+            video: One video, from `encode`.
+            words: One sentence's `[W, word_dim]` word vectors.
+        """
+        batch_spans, batch_scores = self.score([video], [words])
+        spans = batch_spans[0].cpu().double().numpy()  # [C, 2]
+        scores = batch_scores[0].cpu().double().numpy()  # [C]
+        rows = np.column_stack([spans, scores])
+        return rows[np.isfinite(scores)]
 
     def finest_seconds(self, video: Encoded) -> float:
-        gaps = np.diff(np.unique(self.candidates(video.duration_seconds)[:, 0]))
-        return float(np.median(gaps)) if len(gaps) else video.duration_seconds
+        """Return the median distance between two neighbouring starts that the model can choose.
 
-
-class Standardise(nn.Module):
-    """Zero mean and unit variance on the training videos. Backbone features share a large constant part."""
-
-    mean: Tensor
-    scale: Tensor
-
-    def __init__(self, feature_dim: int) -> None:
-        super().__init__()
-        self.register_buffer("mean", torch.zeros(feature_dim))
-        self.register_buffer("scale", torch.ones(feature_dim))
-
-    def calibrate(self, examples: Sequence[Example]) -> None:
-        if not (videos := some_videos(examples)):
-            return
-        sample = torch.cat([rows[:: max(len(rows) // 32, 1)].clone() for rows in (video.read() for video in videos)])
-        spread = sample.std(0, correction=0)
-        self.mean.copy_(sample.mean(0))
-        # The floor keeps a channel that is almost always zero from exploding when it is not.
-        self.scale.copy_(1 / spread.clamp(min=0.3 * float(spread.mean()) + 1e-6))
-
-    def forward(self, features: Tensor) -> Tensor:
-        return (features - self.mean) * self.scale
-
-
-def some_videos(examples: Sequence[Example]) -> list[Video]:
-    """Enough to calibrate on."""
-    stride = max(len(examples) // CALIBRATION_QUERIES, 1)
-    return list(dict.fromkeys(examples[index].video for index in range(0, len(examples), stride)))
-
-
-def pad_words(words: Sequence[Tensor]) -> Inputs:
-    return {
-        "words": pad_sequence(list(words), batch_first=True),  # [B, W, word_dim]
-        "word_counts": torch.tensor([len(query) for query in words]),
-    }
-
-
-def to_device(inputs: Inputs, device: torch.device) -> Inputs:
-    # Only CUDA stages such a copy at once. Elsewhere, a temporary could be freed before it is read.
-    return {name: tensor.to(device, non_blocking=device.type == "cuda") for name, tensor in inputs.items()}
-
-
-def length_mask(counts: Tensor, longest: int) -> Tensor:
-    """`[B, longest]`, true before each row's count."""
-    return torch.arange(longest, device=counts.device) < counts[:, None]
-
-
-def run_recurrent(network: nn.RNNBase, words: Tensor, counts: Tensor) -> Tensor:
-    """`[B, W, states]`, zero at the padding, which neither direction reads."""
-    packed = nn.utils.rnn.pack_padded_sequence(words.float(), counts.cpu(), batch_first=True, enforce_sorted=False)
-    with recurrent_precision(words.device):
-        return nn.utils.rnn.pad_packed_sequence(network(packed)[0], True, total_length=words.shape[1])[0]
-
-
-def recurrent_precision(device: torch.device) -> AbstractContextManager[object]:
-    """fp32. Under any autocast cuDNN takes fp16, with no loss scaling; oneDNN has 16-bit kernels for only some CPUs."""
-    return torch.autocast(device.type, enabled=False)
-
-
-def span_means(rows: Tensor, duration_seconds: float, spans: np.ndarray) -> Tensor:
-    """The mean of `[T, D]` rows over each of `[C, 2]` spans; zero for a span outside the video."""
-    position = torch.from_numpy(np.clip(spans / duration_seconds, 0, 1) * len(rows))  # [C, 2] in rows
-    index = position.long().clamp(max=len(rows) - 1)
-    first, last = int(index.min()), int(index.max())
-    # Centred, so that the running sum of a long video stays small enough for fp32.
-    centre = rows[first : last + 1].mean(0)
-    centred = rows[first : last + 1] - centre
-    after = (index + 1 - position).float()[..., None]
-    integral = centred.cumsum(0)[index - first] - after * centred[index - first]  # [C, 2, D]
-    width = (position[:, 1:] - position[:, :1]).float()
-    return ((integral[:, 1] - integral[:, 0]) / width.clamp(min=1e-3) + centre) * (width > 1e-3)
+        Args:
+            video: One video, from `encode`.
+        """
+        starts = np.unique(self.candidates(video.duration_seconds)[:, 0])
+        if len(starts) < 2:
+            return video.duration_seconds
+        return float(np.median(np.diff(starts)))

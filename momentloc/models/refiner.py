@@ -1,4 +1,7 @@
-"""`span`'s boundary network, on top of the image-text match: it corrects zero-shot's chances around a peak."""
+"""The network with which an adapted run corrects zero-shot's chances for the spans around a peak.
+
+It is the boundary network of the `span` model, with one more input: how well the sentence fits each step.
+"""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -7,62 +10,90 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from momentloc.models import base
 from momentloc.models.scorer import Encoded
 from momentloc.models.span_network import CHANGE_CHANNELS, Boundaries, changes
+from momentloc.models.tensors import pad_words, span_means
 from momentloc.models.zero_shot import Curve, Rules
 
-STEPS = 32
-HIDDEN, LAYERS, DROPOUT = 32, 3, 0.15
-TRUST = 0.5  # the network is surer of its labels than it should be of others
+STEPS = 32  # the network sees the window around a peak in this many steps
+HIDDEN = 32
+LAYERS = 3
+DROPOUT = 0.15
+TRUST = 0.5  # scales the logits when answering, because the network is overconfident on labels that it has not seen
 
 
 class PeakWindow(NamedTuple):
-    """The surroundings of a peak, as the network sees them."""
+    """The surroundings of a peak, as the network sees them. A cell is one of the spans that the network scores."""
 
     channels: Tensor  # [STEPS, CHANGE_CHANNELS + 1]: how the picture changes, and how well the sentence fits
-    extent: Tensor  # [2]: whether it is a whole video, and its length against the usual one
-    cells: np.ndarray  # [C]: the network's span that is nearest to each of zero-shot's
+    extent: Tensor  # [2]: whether the window is a whole video, and the log of its length over the usual one
+    cells: np.ndarray  # [C]: the cell that is nearest to each of zero-shot's spans
 
 
 class Refiner(nn.Module):
+    """Gives a logit to every span of whole steps in a window of `window_seconds` around a peak."""
+
     window_seconds: Tensor
 
     def __init__(self, word_dim: int, window_seconds: float = 0) -> None:
         super().__init__()
-        spans = torch.triu_indices(STEPS + 1, STEPS + 1, 1)
-        self.cell_of = np.zeros((STEPS + 1, STEPS + 1), int)
-        self.cell_of[*spans.numpy()] = np.arange(spans.shape[1])
-        self.boundaries = Boundaries(word_dim, spans.T, HIDDEN, LAYERS, DROPOUT, CHANGE_CHANNELS + 1)
-        for parameter in (*self.boundaries.heads.parameters(), *self.boundaries.length_prior.parameters()):
-            nn.init.zeros_(parameter)  # so that it starts as zero-shot
+        spans = torch.triu_indices(STEPS + 1, STEPS + 1, offset=1).T  # [cells, 2]
+        starts, ends = spans.numpy().T
+        self.cell_of = np.zeros((STEPS + 1, STEPS + 1), int)  # indexed by a start and an end
+        self.cell_of[starts, ends] = np.arange(len(spans))
+
+        self.boundaries = Boundaries(
+            word_dim, spans, hidden=HIDDEN, layers=LAYERS, dropout=DROPOUT, channels=CHANGE_CHANNELS + 1
+        )
+        # With its output layers at zero, the untrained network leaves zero-shot's chances as they are.
+        for layer in self.boundaries.heads, self.boundaries.length_prior:
+            nn.init.zeros_(layer.weight)
+            nn.init.zeros_(layer.bias)
         self.register_buffer("window_seconds", torch.tensor(window_seconds))
 
     def curve(self, video: Encoded, query: np.ndarray, rules: Rules, words: np.ndarray) -> Curve:
+        """Return zero-shot's curve, with its chances corrected by this network."""
         return _RefinedCurve(video, query, rules, refiner=self, words=words)
 
     def window(self, curve: Curve, peak: int, spans: np.ndarray) -> PeakWindow:
-        total, wanted = len(curve.fit), max(round(float(self.window_seconds) / curve.step_seconds), 1)
-        length = min(wanted, total)
-        first = min(max(peak - length // 2, 0), total - length)
-        steps, tensors = slice(first, first + length), curve.video.tensors
-        rows = tensors["rows"][tensors["row_of_step"][steps]]
-        both = np.column_stack([rows * np.sqrt(rows.shape[1]), curve.standard_fit[steps]]).astype(np.float32)
-        means = base.span_means(torch.from_numpy(both), STEPS, np.arange(STEPS)[:, None] + np.array([0, 1]))
-        starts, ends = ((spans - first) * STEPS / length).round().astype(int).T
+        """Cut out the window around a peak. The peak and the `[C, 2]` spans are in the curve's steps."""
+        video_length = len(curve.fit)
+        usual_length = max(round(float(self.window_seconds) / curve.step_seconds), 1)
+        length = min(usual_length, video_length)
+        first = min(max(peak - length // 2, 0), video_length - length)
+
+        is_whole_video = length == video_length
+        extent = torch.tensor([is_whole_video, np.log(length / usual_length)], dtype=torch.float32)
+
+        starts, ends = ((spans - first) * STEPS / length).round().astype(int).T  # in the network's steps
         starts = starts.clip(0, STEPS - 1)
-        return PeakWindow(
-            torch.cat([changes(means[None, :, :-1])[0], means[:, -1:]], 1),
-            torch.tensor([length == total, np.log(length / wanted)], dtype=torch.float32),
-            self.cell_of[starts, ends.clip(starts + 1, STEPS)],
-        )
+        ends = ends.clip(starts + 1, STEPS)
+
+        channels = _channels(curve, slice(first, first + length))
+        return PeakWindow(channels, extent, self.cell_of[starts, ends])
 
     def forward(self, windows: list[PeakWindow], words: list[np.ndarray]) -> Tensor:
-        """`[B, cells]` logits."""
-        query = base.pad_words([nn.functional.normalize(torch.as_tensor(each), dim=1) for each in words])
+        """Return `[B, cells]` logits for B pairs of a window and a sentence."""
+        unit_words = [nn.functional.normalize(torch.as_tensor(sentence), dim=1) for sentence in words]
+        query = pad_words(unit_words)
         summary = self.boundaries.summarise(query["words"], query["word_counts"])
-        channels, extent = torch.stack([w.channels for w in windows]), torch.stack([w.extent for w in windows])
+        channels = torch.stack([window.channels for window in windows])
+        extent = torch.stack([window.extent for window in windows])
         return self.boundaries(channels, extent, summary)
+
+
+def _channels(curve: Curve, window: slice) -> Tensor:
+    """Resample a part of the curve to the network's steps, and return `PeakWindow.channels`."""
+    tensors = curve.video.tensors
+    unit_rows = tensors["rows"][tensors["row_of_step"][window]]
+    rows = unit_rows * np.sqrt(unit_rows.shape[1])  # `changes` expects each channel to be of about unit size
+    rows_and_fit = np.column_stack([rows, curve.standard_fit[window]]).astype(np.float32)
+
+    each_step = np.arange(STEPS)[:, None] + np.array([0, 1])  # [STEPS, 2]
+    means = span_means(torch.from_numpy(rows_and_fit), STEPS, each_step)  # [STEPS, D + 1]
+    change = changes(means[None, :, :-1])[0]
+    fit = means[:, -1:]
+    return torch.cat([change, fit], 1)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -75,5 +106,6 @@ class _RefinedCurve(Curve):
         spans, chances = super().spans_around(peak, free)
         window = self.refiner.window(self, peak, spans)
         logits = self.refiner([window], [self.words])[0].double()
-        chances = chances * (TRUST * logits).softmax(0).numpy()[window.cells]
+        cell_chances = (TRUST * logits).softmax(0).numpy()
+        chances = chances * cell_chances[window.cells]
         return spans, chances / chances.sum()

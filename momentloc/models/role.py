@@ -1,4 +1,4 @@
-"""ROLE (Liu et al., 2018): read the query in the light of each window and its neighbours."""
+"""ROLE (Liu et al., 2018), which weighs the words of a query anew for each window and its context."""
 
 import math
 from dataclasses import dataclass
@@ -9,20 +9,22 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from momentloc import settings
-from momentloc.models import base
+from momentloc.models.alignment import AligningModel, ContextConfig
 from momentloc.models.base import Inputs
 from momentloc.models.scorer import Encoded
-from momentloc.models.windows import AligningModel, ContextConfig
+from momentloc.models.tensors import at_last_word, length_mask, pad_words, run_recurrent, to_device
 
-# Attention makes a [queries, windows, words, size] tensor; this many numbers stay in cache.
-ATTENTION_BLOCK = 1 << 21
+# Attention makes a [B, C, W, attention_size] tensor. It is made in blocks of this many numbers, which stay in cache.
+ATTENTION_BLOCK_NUMBERS = 1 << 21
 
 
 @dataclass(frozen=True)
 class RoleConfig(ContextConfig):
-    hidden: int = 1000  # of each LSTM direction
+    hidden: int = 1000  # the width of each direction of the LSTM
     attention_size: int = 1024
     mlp_size: int = 1000
+    # "nt": attention sees the window without its context. "nv": attention sees no video.
+    # "bi": the LSTM's final states replace attention. "eq": every word has the same weight.
     ablation: Literal["none", "nt", "nv", "bi", "eq"] = "none"
 
     def __post_init__(self) -> None:
@@ -31,6 +33,8 @@ class RoleConfig(ContextConfig):
 
 
 class Role(AligningModel):
+    """ROLE and its ablations. Equations and symbols are those of the paper."""
+
     Config = RoleConfig
     training_defaults: ClassVar = {"lr": 4e-3, "batch": 50, "epochs": 12, "average": 0.98}
     config: RoleConfig
@@ -41,53 +45,79 @@ class Role(AligningModel):
         self.word_key = nn.Linear(2 * config.hidden, config.attention_size)  # W_q and b
         self.moment_key = nn.Linear(feature_dim, config.attention_size, bias=False)  # W_c
         self.beta = nn.Linear(config.attention_size, 1, bias=False)
-        # The first layer of Equation 5, split so that a window's half serves every query.
+        # The first layer of Equation 5 is split in two, so that a window's half serves every query.
         self.visual_layer = nn.Linear(3 * feature_dim, config.mlp_size)
         query_dim = 2 * config.hidden if config.ablation == "bi" else word_dim
         self.query_layer = nn.Linear(query_dim, config.mlp_size, bias=False)
         self.output_layer = nn.Linear(config.mlp_size, 3)
 
     def project_windows(self, features: Tensor) -> Inputs:
-        features = self.standardise(features) / math.sqrt(features.shape[-1])
-        seen = features[..., 1, :] if self.config.ablation == "nt" else features.sum(-2)
-        visual = self.visual_layer(functional.normalize(features.flatten(-2), dim=-1))
-        return {"key": self.moment_key(seen), "visual": visual}
+        features = self.standardise(features) / math.sqrt(features.shape[-1])  # [..., 3, D]
+        visual = self.visual_layer(functional.normalize(features.flatten(-2), dim=-1))  # [..., mlp_size]
+        seen_by_attention = features[..., 1, :] if self.config.ablation == "nt" else features.sum(-2)
+        return {"key": self.moment_key(seen_by_attention), "visual": visual}
 
     def read_query(self, inputs: Inputs) -> Inputs:
-        words, counts = inputs["words"], inputs["word_counts"]
-        query = {"words": words, "real": base.length_mask(counts, words.shape[1])}
+        words = inputs["words"]
+        counts = inputs["word_counts"]
+        is_real = length_mask(counts, words.shape[1])  # [B, W], false at the padding
+        query = {"words": words, "real": is_real}
         if self.config.ablation == "eq":
             return query
-        states = base.run_recurrent(self.lstm, words, counts)  # Equation 1: [B, W, 2 * hidden]
+
+        states = run_recurrent(self.lstm, words, counts)  # Equation 1: [B, W, 2 * H]
         if self.config.ablation == "bi":
             forward, backward = states.chunk(2, -1)
-            return query | {"final": torch.cat([forward[torch.arange(len(words)), counts - 1], backward[:, 0]], 1)}
-        keys = self.word_key(states[query["real"]])
-        return query | {"key": keys.new_zeros(*words.shape[:2], keys.shape[1]).index_put((query["real"],), keys)}
+            final_states = torch.cat([at_last_word(forward, counts), backward[:, 0]], 1)
+            return query | {"final": final_states}
+
+        real_keys = self.word_key(states[is_real])  # the padding is skipped to save time
+        keys = real_keys.new_zeros(*is_real.shape, real_keys.shape[1])  # [B, W, attention_size]
+        return query | {"key": keys.index_put((is_real,), real_keys)}
 
     def attention(self, query: Inputs, window_keys: Tensor) -> Tensor:
-        """Equation 2 with a softmax: `[B, C, W]`, or `[B, 1, W]` if windows play no part."""
-        real = query["real"][:, None]
+        """Return the weight of each word for each window: Equation 2, with a softmax.
+
+        Args:
+            query: What `read_query` returned.
+            window_keys: The `[B or 1, C, attention_size]` keys from `project_windows`.
+
+        Returns:
+            `[B, C, W]` weights, or `[B, 1, W]` in an ablation in which windows play no part.
+        """
+        is_real = query["real"][:, None]  # [B, 1, W]
         if self.config.ablation == "eq":
-            return real / real.sum(2, keepdim=True)
+            return is_real / is_real.sum(2, keepdim=True)
         if self.config.ablation == "nv":
             window_keys = torch.zeros_like(window_keys[:, :1])
-        step = max(ATTENTION_BLOCK // (window_keys[0].numel() * real.shape[2]), 1)
-        blocks = zip(query["key"].split(step), window_keys.expand(len(real), -1, -1).split(step), strict=True)
-        energy = torch.cat([self.beta((words[:, None] + keys[:, :, None]).relu_())[..., 0] for words, keys in blocks])
-        return energy.float().masked_fill(~real, -math.inf).softmax(2)
+
+        query_count, _, word_count = is_real.shape
+        numbers_per_query = window_keys[0].numel() * word_count
+        queries_per_block = max(ATTENTION_BLOCK_NUMBERS // numbers_per_query, 1)
+        word_blocks = query["key"].split(queries_per_block)
+        window_blocks = window_keys.expand(query_count, -1, -1).split(queries_per_block)
+        blocks = zip(word_blocks, window_blocks, strict=True)
+        energy = torch.cat([self._energy(word_block, window_block) for word_block, window_block in blocks])
+        return energy.float().masked_fill(~is_real, -math.inf).softmax(2)
 
     def forward(self, query: Inputs, windows: Inputs) -> Tensor:
         if self.config.ablation == "bi":
-            pooled = query["final"][:, None]
+            sentence = query["final"][:, None]
         else:
-            pooled = self.attention(query, windows["key"]) @ query["words"]  # Equation 3
-        hidden = windows["visual"] + self.query_layer(functional.normalize(pooled, dim=2))  # Equations 4, 5
+            sentence = self.attention(query, windows["key"]) @ query["words"]  # Equation 3
+        sentence = functional.normalize(sentence, dim=2)
+        hidden = windows["visual"] + self.query_layer(sentence)  # Equations 4 and 5
         return self.output_layer(hidden.relu()).float()
 
     def word_attention(self, video: Encoded, words: Tensor) -> Tensor | None:
         if self.config.ablation == "bi":
             return None
-        best = self.score([video], [words])[1][0].argmax()
-        query = self.read_query(base.to_device(base.pad_words([words]), self.device))
-        return self.attention(query, video.tensors["key"][best][None, None])[0, 0]
+        _, scores = self.score([video], [words])
+        best_window_key = video.tensors["key"][scores[0].argmax()]
+        query = self.read_query(to_device(pad_words([words]), self.device))
+        return self.attention(query, best_window_key[None, None])[0, 0]
+
+    def _energy(self, word_keys: Tensor, window_keys: Tensor) -> Tensor:
+        """Return the `[B, C, W]` attention logits of every pair of a window and a word."""
+        pairs = word_keys[:, None] + window_keys[:, :, None]  # [B, C, W, attention_size]
+        return self.beta(pairs.relu_())[..., 0]

@@ -1,8 +1,11 @@
-"""span: one softmax over the spans of a window, weighed by how well the footage fits the sentence."""
+"""The `span` model: one softmax over the spans of a window, weighed by how well the footage fits the sentence.
+
+A short video is one window, and a long one is covered by several. Each window is divided into T steps, and has C
+candidate spans. `span_windows` places them, and `span_network` holds the networks.
+"""
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
@@ -11,261 +14,273 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
-from momentloc import moments, settings
-from momentloc.errors import require
-from momentloc.models import base, scenes
+from momentloc import moments
+from momentloc.models import scenes, span_windows
 from momentloc.models.base import Inputs, Model
+from momentloc.models.calibration import Standardise, sample_videos
 from momentloc.models.scorer import Encoded, Example, Video
-from momentloc.models.span_network import Boundaries, Match, changes, drop
+from momentloc.models.span_config import SpanConfig, size_windows
+from momentloc.models.span_network import CHANGE_CHANNELS, Boundaries, Match, changes, drop
+from momentloc.models.tensors import pad_words, span_means, to_device
 
-STEPS_PER_TYPICAL_MOMENT = 8
-MIN_STEPS, MAX_STEPS = 16, 128
-EVERY_SPAN_UP_TO_STEPS = 32
-WINDOW_OVERLAP = 0.6
-WINDOWS_AT_ONCE = 128
-WINDOW_TENSORS = ("keys", "change", "extent")
-HIDDEN_POSITION_SHARE = 0.05  # of training queries, because a window of a long video has no position to go by
-TARGET_SHARPNESS = 6  # a span's target is its IoU to this power
-OTHER_VIDEOS_WEIGHT = 4
-HIT_SOFTNESS = 0.1  # in IoU
-SHORTEST_SCENE_WINDOWS = 0.4
-
-
-@dataclass(frozen=True)
-class SpanConfig:
-    hidden: int = 64
-    layers: int = 4
-    members: int = 4  # networks whose logits are averaged
-    dropout: float = 0.15
-    word_dropout: float = 0.2
-    feature_dropout: float = 0.7
-    match: bool = True
-    changes: bool = True
-    hit_iou: float = 0.65  # answers are ranked by their chance of passing this IoU
-    steps: int = 0  # of a window. This and the next two: 0 to take them from the training data
-    window_seconds: float = 0
-    whole_seconds: float = 0  # a video up to this long is one window, stretched to fit
-    nms: float = 0.5
-    scenes: bool = False  # cut a long video at its breaks. Older runs lack it; new ones take `training_defaults`
-
-    def __post_init__(self) -> None:
-        settings.require_positive(self, "hidden", "layers", "members", "hit_iou", "nms")
-        require(self.hit_iou <= 1, f"Setting hit_iou is an IoU, from 0 to 1, not {self.hit_iou:g}.")
-        settings.require_positive(self, "window_seconds", "whole_seconds", or_zero=True)
-        settings.require_share(self, "dropout", "word_dropout", "feature_dropout")
-        require(
-            not self.steps or MIN_STEPS <= self.steps <= MAX_STEPS,
-            f"Setting steps must be from {MIN_STEPS} to {MAX_STEPS}, not {self.steps}.",
-        )
+WINDOWS_AT_ONCE = 128  # bounds the memory that a long video needs
+# This share of whole videos is not marked as whole in training, so that the network also learns to do without
+# position, as it must in a window of a long video.
+HIDDEN_POSITION_SHARE = 0.05
+TARGET_SHARPNESS = 6  # a span's target is its IoU with the label to this power
+OTHER_VIDEOS_WEIGHT = 4  # the weight of the loss for matching a video that is not the query's
+HIT_SOFTNESS = 0.1  # the width, in IoU, over which a miss turns into a hit
+SHORTEST_SCENE_WINDOWS = 0.4  # no scene is shorter than this share of a window
 
 
 class Span(Model):
+    """An ensemble in which each member is a `Match` network and a `Boundaries` network."""
+
     Config = SpanConfig
     training_defaults: ClassVar = {
-        "lr": 2e-3, "batch": 32, "epochs": 10, "weight_decay": 0.05, "average": 0.99, "clip_norm": 5, "scenes": True,
-    }  # fmt: skip
-    presets: ClassVar = {"didemo": {"steps": 30}}  # falls on the chunks of both 25 s and 30 s videos
+        "lr": 2e-3,
+        "batch": 32,
+        "epochs": 10,
+        "weight_decay": 0.05,
+        "average": 0.99,
+        "clip_norm": 5,
+        "scenes": True,
+    }
+    presets: ClassVar = {"didemo": {"steps": 30}}  # these steps fall on the chunks of both 25 s and 30 s videos
     has_fixed_candidates = False
     any_length = True
     comparable_scores = True
     config: SpanConfig
-    hits: Tensor
-    least_break: Tensor
+    hits: Tensor  # [C, C]: how far answering with one span counts as a hit, if another is the moment
+    least_break: Tensor  # a larger break than this starts a new scene
 
     def __init__(self, config: SpanConfig, feature_dim: int, word_dim: int) -> None:
         super().__init__(config, feature_dim, word_dim)
-        self.spans = span_grid(config.steps)  # [C, 2] in steps
-        self.each_step = np.arange(config.steps)[:, None] + np.array([0, 1])  # [T, 2]
-        self.members = [
-            (
-                Match(feature_dim, word_dim, config.hidden, config.feature_dropout),
-                Boundaries(word_dim, torch.from_numpy(self.spans), config.hidden, config.layers, config.dropout),
+        self.spans = span_windows.span_grid(config.steps)  # [C, 2] in steps
+        self.each_step = np.arange(config.steps)[:, None] + np.array([0, 1])  # [T, 2]: each step as a span
+
+        self.members: list[tuple[Match, Boundaries]] = []
+        for _ in range(config.members):
+            match = Match(feature_dim, word_dim, config.hidden, config.feature_dropout)
+            boundaries = Boundaries(
+                word_dim, torch.from_numpy(self.spans), config.hidden, config.layers, config.dropout
             )
-            for _ in range(config.members)
-        ]
-        self.matches, self.boundaries = (nn.ModuleList(branches) for branches in zip(*self.members, strict=True))
-        self.standardise = base.Standardise(feature_dim)
+            self.members.append((match, boundaries))
+        # torch finds the members' weights through these two lists.
+        self.matches = nn.ModuleList(match for match, _ in self.members)
+        self.boundaries = nn.ModuleList(boundaries for _, boundaries in self.members)
+        self.standardise = Standardise(feature_dim)
+
         iou = torch.from_numpy(moments.iou(self.spans[:, None], self.spans)).float()
-        self.register_buffer("hits", ((iou - config.hit_iou) / HIT_SOFTNESS).sigmoid(), persistent=False)  # [C, C]
+        self.register_buffer("hits", ((iou - config.hit_iou) / HIT_SOFTNESS).sigmoid(), persistent=False)
         self.register_buffer("least_break", torch.tensor(math.inf), persistent=config.scenes)
 
     @classmethod
     def complete_config(cls, config: SpanConfig, examples: Sequence[Example]) -> SpanConfig:
-        facts = [(np.diff(e.moments)[:, 0], e.video.duration_seconds) for e in examples]
-        lengths, durations = np.concatenate([length for length, _ in facts]), [duration for _, duration in facts]
-        typical, longest = np.quantile(lengths, [0.5, 0.995]).tolist()
-        window = config.window_seconds or min(float(np.median(durations)), max(3 * longest, 4 * typical))
-        steps = config.steps or min(max(STEPS_PER_TYPICAL_MOMENT * round(window / typical), MIN_STEPS), MAX_STEPS)
-        whole = config.whole_seconds or max(min(1.25 * max(durations), 3 * window), longest)
-        return replace(config, steps=steps, window_seconds=window, whole_seconds=max(whole, window))
+        return size_windows(config, examples)
 
     def calibrate(self, examples: Sequence[Example]) -> None:
         self.standardise.calibrate(examples)
-        if self.config.scenes and (videos := base.some_videos(examples)):
-            self.least_break.fill_(scenes.threshold(self.standardise(video.read()) for video in videos))
+        if self.config.scenes and examples:
+            standard_rows = (self.standardise(video.read()) for video in sample_videos(examples))
+            self.least_break.fill_(scenes.threshold(standard_rows))
 
     def collate(self, batch: Sequence[Example], part: slice, rng: np.random.Generator) -> Inputs:
-        windows = np.stack([self._crop(example, rng) for example in batch])  # [B, 2] seconds
-        truths = [
-            np.clip((example.moments - start) / (end - start), 0, 1) * self.config.steps
-            for example, (start, end) in zip(batch[part], windows[part], strict=True)
-        ]
-        ious, inside = (
-            np.stack([moments.best_iou(x, truth) for truth in truths]) for x in (self.spans, self.each_step)
-        )
-        targets = (ious / ious.max(1, keepdims=True)) ** TARGET_SHARPNESS
-        whole = np.array([example.video.duration_seconds <= self.config.whole_seconds for example in batch])
-        features = [
-            self._steps(example.video.read(), example.video.duration_seconds, window[None])
-            for example, window in zip(batch, windows, strict=True)
-        ]
-        videos = np.array([example.video.id for example in batch])
-        return base.pad_words([example.words for example in batch[part]]) | {
+        windows = np.stack([span_windows.training_window(example, self.config, rng) for example in batch])  # [B, 2]
+        features = []
+        for example, window in zip(batch, windows, strict=True):
+            features.append(self._step_features(example.video.read(), example.video.duration_seconds, window[None]))
+
+        is_whole = np.array([example.video.duration_seconds <= self.config.whole_seconds for example in batch])
+        shows_position = is_whole & (rng.random(len(batch)) > HIDDEN_POSITION_SHARE)
+        video_ids = np.array([example.video.id for example in batch])
+        span_targets, step_targets = self._targets(batch[part], windows[part])
+
+        return pad_words([example.words for example in batch[part]]) | {
             "features": torch.cat(features),  # [B, T, D]
-            "own": torch.arange(len(batch))[part],
-            "extent": self._extent(windows, whole & (rng.random(len(batch)) > HIDDEN_POSITION_SHARE))[part],
-            "targets": torch.from_numpy(targets / targets.sum(1, keepdims=True)).float(),  # [part, C]
-            "inside": torch.from_numpy(inside / inside.sum(1, keepdims=True)).float(),  # [part, T]
-            "other_video": torch.from_numpy(videos[part, None] != videos),  # [part, B]
+            "own": torch.arange(len(batch))[part],  # each query's place in the batch
+            "extent": self._extent(windows, shows_position)[part],  # [part, 2]
+            "targets": span_targets,  # [part, C]
+            "inside": step_targets,  # [part, T]
+            "other_video": torch.from_numpy(video_ids[part, None] != video_ids),  # [part, B]
         }
 
     def loss(self, inputs: Inputs) -> Tensor:
-        features, own, others = self.standardise(inputs["features"]), inputs["own"], inputs["other_video"]
-        change, counts, inside = self._changes(features[own]), inputs["word_counts"], inputs["inside"]
+        features = self.standardise(inputs["features"])
+        change = self._changes(features[inputs["own"]])
         losses = []
         for match, boundaries in self.members:
             words = drop(inputs["words"], self.config.word_dropout, self.training)
-            logits = boundaries(change, inputs["extent"], boundaries.summarise(words, counts))
+            summary = boundaries.summarise(words, inputs["word_counts"])
+            logits = boundaries(change, inputs["extent"], summary)  # [part, C]
             losses.append(functional.cross_entropy(logits, inputs["targets"]))
             if self.config.match:
-                odds = match(torch.einsum("qh,bth->qbt", match.query_keys(words, counts), match.video_keys(features)))
-                mine = odds[torch.arange(len(own)), own]  # [part, T]
-                missed = functional.softplus(-(mine * inside).sum(1))
-                false = (functional.softplus(odds).mean(2) * others).sum(1) / others.sum(1).clamp(min=1)
-                losses.append(functional.cross_entropy(mine, inside) + (missed + OTHER_VIDEOS_WEIGHT * false).mean())
+                losses.append(_match_loss(match, words, features, inputs))
         return torch.stack(losses).sum() / len(self.members)
 
     def encode(self, videos: Sequence[Video]) -> list[Encoded]:
-        rows, durations = [video.read() for video in videos], np.array([video.duration_seconds for video in videos])
-        layouts = [self._layout(*video) for video in zip(rows, durations, strict=True)]
-        counts = [len(windows) for windows, _ in layouts]
-        windows, open_ends = (np.concatenate(parts) for parts in zip(*layouts, strict=True))
-        owners = np.repeat(np.arange(len(videos)), counts)
-        keys, change = [], []
-        for block in np.array_split(np.arange(len(windows)), math.ceil(len(windows) / WINDOWS_AT_ONCE)):
-            steps = [
-                self._steps(rows[n], durations[n], windows[block[owners[block] == n]]) for n in np.unique(owners[block])
-            ]
-            features = self.standardise(torch.cat(steps).to(self.device))
+        rows = [video.read() for video in videos]
+        durations = np.array([video.duration_seconds for video in videos])
+        layouts = [self._layout(video_rows, seconds) for video_rows, seconds in zip(rows, durations, strict=True)]
+
+        # The windows of all the videos go through the networks together, a block at a time.
+        windows = np.concatenate([layout.windows for layout in layouts])
+        open_ends = np.concatenate([layout.open_ends for layout in layouts])
+        window_counts = [len(layout.windows) for layout in layouts]
+        video_of_window = np.repeat(np.arange(len(videos)), window_counts)
+        block_count = math.ceil(len(windows) / WINDOWS_AT_ONCE)
+        keys = []
+        change = []
+        for block in np.array_split(np.arange(len(windows)), block_count):
+            steps = []
+            for index in np.unique(video_of_window[block]):
+                own_windows = windows[block[video_of_window[block] == index]]
+                steps.append(self._step_features(rows[index], durations[index], own_windows))
+            features = self.standardise(torch.cat(steps).to(self.device))  # [block, T, D]
             keys.append(torch.stack([match.video_keys(features) for match, _ in self.members], 1))
             change.append(self._changes(features))
+
+        is_whole_scene = np.logical_not(open_ends.any(1))
         tensors = {
             "keys": torch.cat(keys),  # [windows, members, T, H]
-            "change": torch.cat(change),
-            "extent": self._extent(windows, np.logical_not(open_ends.any(1))).to(self.device),
+            "change": torch.cat(change),  # [windows, T, CHANGE_CHANNELS]
+            "extent": self._extent(windows, is_whole_scene).to(self.device),  # [windows, 2]
             "windows": torch.from_numpy(windows),
             "open_ends": torch.from_numpy(open_ends),
         }
-        split = {name: tensor.split(counts) for name, tensor in tensors.items()}
-        return [
-            Encoded(video.duration_seconds, {name: parts[index].clone() for name, parts in split.items()})
-            for index, video in enumerate(videos)
-        ]
+        by_video = {name: tensor.split(window_counts) for name, tensor in tensors.items()}
+        encoded = []
+        for index, video in enumerate(videos):
+            # Copies, so that keeping one video does not keep them all.
+            own_tensors = {name: parts[index].clone() for name, parts in by_video.items()}
+            encoded.append(Encoded(video.duration_seconds, own_tensors))
+        return encoded
 
     def chances(self, videos: Sequence[Encoded], words: Sequence[Tensor]) -> Tensor:
-        """`[windows, C]`: the chance that each span is the moment. A window that does not fit sums to little."""
-        keys, change, extent = (torch.cat([video.tensors[name] for video in videos]) for name in WINDOW_TENSORS)
-        owners = torch.tensor([n for n, video in enumerate(videos) for _ in video.tensors["keys"]], device=self.device)
-        query = base.to_device(base.pad_words(words), self.device)
-        padded, counts = query["words"], query["word_counts"]
-        summaries = torch.stack([boundaries.summarise(padded, counts) for _, boundaries in self.members], 1)
-        query_keys = torch.stack([match.query_keys(padded, counts) for match, _ in self.members], 1)  # [B, members, H]
+        """Return the chance that each span is the moment, as `[windows, C]` over the windows of all the videos.
+
+        The chances of a window that does not fit the sentence sum to little.
+
+        Args:
+            videos: The video of each pair, from `encode`.
+            words: The `[W, word_dim]` word vectors of each pair.
+        """
+        keys = torch.cat([video.tensors["keys"] for video in videos])
+        change = torch.cat([video.tensors["change"] for video in videos])
+        extent = torch.cat([video.tensors["extent"] for video in videos])
+        window_counts = [len(video.tensors["keys"]) for video in videos]
+        pair_of_window = torch.from_numpy(np.repeat(np.arange(len(videos)), window_counts)).to(self.device)
+
+        query = to_device(pad_words(words), self.device)
+        padded_words = query["words"]
+        counts = query["word_counts"]
+        # Both are [B, members, H].
+        summaries = torch.stack([boundaries.summarise(padded_words, counts) for _, boundaries in self.members], 1)
+        query_keys = torch.stack([match.query_keys(padded_words, counts) for match, _ in self.members], 1)
+
         chances = []
-        for first in range(0, len(owners), WINDOWS_AT_ONCE):
+        for first in range(0, len(keys), WINDOWS_AT_ONCE):
             block = slice(first, first + WINDOWS_AT_ONCE)
-            logits = self._boundary_logits(change[block], extent[block], summaries[owners[block]])
-            fit = self._fit(keys[block], query_keys[owners[block]])
+            pairs = pair_of_window[block]
+            logits = self._boundary_logits(change[block], extent[block], summaries[pairs])
+            fit = self._fit_log_odds(keys[block], query_keys[pairs])
             chances.append((logits + fit).softmax(1) * fit.sigmoid())
         return torch.cat(chances)
 
-    def _boundary_logits(self, change: Tensor, extent: Tensor, summaries: Tensor) -> Tensor:
-        """`[windows, C]`, averaged over the members."""
-        each = [boundaries(change, extent, summaries[:, n]) for n, (_, boundaries) in enumerate(self.members)]
-        return torch.stack(each).mean(0)
-
-    def _fit(self, keys: Tensor, query_keys: Tensor) -> Tensor:
-        """`[windows, C]`: the log-odds that each span shows the sentence, averaged over the members."""
-        cosines = (keys * query_keys[:, :, None]).sum(3)  # [windows, members, T]
-        each = [boundaries.span_means(match(cosines[:, n])) for n, (match, boundaries) in enumerate(self.members)]
-        return torch.stack(each).mean(0) * self.config.match
-
     def score(self, videos: Sequence[Encoded], words: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
-        bounds = [video.tensors["windows"].numpy() for video in videos]
-        counts, chances = [len(windows) for windows in bounds], self.chances(videos, words)
-        # A span that touches a cut between windows may be part of a moment that the next window sees whole.
-        open_ends = np.concatenate([video.tensors["open_ends"] for video in videos])
-        cut = (open_ends[:, None] & (self.spans == [0, self.config.steps])).any(2)
+        chances = self.chances(videos, words)  # [windows, C]
+
+        # A span that reaches an open end may be part of a moment that the next window sees whole, so it counts half.
+        open_ends = np.concatenate([video.tensors["open_ends"] for video in videos])  # [windows, 2]
+        reaches_ends = self.spans == [0, self.config.steps]  # [C, 2]
+        reaches_open_end = torch.from_numpy((open_ends[:, None] & reaches_ends).any(2)).to(self.device)
+        chances = torch.where(reaches_open_end, chances / 2, chances)
         with torch.autocast(self.device.type, enabled=False):
-            scores = torch.where(torch.from_numpy(cut).to(self.device), chances / 2, chances) @ self.hits
-        spans = torch.from_numpy(within(np.concatenate(bounds), self.spans / self.config.steps))
-        return (
-            pad_sequence([part.flatten(0, 1) for part in spans.split(counts)], True),
-            pad_sequence([part.flatten() for part in scores.split(counts)], True, -math.inf),
-        )
+            hit_chances = chances @ self.hits
+
+        windows = np.concatenate([video.tensors["windows"] for video in videos])
+        all_spans = torch.from_numpy(span_windows.in_seconds(windows, self.spans / self.config.steps))
+        window_counts = [len(video.tensors["windows"]) for video in videos]
+        spans = [part.flatten(0, 1) for part in all_spans.split(window_counts)]
+        scores = [part.flatten() for part in hit_chances.split(window_counts)]
+        return pad_sequence(spans, batch_first=True), pad_sequence(scores, batch_first=True, padding_value=-math.inf)
 
     def candidates(self, duration_seconds: float) -> np.ndarray:
-        return within(self._windows(duration_seconds), self.spans / self.config.steps).reshape(-1, 2)
+        windows = span_windows.cover(duration_seconds, self.config)
+        return span_windows.in_seconds(windows, self.spans / self.config.steps).reshape(-1, 2)
 
-    def _layout(self, rows: Tensor, duration_seconds: float) -> tuple[np.ndarray, np.ndarray]:
-        """`[W, 2]` windows in seconds, and `[W, 2]` whether the scene goes on past each end."""
-        parts = np.array([[0.0, duration_seconds]])
+    def _targets(self, examples: Sequence[Example], windows: np.ndarray) -> tuple[Tensor, Tensor]:
+        """Return two distributions for each example: over its window's C spans, and over its T steps."""
+        truths = []  # the labelled moments, in steps of the window
+        for example, (start, end) in zip(examples, windows, strict=True):
+            shares = np.clip((example.moments - start) / (end - start), 0, 1)
+            truths.append(shares * self.config.steps)
+        span_ious = np.stack([moments.best_iou(self.spans, truth) for truth in truths])
+        step_ious = np.stack([moments.best_iou(self.each_step, truth) for truth in truths])
+        span_weights = (span_ious / span_ious.max(1, keepdims=True)) ** TARGET_SHARPNESS
+        return _as_distributions(span_weights), _as_distributions(step_ious)
+
+    def _boundary_logits(self, change: Tensor, extent: Tensor, summaries: Tensor) -> Tensor:
+        """Return the `[windows, C]` logits of the boundary networks, averaged over the members."""
+        logits = []
+        for member, (_, boundaries) in enumerate(self.members):
+            logits.append(boundaries(change, extent, summaries[:, member]))
+        return torch.stack(logits).mean(0)
+
+    def _fit_log_odds(self, keys: Tensor, query_keys: Tensor) -> Tensor:
+        """Return the `[windows, C]` log-odds that each span shows the sentence, averaged over the members."""
+        if not self.config.match:
+            return keys.new_zeros(len(keys), len(self.spans))
+        cosines = (keys * query_keys[:, :, None]).sum(3)  # [windows, members, T]
+        log_odds = []
+        for member, (match, boundaries) in enumerate(self.members):
+            step_log_odds = match(cosines[:, member])
+            log_odds.append(boundaries.span_means(step_log_odds))
+        return torch.stack(log_odds).mean(0)
+
+    def _layout(self, rows: Tensor, duration_seconds: float) -> span_windows.WindowLayout:
+        scene_spans = np.array([[0.0, duration_seconds]])
         if self.config.scenes and duration_seconds > self.config.whole_seconds:
-            shortest = SHORTEST_SCENE_WINDOWS * self.config.window_seconds
-            parts = scenes.split(
-                self.standardise(rows.to(self.device)), duration_seconds, float(self.least_break), shortest
+            scene_spans = scenes.split(
+                self.standardise(rows.to(self.device)),
+                duration_seconds,
+                least_break=float(self.least_break),
+                least_seconds=SHORTEST_SCENE_WINDOWS * self.config.window_seconds,
             )
-        each = [start + self._windows(end - start) for start, end in parts]
-        places = [np.arange(len(windows)) for windows in each]
-        return np.concatenate(each), np.concatenate([np.column_stack([n, n[::-1]]) for n in places]) > 0
+        return span_windows.cover_scenes(scene_spans, self.config)
 
-    def _windows(self, duration_seconds: float) -> np.ndarray:
-        if duration_seconds <= self.config.whole_seconds:
-            return np.array([[0.0, duration_seconds]])
-        return moments.sliding_windows(duration_seconds, self.config.window_seconds, WINDOW_OVERLAP)
-
-    def _crop(self, example: Example, rng: np.random.Generator) -> np.ndarray:
-        """The whole video or, of a long one, a window around one of its moments."""
-        duration, length = example.video.duration_seconds, self.config.window_seconds
-        if duration <= self.config.whole_seconds:
-            return np.array([0.0, duration])
-        start, end = example.moments[rng.integers(len(example.moments))]
-        first = np.clip(start + rng.random() * (end - start - length), 0, duration - length)
-        return np.array([first, first + length])
-
-    def _steps(self, rows: Tensor, duration_seconds: float, windows: np.ndarray) -> Tensor:
-        """`[windows, T, D]` mean features."""
-        spans = within(windows, self.each_step / self.config.steps).reshape(-1, 2)
-        return base.span_means(rows, duration_seconds, spans).view(len(windows), self.config.steps, -1)
+    def _step_features(self, rows: Tensor, duration_seconds: float, windows: np.ndarray) -> Tensor:
+        """Return the `[windows, T, D]` mean features of each step of each window."""
+        step_spans = span_windows.in_seconds(windows, self.each_step / self.config.steps)
+        means = span_means(rows, duration_seconds, step_spans.reshape(-1, 2))
+        return means.view(len(windows), self.config.steps, -1)
 
     def _changes(self, features: Tensor) -> Tensor:
-        return changes(features) * self.config.changes
+        if not self.config.changes:
+            return features.new_zeros(*features.shape[:2], CHANGE_CHANNELS)
+        return changes(features)
 
-    def _extent(self, windows: np.ndarray, whole: np.ndarray) -> Tensor:
-        """`[windows, 2]`: whether each is a whole video, and its length against the usual one."""
-        stretch = np.log(np.diff(windows)[:, 0] / self.config.window_seconds).clip(-2, 2)
-        return torch.from_numpy(np.stack([whole, stretch], 1)).float()
-
-
-def span_grid(steps: int) -> np.ndarray:
-    """`[C, 2]` spans. In a large window, long spans have a coarser grid: a step changes their IoU little."""
-    spans = [(0, steps)]
-    for length in range(1, steps):
-        stride = 1 if steps <= EVERY_SPAN_UP_TO_STEPS else 2 ** max(length.bit_length() - 4, 0)
-        if length % stride == 0:
-            spans += [(start, start + length) for start in {*range(0, steps - length, stride), steps - length}]
-    return np.array(sorted(spans))
+    def _extent(self, windows: np.ndarray, is_whole: np.ndarray) -> Tensor:
+        return torch.from_numpy(span_windows.extent(windows, is_whole, self.config)).float()
 
 
-def within(windows: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    """`[W, C, 2]` seconds of `[C, 2]` spans, given as shares of each of `[W, 2]` windows."""
-    return windows[:, :1, None] * (1 - shares) + windows[:, 1:, None] * shares
+def _match_loss(match: Match, words: Tensor, features: Tensor, inputs: Inputs) -> Tensor:
+    """Teach a `Match` where in its own video a sentence fits, and that it fits there and not in other videos."""
+    query_keys = match.query_keys(words, inputs["word_counts"])  # [part, H]
+    video_keys = match.video_keys(features)  # [B, T, H]
+    log_odds = match(torch.einsum("qh,bth->qbt", query_keys, video_keys))  # [part, B, T]
+    own_log_odds = log_odds[torch.arange(len(log_odds)), inputs["own"]]  # [part, T]
+
+    moment_log_odds = (own_log_odds * inputs["inside"]).sum(1)
+    miss_loss = functional.softplus(-moment_log_odds)
+
+    is_other_video = inputs["other_video"]
+    false_match_losses = functional.softplus(log_odds).mean(2) * is_other_video  # [part, B]
+    false_match_loss = false_match_losses.sum(1) / is_other_video.sum(1).clamp(min=1)
+
+    place_loss = functional.cross_entropy(own_log_odds, inputs["inside"])
+    return place_loss + (miss_loss + OTHER_VIDEOS_WEIGHT * false_match_loss).mean()
+
+
+def _as_distributions(weights: np.ndarray) -> Tensor:
+    return torch.from_numpy(weights / weights.sum(1, keepdims=True)).float()

@@ -1,1 +1,1 @@
-"""One loop for every model."""
+"""Training: one loop for every model, and the ways to begin or resume a run."""

@@ -1,4 +1,4 @@
-"""The settings of a run: the model's defaults, then its paper's for the dataset, then the user's."""
+"""The settings of training, and how they and a model's settings are put together for a run."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -12,15 +12,15 @@ from momentloc.errors import require
 @dataclass(frozen=True)
 class TrainingConfig:
     epochs: int = 20
-    batch: int = 32  # queries in one update, over all processes
+    batch: int = 32  # the queries in one update, over all processes
     lr: float = 1e-4
     weight_decay: float = 0
     clip_norm: float = 10
-    average: float = 0  # decay of a moving average of the weights; 0 for none
-    patience: int = 0  # stop after this many epochs without a better one; 0 for never
+    average: float = 0  # the decay of a moving average of the weights, or 0 for no average
+    patience: int = 0  # stop after this many epochs without a better one, or never if 0
     seed: int = 0
-    memory_gb: float = 4  # for activations; a batch that needs more is split
-    checkpoint_seconds: float = 300
+    memory_gb: float = 4  # the budget for activations; a batch that needs more is split
+    checkpoint_seconds: float = 300  # the time between checkpoints within an epoch
 
     def __post_init__(self) -> None:
         settings.require_positive(self, "batch", "lr", "clip_norm", "memory_gb")
@@ -32,7 +32,12 @@ class TrainingConfig:
 
 
 def resolve(model: str, dataset: Dataset, overrides: Mapping[str, Any]) -> tuple[Any, TrainingConfig]:
-    kind = models.get(model)
-    values = {**kind.training_defaults, **kind.presets.get(dataset.name, {}), **overrides}
-    settings.check_keys(values, kind.Config, TrainingConfig)
-    return settings.build(kind.Config, values), settings.build(TrainingConfig, values)
+    """Return the model's settings and those of training.
+
+    The user's `overrides` take precedence over the model's preset for the dataset, and that over its defaults.
+    """
+    model_class = models.get(model)
+    preset = model_class.presets.get(dataset.name, {})
+    values = {**model_class.training_defaults, **preset, **overrides}
+    settings.check_keys(values, model_class.Config, TrainingConfig)
+    return settings.build(model_class.Config, values), settings.build(TrainingConfig, values)

@@ -1,4 +1,4 @@
-"""`train`: get a job in one of three ways, fill its run's folder, and hand it to the loop."""
+"""The work of `train`: get the job of a new, resumed or imported run, fill its folder, and hand it to the loop."""
 
 import logging
 import shutil
@@ -13,16 +13,18 @@ from momentloc import checkpoints, files, models, settings
 from momentloc.encoders.embedder import BACKBONE, ENCODER, IMAGE_TEXT_MODEL
 from momentloc.errors import require
 from momentloc.hardware import Hardware
+from momentloc.models.base import Model
 from momentloc.progress import counted
 from momentloc.runs import lookup, weights
-from momentloc.runs.run import RECORD, VIDEOS, Run
+from momentloc.runs.run import CURVES, RECORD, VIDEOS, Run
+from momentloc.scoring.examples import Examples
 from momentloc.store.reader import Store
-from momentloc.training import authors_checkpoint, resume, start
+from momentloc.training import authors_checkpoint, new_run, resumed_run
 from momentloc.training.config import TrainingConfig
+from momentloc.training.job import TrainingJob, labels_of
 from momentloc.training.learner import Learner
-from momentloc.training.loop import CURVES, Loop
+from momentloc.training.loop import Loop
 from momentloc.training.processes import Processes
-from momentloc.training.start import TrainingJob
 
 log = logging.getLogger(__name__)
 
@@ -36,6 +38,17 @@ def train(
     checkpoint: Path | None,
     hardware: Hardware,
 ) -> Run:
+    """Train a model, and return its run.
+
+    Args:
+        store: The store to train on. None means the resumed run's own, or else the latest.
+        model: The model's admitted name. None means the resumed run's, or else the default.
+        out: The run's folder. None means a new one or, when resuming, the latest run.
+        overrides: The user's settings.
+        resuming: Whether to continue the run, if there is one.
+        checkpoint: A checkpoint of the 2D-TAN authors' program to begin from.
+        hardware: The device and the precision.
+    """
     processes = Processes.join(hardware)
     require(
         not checkpoint or model in (None, authors_checkpoint.MODEL),
@@ -44,11 +57,14 @@ def train(
     run = _existing_run(out) if resuming else None
     if run and (run.has_weights or not checkpoint):
         require(run.has_weights or not run.imported_from, f"{run.path} has no weights yet. Repeat --from-authors.")
-        job = resume.reopen(run, store, model, overrides)
+        job = resumed_run.reopen(run, store, model, overrides)
     elif checkpoint:
-        job = authors_checkpoint.begin(checkpoint, Store.open(store), run.path if run else out, overrides, processes)
+        folder = run.path if run else out
+        job = authors_checkpoint.begin(checkpoint, Store.open(store), folder, overrides, processes)
     else:
-        job = start.begin(start.labels_of(Store.open(store)), model or models.DEFAULT, out, overrides, processes)
+        labelled = labels_of(Store.open(store))
+        job = new_run.begin(labelled, model or models.DEFAULT, out, overrides, processes)
+
     processes.wait()
     _fit(job, processes)
     processes.wait()
@@ -57,50 +73,71 @@ def train(
 
 
 def _existing_run(out: Path | None) -> Run | None:
-    """With --out, --resume also starts the run, so that a pre-empted job can repeat one command."""
+    """With --out, --resume also starts a run that does not exist, so that a pre-empted job can repeat one command."""
     if out is None:
         return lookup.newest()
-    return Run.load(out) if (out / RECORD).exists() else None
+    if (out / RECORD).exists():
+        return Run.load(out)
+    return None
 
 
 def _fit(job: TrainingJob, processes: Processes) -> None:
-    run, hardware = job.run, processes.hardware
+    run = job.run
+    hardware = processes.hardware
     config = settings.build(TrainingConfig, run.training)
-    with torch.random.fork_rng([hardware.device] if hardware.device.type == "cuda" else []):
+    gpus = [hardware.device] if hardware.device.type == "cuda" else []
+    with torch.random.fork_rng(gpus):  # leaves the caller's random state as it was
         torch.manual_seed(config.seed)
-        with weights.refusing_huge_models():
-            network = weights.build_model(run)
-        network.calibrate(job.train)
-        if job.imported and run.imported_from:
-            checkpoints.load_into(
-                network, job.imported, Path(run.imported_from["name"]), "Leave its sizes out of --set."
-            )
+        model = _first_model(job)
         with files.sole_writer(run.path) if processes.leads else nullcontext():
             if processes.leads:
                 _prepare_folder(job)
             processes.wait()
-            log.info(
-                "Training %s on %s (validating on %s more), on %s, into %s",
-                *(run.model, counted(len(job.train), "query"), f"{len(job.val):,}", hardware, run.path),
-            )
-            if config.epochs and not job.val:
-                log.warning("One training video leaves none for validation; the last epoch is kept")
-            Loop(run, Learner(network, config, hardware), job.train, job.val, processes).fit()
+            _announce(job, config, hardware)
+            learner = Learner(model, config, hardware)
+            Loop(run, learner, job.train, job.val, processes).fit()
+
+
+def _first_model(job: TrainingJob) -> Model:
+    """Return the model with random or imported weights. The loop replaces them if the run has a checkpoint."""
+    with weights.refusing_huge_models():
+        model = weights.build_model(job.run)
+    model.calibrate(job.train)
+    if job.imported and job.run.imported_from:
+        source = Path(job.run.imported_from["name"])
+        checkpoints.load_into(model, job.imported, source, "Leave its sizes out of --set.")
+    return model
+
+
+def _announce(job: TrainingJob, config: TrainingConfig, hardware: Hardware) -> None:
+    log.info(
+        "Training %s on %s (validating on %s more), on %s, into %s",
+        job.run.model,
+        counted(len(job.train), "query"),
+        f"{len(job.val):,}",
+        hardware,
+        job.run.path,
+    )
+    if config.epochs and not job.val:
+        log.warning("One training video leaves none for validation; the last epoch is kept")
 
 
 def _prepare_folder(job: TrainingJob) -> None:
-    """A run that has weights keeps the encoders that they were trained with. Any other starts clean."""
+    """Write the run's record and, unless it has weights already, its encoders and the list of its videos."""
     run = job.run
     run.save()
     for leftover in run.path.glob(f"{files.PARTIAL_PREFIX}*"):
         leftover.unlink()
-    if run.has_weights:
+    if run.has_weights:  # they must keep the encoders that they were trained with
         return
+
     for folder in ENCODER, IMAGE_TEXT_MODEL, CURVES:
         shutil.rmtree(run.path / folder, ignore_errors=True)
     (run.path / BACKBONE).unlink(missing_ok=True)
     job.train.labelled.embedder.keep_in(run.path)
-    stored = job.train.store.videos
-    parts = {"train": job.train, "val": job.val}
-    contents = {name: {video: stored[video].name.content for video in part.videos} for name, part in parts.items()}
-    files.write_json(run.path / VIDEOS, contents)
+    files.write_json(run.path / VIDEOS, {"train": _content_by_video(job.train), "val": _content_by_video(job.val)})
+
+
+def _content_by_video(examples: Examples) -> dict[str, str]:
+    stored = examples.store.videos
+    return {video: stored[video].name.content for video in examples.videos}

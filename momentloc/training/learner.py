@@ -9,100 +9,158 @@ import torch
 from torch import Tensor, distributed
 
 from momentloc.hardware import Hardware
-from momentloc.models.base import Inputs, Model, to_device
+from momentloc.models.base import Inputs, Model
+from momentloc.models.tensors import to_device
 from momentloc.training.config import TrainingConfig
+
+SEED_LIMIT = 2**62  # a part's seed is drawn below this
+AVERAGE_WARM_UP_STEPS = 9  # the average's decay is at most steps / (steps + this), so it soon forgets the random start
 
 
 @dataclass(frozen=True)
 class Part:
+    """Some of a batch's queries, which go through the model together."""
+
     inputs: Inputs
-    share: float  # of the whole batch's queries
-    seed: int  # of its dropout, so that a resume needs no saved random state
+    share: float  # the share of the whole batch's queries that it holds
+    seed: int  # seeds its dropout, so that a resume needs no saved random state
 
 
 class Learner:
+    """A model with its optimiser. `averaged` is the model to answer with: a moving average, or the model itself."""
+
     def __init__(self, model: Model, config: TrainingConfig, hardware: Hardware) -> None:
-        self.model, self.config, self.hardware = model.to(hardware.device), config, hardware
+        self.model = model.to(hardware.device)
+        self.config = config
+        self.hardware = hardware
         self.averaged = copy.deepcopy(model).requires_grad_(False) if config.average else model
         self.parameters = list(model.parameters())
         self.optimiser = torch.optim.AdamW(self.parameters, config.lr, weight_decay=config.weight_decay, fused=True)
-        self.scaler = torch.GradScaler(hardware.device.type, enabled=hardware.precision == "fp16")
+        self.scaler = self._new_scaler()
         self.steps = 0
 
     def divide(self, queries: int, rank: int = 0, processes: int = 1) -> list[slice]:
-        """This process's share of a batch, in parts that fit the memory budget."""
-        first, end = queries * rank // processes, queries * (rank + 1) // processes
-        most = max(int(self.config.memory_gb * 2**30 / max(self.model.bytes_per_query(), 1)), 1)
-        size = max(math.ceil((end - first) / max(math.ceil((end - first) / most), 1)), 1)
-        return [slice(start, min(start + size, end)) for start in range(first, end, size)]
+        """Return one process's share of a batch of this many queries, in nearly equal parts that fit the budget."""
+        first = queries * rank // processes
+        end = queries * (rank + 1) // processes
+        own_count = end - first
+        if own_count == 0:
+            return []
+
+        budget_bytes = self.config.memory_gb * 2**30
+        query_bytes = max(self.model.bytes_per_query(), 1)
+        largest_part = max(int(budget_bytes / query_bytes), 1)
+        part_count = math.ceil(own_count / largest_part)
+        part_size = math.ceil(own_count / part_count)
+        return [slice(start, min(start + part_size, end)) for start in range(first, end, part_size)]
 
     def step(self, parts: Iterable[Part]) -> float:
-        """The batch's loss. If that or its gradient is not finite, NaN, and the weights are untouched."""
+        """Update the weights, and return the batch's loss.
+
+        If the loss or its gradient is not finite, return NaN and leave the weights as they were.
+        """
         self.model.train()
         self.optimiser.zero_grad()
-        loss = torch.zeros((), device=self.hardware.device)
-        self.scaler.scale(loss)  # makes the scale, which a process with no part also needs
-        for part in parts:
-            torch.manual_seed(part.seed)
-            with self.hardware.autocast():
-                share = self.model.loss(to_device(part.inputs, self.hardware.device)) * part.share
-            with self.hardware.true_fp32():
-                self.scaler.scale(share).backward()
-            loss += share.detach()
+        loss = self._accumulate_gradients(parts)
         if distributed.is_available() and distributed.is_initialized():
             self._sum_over_processes(loss)
+
         self.scaler.unscale_(self.optimiser)
-        norm = torch.nn.utils.get_total_norm([p.grad for p in self.parameters if p.grad is not None])
-        # In fp16 an overflowing gradient is routine: the scaler skips the step and scales down.
-        if not loss.isfinite() or not (norm.isfinite() or self.scaler.is_enabled()):
+        gradients = [parameter.grad for parameter in self.parameters if parameter.grad is not None]
+        norm = torch.nn.utils.get_total_norm(gradients)
+        if not loss.isfinite():
             return math.nan
+        # In fp16 an overflowing gradient is routine: the scaler skips the step, and lowers its scale.
+        if not norm.isfinite() and not self.scaler.is_enabled():
+            return math.nan
+
         if norm > self.config.clip_norm:
             torch.nn.utils.clip_grads_with_norm_(self.parameters, self.config.clip_norm, norm)
         self.scaler.step(self.optimiser)
         self.scaler.update()
         self.steps += 1
         if self.config.average:
-            decay = min(self.config.average, self.steps / (self.steps + 9))  # forgets the random start quickly
-            with torch.no_grad():
-                for mean, parameter in zip(self.averaged.parameters(), self.parameters, strict=True):
-                    mean.lerp_(parameter, 1 - decay)
+            self._update_average()
         return loss.item()
 
     def state(self) -> dict[str, Tensor]:
-        state = {f"model.{key}": value for key, value in self.model.state_dict().items()}
+        """Return all that `restore` needs, as one flat dictionary of tensors."""
+        state = _with_prefix("model.", self.model.state_dict())
         if self.config.average:
-            state |= {f"averaged.{key}": value for key, value in self.averaged.state_dict().items()}
-        for index, moments in self.optimiser.state_dict()["state"].items():
-            state |= {f"optimiser.{index}.{key}": value for key, value in moments.items()}
-        if scaler := self.scaler.state_dict():
-            state |= {f"scaler.{key}": torch.tensor(scaler[key]) for key in ("scale", "_growth_tracker")}
-        return state | {"steps": torch.tensor(self.steps)}
+            state |= _with_prefix("averaged.", self.averaged.state_dict())
+        for index, parameter_state in self.optimiser.state_dict()["state"].items():
+            state |= _with_prefix(f"optimiser.{index}.", parameter_state)
+        scaler_state = self.scaler.state_dict()
+        if scaler_state:  # it is empty except in fp16
+            for key in "scale", "_growth_tracker":
+                state[f"scaler.{key}"] = torch.tensor(scaler_state[key])
+        state["steps"] = torch.tensor(self.steps)
+        return state
 
     def restore(self, state: dict[str, Tensor]) -> None:
-        def under(prefix: str) -> dict[str, Tensor]:
-            return {key.removeprefix(prefix): value for key, value in state.items() if key.startswith(prefix)}
-
-        self.model.load_state_dict(under("model."))
+        """Take up what `state` returned, but keep the present learning rate."""
+        self.model.load_state_dict(_under_prefix("model.", state))
         if self.config.average:
-            self.averaged.load_state_dict(under("averaged."))
-        moments = {index: found for index in range(len(self.parameters)) if (found := under(f"optimiser.{index}."))}
-        self.optimiser.load_state_dict({"state": moments, "param_groups": self.optimiser.state_dict()["param_groups"]})
-        self.scaler.load_state_dict(self.scaler.state_dict() | {key: x.item() for key, x in under("scaler.").items()})
+            self.averaged.load_state_dict(_under_prefix("averaged.", state))
+
+        optimiser_state = {}
+        for index in range(len(self.parameters)):
+            parameter_state = _under_prefix(f"optimiser.{index}.", state)
+            if parameter_state:
+                optimiser_state[index] = parameter_state
+        present_settings = self.optimiser.state_dict()["param_groups"]
+        self.optimiser.load_state_dict({"state": optimiser_state, "param_groups": present_settings})
+
+        scaler_state = {key: value.item() for key, value in _under_prefix("scaler.", state).items()}
+        self.scaler.load_state_dict(self.scaler.state_dict() | scaler_state)
         self.steps = int(state["steps"])
 
     def start_afresh(self) -> None:
-        """From the model's present weights, forgetting whatever `restore` brought."""
+        """Keep the model's present weights, and forget the average, the optimiser's state and the count of steps."""
         self.averaged.load_state_dict(self.model.state_dict())
         self.optimiser.state.clear()
-        self.scaler = torch.GradScaler(self.hardware.device.type, enabled=self.hardware.precision == "fp16")
+        self.scaler = self._new_scaler()
         self.steps = 0
 
+    def _new_scaler(self) -> torch.GradScaler:
+        return torch.GradScaler(self.hardware.device.type, enabled=self.hardware.precision == "fp16")
+
+    def _accumulate_gradients(self, parts: Iterable[Part]) -> Tensor:
+        """Add each part's gradient to the parameters, and return the parts' share of the batch's loss."""
+        device = self.hardware.device
+        loss = torch.zeros((), device=device)
+        self.scaler.scale(loss)  # creates the scale, which a process that has no part also needs
+        for part in parts:
+            torch.manual_seed(part.seed)
+            with self.hardware.autocast():
+                part_loss = self.model.loss(to_device(part.inputs, device)) * part.share
+            with self.hardware.true_fp32():
+                self.scaler.scale(part_loss).backward()
+            loss += part_loss.detach()
+        return loss
+
     def _sum_over_processes(self, loss: Tensor) -> None:
-        """Unlike DistributedDataParallel, this lets shares be unequal or empty."""
+        """Sum the loss and the gradients in place. Unlike DistributedDataParallel, this allows an empty share."""
         totals = [loss]
         for parameter in self.parameters:
-            parameter.grad = torch.zeros_like(parameter) if parameter.grad is None else parameter.grad
+            if parameter.grad is None:
+                parameter.grad = torch.zeros_like(parameter)
             totals.append(parameter.grad)
-        for pending in [distributed.all_reduce(total, async_op=True) for total in totals]:
-            assert pending
-            pending.wait()
+        requests = [distributed.all_reduce(total, async_op=True) for total in totals]
+        for request in requests:
+            assert request
+            request.wait()
+
+    @torch.no_grad()
+    def _update_average(self) -> None:
+        decay = min(self.config.average, self.steps / (self.steps + AVERAGE_WARM_UP_STEPS))
+        for average, parameter in zip(self.averaged.parameters(), self.parameters, strict=True):
+            average.lerp_(parameter, 1 - decay)
+
+
+def _with_prefix(prefix: str, state: dict[str, Tensor]) -> dict[str, Tensor]:
+    return {prefix + key: value for key, value in state.items()}
+
+
+def _under_prefix(prefix: str, state: dict[str, Tensor]) -> dict[str, Tensor]:
+    return {key.removeprefix(prefix): value for key, value in state.items() if key.startswith(prefix)}

@@ -1,18 +1,13 @@
-"""Epochs, validation and checkpoints."""
+"""The training loop: epochs, validation and checkpoints."""
 
 import copy
-import json
 import logging
 import math
 import time
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, NoReturn
+from typing import NoReturn
 
 import numpy as np
-import torch
+from torch import Tensor
 
 from momentloc import checkpoints
 from momentloc.errors import MomentlocError
@@ -20,81 +15,72 @@ from momentloc.metrics import measures
 from momentloc.progress import Progress
 from momentloc.results import Epoch, Metrics
 from momentloc.runs import weights
-from momentloc.runs.run import BEST, LAST, Run, has_ended, merit, selects
+from momentloc.runs.run import BEST, CURVES, LAST, Run, has_ended, merit, selects
 from momentloc.scoring.examples import Examples
 from momentloc.scoring.runner import NotFinite, ScorerRunner
-from momentloc.training.learner import Learner, Part
+from momentloc.training.curves import CurveWriter
+from momentloc.training.learner import Learner
+from momentloc.training.loader import BatchLoader
+from momentloc.training.position import Position
 from momentloc.training.processes import Processes
 
-if TYPE_CHECKING:
-    from torch.utils.tensorboard import SummaryWriter
-
 log = logging.getLogger(__name__)
-CURVES = "tensorboard"
-
-
-@dataclass
-class Position:
-    """How far training is. It is saved in the same file as the weights, so the two always agree."""
-
-    history: list[Epoch] = field(default_factory=list)
-    best_epoch: int = 0
-    first_merit: float | None = None  # of imported weights, which an epoch must beat to replace them
-    batches: int = 0  # done in the epoch under way, as are the next two
-    loss_sum: float = 0
-    seconds: float = 0
-
-    @property
-    def best_merit(self) -> float | None:
-        return merit(self.history[self.best_epoch - 1]["val"]) if self.best_epoch else self.first_merit
 
 
 class Loop:
+    """Trains a run to its end, from its latest usable checkpoint if it has one."""
+
     def __init__(self, run: Run, learner: Learner, train: Examples, val: Examples, processes: Processes) -> None:
-        self.run, self.learner, self.train, self.val, self.processes = run, learner, train, val, processes
+        self.run = run
+        self.learner = learner
+        self.train = train
+        self.val = val
+        self.processes = processes
         self.config = learner.config
-        self.batches_per_epoch = math.ceil(len(train) / self.config.batch)
+        self.loader = BatchLoader(train, learner, processes)
         self.position = self._resume_from_last() or self._resume_from_best()
         processes.wait()  # the leader must not write before all have read
 
     def fit(self) -> None:
-        from torch.utils.tensorboard import SummaryWriter
+        # The first weights are the best so far if they were imported, or if no epoch will follow.
+        if (self.run.imported_from or not self.config.epochs) and not self._has(BEST):
+            self._save_best()
 
-        if not (self.run.path / BEST).exists() and (self.run.imported_from or not self.config.epochs):
-            self._save(BEST, self.learner.averaged.state_dict())
-        done = len(self.position.history) * self.batches_per_epoch + self.position.batches
-        with ExitStack() as stack:
-            progress = stack.enter_context(Progress("Training step", self.config.epochs * self.batches_per_epoch, done))
-            curves = stack.enter_context(SummaryWriter(self.run.path / CURVES)) if self.processes.leads else None
+        total_steps = self.config.epochs * self.loader.batches_per_epoch
+        steps_done = len(self.position.history) * self.loader.batches_per_epoch + self.position.batches
+        with Progress("Training step", total_steps, steps_done) as progress:
+            curves = CurveWriter(self.run.path / CURVES) if self.processes.leads else None
             while not has_ended(self.run.training, len(self.position.history), self.position.best_epoch):
                 self._measure_imported_weights()
                 self._train_epoch(progress)
-                self._report(self._close_epoch(), progress, curves)
+                epoch = self._close_epoch()
+                self._report(epoch, progress, curves)
         self._save_record()
 
     def _resume_from_last(self) -> Position | None:
-        """None, with the model as it was, if there is no usable latest checkpoint."""
-        if not (self.run.path / LAST).exists():
+        """Restore the latest checkpoint. If there is no usable one, return None and leave the model as it was."""
+        if not self._has(LAST):
             return None
-        fresh = copy.deepcopy(self.learner.model.state_dict())
+        first_weights = copy.deepcopy(self.learner.model.state_dict())
         try:
             state = weights.read(self.run, LAST)
-            position = Position(**json.loads(state.pop("position").numpy().tobytes()))
+            position = Position.from_tensor(state.pop("position"))
             self.learner.restore(state)
-            self._answer(self.train.part(self.train.keys[:1]))
+            self._answer(self._one_training_example())  # raises if the scores are not finite
         except (MomentlocError, KeyError, ValueError, RuntimeError):
             log.warning("%s is damaged or has diverged", self.run.path / LAST)
         else:
-            is_best = position.best_epoch == len(position.history) and not position.batches
-            if is_best or not self.run.diverged:  # weights on their way to diverging can still be finite
-                log.info("Resuming epoch %d at batch %d", len(position.history) + 1, position.batches + 1)
+            # Weights on their way to diverging can still be finite, so a run that diverged trusts only its best.
+            if position.is_at_best_weights or not self.run.diverged:
+                log.info("Resuming epoch %d at batch %d", position.epoch, position.batches + 1)
                 return position
-        self.learner.model.load_state_dict(fresh)
+        self.learner.model.load_state_dict(first_weights)
         self.learner.start_afresh()
         return None
 
     def _resume_from_best(self) -> Position:
-        if not (self.run.path / BEST).exists():
+        """Restore the best weights. A new run has none, and starts at the beginning."""
+        if not self._has(BEST):
             if self.run.history:
                 raise MomentlocError(f"{self.run.path} has no usable weights left. Start a new run.")
             return Position()
@@ -104,120 +90,127 @@ class Loop:
         return Position(self.run.history, self.run.best_epoch)
 
     def _measure_imported_weights(self) -> None:
-        position = self.position
-        if self.val and position.best_merit is None and not position.batches and not self.run.is_untrained:
-            position.first_merit = merit(self._validate())
-
-    def _report(self, epoch: Epoch, progress: Progress, curves: "SummaryWriter | None") -> None:
-        scores = "".join(f", val {name} {value:.1f}" for name, value in epoch["val"].items() if selects(name))
-        heading = f"Epoch {epoch['epoch']}/{self.config.epochs}"
-        log.info("%s: loss %.4f%s, %.0f s, %s", heading, epoch["loss"], scores, epoch["seconds"], progress.time_left())
-        if curves:
-            curves.add_scalar("train/loss", epoch["loss"], epoch["epoch"])
-            for name, value in epoch["val"].items():
-                curves.add_scalar(f"val/{name}", value, epoch["epoch"])
-            curves.flush()
-
-    def _stop_diverged(self, what: str) -> NoReturn:
-        self.run.diverged = True
-        self._save_record()
-        kept = "--resume continues from its best weights" if (self.run.path / BEST).exists() else "it has no weights"
-        raise MomentlocError(
-            f"{what}; {self.run.path} stopped, and {kept}.\nLower the rate with --set lr=..., or try --precision fp32."
-        )
+        """Before the first step, validate imported weights, so that only a better epoch replaces them."""
+        is_before_first_step = self.position.best_merit is None and not self.position.batches
+        if self.val and is_before_first_step and not self.run.is_untrained:
+            self.position.first_merit = merit(self._validate())
 
     def _train_epoch(self, progress: Progress) -> None:
-        position, epoch = self.position, len(self.position.history) + 1
-        tick = saved = time.monotonic()
-        for parts in self._load(epoch, position.batches):
+        position = self.position
+        previous_step_time = time.monotonic()
+        checkpoint_time = previous_step_time
+        for parts in self.loader.batches(position.epoch, first_batch=position.batches):
             loss = self.learner.step(parts)
             if not math.isfinite(loss):
-                self._stop_diverged(f"The loss is not finite in epoch {epoch}, batch {position.batches + 1}")
+                self._stop_diverged(f"The loss is not finite in epoch {position.epoch}, batch {position.batches + 1}")
+
             now = time.monotonic()
             position.batches += 1
             position.loss_sum += loss
-            position.seconds += now - tick
-            tick = now
-            progress.advance(note=f"epoch {epoch}, loss {position.loss_sum / position.batches:.4f}")
-            if now - saved >= self.config.checkpoint_seconds:
+            position.seconds += now - previous_step_time
+            previous_step_time = now
+            progress.advance(note=f"epoch {position.epoch}, loss {position.loss_sum / position.batches:.4f}")
+
+            if now - checkpoint_time >= self.config.checkpoint_seconds:
                 self._save_last()
-                saved = time.monotonic()
-
-    def _load(self, epoch: int, first_batch: int) -> Iterator[list[Part]]:
-        """Batches, each prepared in a thread while the one before it trains."""
-        seed, size = self.config.seed, self.config.batch
-        order = np.random.default_rng([seed, epoch]).permutation(len(self.train))
-
-        def prepare(number: int) -> list[Part]:
-            batch = [self.train[index] for index in order[number * size : (number + 1) * size]]
-            return [
-                Part(
-                    self.learner.model.collate(batch, part, np.random.default_rng([seed, epoch, number, 1])),
-                    (part.stop - part.start) / len(batch),
-                    int(np.random.default_rng([seed, epoch, number, 2, part.start]).integers(2**62)),
-                )
-                for part in self.learner.divide(len(batch), self.processes.rank, self.processes.count)
-            ]
-
-        with ThreadPoolExecutor(1) as thread:
-            ahead = thread.submit(prepare, first_batch)
-            for number in range(first_batch, self.batches_per_epoch):
-                ready, ahead = ahead, thread.submit(prepare, number + 1)
-                yield ready.result()
+                checkpoint_time = time.monotonic()
 
     def _close_epoch(self) -> Epoch:
-        started, position = time.monotonic(), self.position
-        val = self._validate()
+        """Validate, add the epoch to the history, and save the checkpoints."""
+        position = self.position
+        started = time.monotonic()
+        scores = self._validate()
+        validation_seconds = time.monotonic() - started
         epoch: Epoch = {
-            "epoch": len(position.history) + 1,
-            "loss": position.loss_sum / self.batches_per_epoch,
-            "val": val,
-            "seconds": round(position.seconds + time.monotonic() - started, 2),
+            "epoch": position.epoch,
+            "loss": position.loss_sum / self.loader.batches_per_epoch,
+            "val": scores,
+            "seconds": round(position.seconds + validation_seconds, 2),
             "precision": self.learner.hardware.precision,
         }
-        best = position.best_epoch
-        # A small validation set is soon answered perfectly, by weights that have more to learn.
-        wins_tie = best and not self.config.patience and merit(val) == position.best_merit
-        if not val or position.best_merit is None or merit(val) > position.best_merit or wins_tie:
-            best = epoch["epoch"]
-            self._save(BEST, self.learner.averaged.state_dict())
-        self.position = Position([*position.history, epoch], best, position.first_merit)
+
+        best_epoch = position.best_epoch
+        if self._is_new_best(scores):
+            best_epoch = position.epoch
+            self._save_best()
+
+        self.position = Position([*position.history, epoch], best_epoch, position.first_merit)
         self.run.precision = epoch["precision"]
         self._save_last()
         self._save_record()
         return epoch
 
+    def _is_new_best(self, scores: Metrics) -> bool:
+        best_merit = self.position.best_merit
+        if not scores or best_merit is None:
+            return True
+        if merit(scores) == best_merit:
+            # A small validation set is soon answered perfectly by weights that have more to learn, so the later
+            # epoch wins a tie. It does not replace imported weights, nor keep `patience` from running out.
+            return self.position.best_epoch > 0 and not self.config.patience
+        return merit(scores) > best_merit
+
+    def _report(self, epoch: Epoch, progress: Progress, curves: CurveWriter | None) -> None:
+        heading = f"Epoch {epoch['epoch']}/{self.config.epochs}"
+        scores = "".join(f", val {name} {value:.1f}" for name, value in epoch["val"].items() if selects(name))
+        log.info("%s: loss %.4f%s, %.0f s, %s", heading, epoch["loss"], scores, epoch["seconds"], progress.time_left())
+        if curves:
+            validation = {f"val/{name}": value for name, value in epoch["val"].items()}
+            curves.add(epoch["epoch"], {"train/loss": epoch["loss"]} | validation)
+
+    def _stop_diverged(self, cause: str) -> NoReturn:
+        self.run.diverged = True
+        self._save_record()
+        kept = "--resume continues from its best weights" if self._has(BEST) else "it has no weights"
+        raise MomentlocError(
+            f"{cause}; {self.run.path} stopped, and {kept}.\nLower the rate with --set lr=..., or try --precision fp32."
+        )
+
     def _validate(self) -> Metrics:
-        """With no validation queries, one training query still shows whether the weights can answer."""
-        asked = self.val or self.train.part(self.train.keys[:1])
-        mine = asked.part(np.array_split(np.array(asked.keys), self.processes.count)[self.processes.rank].tolist())
+        """Return the validation scores, or none if there are no validation queries. Each process answers a share."""
+        # Without validation queries, one training query still shows whether the weights can answer.
+        asked = self.val or self._one_training_example()
+        keys_by_rank = np.array_split(np.array(asked.keys), self.processes.count)
+        own_examples = asked.part(keys_by_rank[self.processes.rank].tolist())
         try:
-            answers = self._answer(mine)
+            own_answers = self._answer(own_examples)
         except NotFinite:
-            answers = []  # the other processes wait for ours, and must stop too
-        if len(answers := self.processes.gather(answers)) < len(asked):
-            self._stop_diverged(f"The scores are not finite in epoch {len(self.position.history) + 1}")
-        return measures.score(answers, asked.queries, asked.store.dataset.convention) if self.val else {}
+            own_answers = []  # the other processes are waiting for this one's answers, and must stop too
+
+        answers = self.processes.gather(own_answers)
+        if len(answers) < len(asked):
+            self._stop_diverged(f"The scores are not finite in epoch {self.position.epoch}")
+        if not self.val:
+            return {}
+        return measures.score(answers, asked.queries, asked.store.dataset.convention)
+
+    def _one_training_example(self) -> Examples:
+        return self.train.part(self.train.keys[:1])
 
     def _answer(self, examples: Examples) -> list[np.ndarray]:
-        run = self.run
         runner = ScorerRunner.of_model(
-            self.learner.averaged, self.learner.hardware, run.typical_seconds, run.longest_seconds
+            self.learner.averaged, self.learner.hardware, self.run.typical_seconds, self.run.longest_seconds
         )
         return runner.answer_examples(examples, examples.store.dataset.convention.depth, quiet=True)
 
+    def _has(self, checkpoint_name: str) -> bool:
+        return (self.run.path / checkpoint_name).exists()
+
+    def _save_best(self) -> None:
+        self._save(BEST, self.learner.averaged.state_dict())
+
     def _save_last(self) -> None:
-        position = torch.frombuffer(bytearray(json.dumps(vars(self.position)).encode()), dtype=torch.uint8)
-        self._save(LAST, self.learner.state() | {"position": position})
-        if self.run.diverged:  # that was of the checkpoint which this one has replaced
+        self._save(LAST, self.learner.state() | {"position": self.position.to_tensor()})
+        if self.run.diverged:  # the flag described the checkpoint that this one has replaced
             self.run.diverged = False
             self._save_record()
 
-    def _save(self, name: str, state: dict[str, torch.Tensor]) -> None:
+    def _save(self, checkpoint_name: str, state: dict[str, Tensor]) -> None:
         if self.processes.leads:
-            checkpoints.write(self.run.path / name, state)
+            checkpoints.write(self.run.path / checkpoint_name, state)
 
     def _save_record(self) -> None:
-        self.run.history, self.run.best_epoch = self.position.history, self.position.best_epoch
+        self.run.history = self.position.history
+        self.run.best_epoch = self.position.best_epoch
         if self.processes.leads:
             self.run.save()

@@ -1,4 +1,4 @@
-"""The processes that torchrun or `accelerate launch` started, or just this one."""
+"""The processes that train together: those that torchrun or `accelerate launch` started, or just this one."""
 
 import os
 from dataclasses import dataclass
@@ -10,44 +10,60 @@ from torch import distributed
 from momentloc.errors import require
 from momentloc.hardware import Hardware
 
+# Both launchers set these, WORLD_SIZE and LOCAL_RANK. torch.distributed finds the other processes through them.
+LAUNCHER_VARIABLES = ("RANK", "MASTER_ADDR", "MASTER_PORT")
+
 
 @dataclass(frozen=True)
 class Processes:
+    """This process's place among them. Only the leader writes files."""
+
     hardware: Hardware
     rank: int = 0
     count: int = 1
 
     @classmethod
     def join(cls, hardware: Hardware) -> "Processes":
-        if int(os.environ.get("WORLD_SIZE", "1")) == 1:
+        """Connect to the launcher's other processes, if there are any, and take this one's device."""
+        count = int(os.environ.get("WORLD_SIZE", "1"))
+        if count == 1:
             return cls(hardware)
-        from accelerate import PartialState
 
-        state = PartialState(cpu=hardware.device.type == "cpu")
-        device = device_for(hardware.device, state.local_process_index, torch.cuda.device_count())
+        local_rank = int(os.environ.get("LOCAL_RANK", "0"))
+        device = device_for(hardware.device, local_rank, torch.cuda.device_count())
         if device.type == "cuda":
             torch.cuda.set_device(device)
-        return cls(Hardware(device, hardware.precision), state.process_index, state.num_processes)
+
+        if not distributed.is_initialized():  # the caller, or an earlier `train`, may have connected already
+            unset = [name for name in LAUNCHER_VARIABLES if not os.environ.get(name)]
+            require(
+                not unset,
+                f"WORLD_SIZE is {count}, but the environment lacks {', '.join(unset)}. "
+                "Start the processes with torchrun, or unset WORLD_SIZE.",
+            )
+            distributed.init_process_group(distributed.get_default_backend_for_device(device))
+        return cls(Hardware(device, hardware.precision), distributed.get_rank(), distributed.get_world_size())
 
     @property
     def leads(self) -> bool:
         return self.rank == 0
 
     def gather(self, items: list[Any]) -> list[Any]:
-        """Every process's items, in order of rank, given to all."""
+        """Give every process the items of all of them, in order of rank."""
         if self.count == 1:
             return items
-        parts: list[Any] = [None] * self.count
-        distributed.all_gather_object(parts, items)
-        return [item for part in parts for item in part]
+        items_by_rank: list[Any] = [None] * self.count
+        distributed.all_gather_object(items_by_rank, items)
+        return [item for own_items in items_by_rank for item in own_items]
 
     def wait(self) -> None:
+        """Wait until every process has come this far."""
         if self.count > 1:
             distributed.barrier()
 
 
 def device_for(chosen: torch.device, local_rank: int, gpus: int) -> torch.device:
-    """A machine's processes take the GPUs from the chosen one on."""
+    """Return the device of one of a machine's processes. They take its GPUs in order, from the chosen one on."""
     if chosen.type != "cuda":
         return chosen
     index = (chosen.index or 0) + local_rank

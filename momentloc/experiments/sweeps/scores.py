@@ -31,10 +31,10 @@ class Scoring:
 def check(store: Store, scoring: Scoring) -> None:
     """Refuse bad thresholds and splits now, so that they do not fail after hours of training."""
     from momentloc.metrics import tables
-    from momentloc.training import start
+    from momentloc.training.job import labels_of
 
     tables.convention_of(store.dataset, scoring.thresholds)
-    labelled = start.labels_of(store)
+    labelled = labels_of(store)
     for split in "train", *_splits(store, scoring):
         labelled.split(split)
 

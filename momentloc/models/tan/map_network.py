@@ -1,92 +1,124 @@
-"""The convolutions over the start-by-end map: the plain definition, and two faster equal forms."""
+"""The convolutions over the map, in their plain definition and in two faster forms that equal it.
 
-from typing import Any, Literal
+The map is padded once, and each convolution then shrinks it. A cell is live if it holds a candidate or, after a
+layer, if the kernel covered a live cell. Each layer divides a cell's output by the number of live cells that it read.
+A cell is needed if it is live and the remaining layers can still carry its value to a candidate.
+"""
+
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from momentloc.models.tan import tiled
+from momentloc.models.tan.config import MapForm
+from momentloc.models.tan.tile_plan import TilePlan
 
-Form = Literal["auto", "plain", "cropped", "tiled"]
-# Below this width the transforms cost more than the products they save.
+# Below this width, the tiled form's transforms cost more than the products that they save.
 MIN_TILED_HIDDEN = 32
 
 
 class MapNetwork(nn.Module):
     """Maps `[C, B, H]` features at the C candidate `cells` to the same shape."""
 
-    def __init__(self, cells: np.ndarray, hidden: int, kernel: int, layers: int, form: Form = "auto") -> None:
+    def __init__(self, cells: np.ndarray, hidden: int, kernel: int, layers: int, form: MapForm = "auto") -> None:
         super().__init__()
         self.convs: Any = nn.ModuleList(nn.Conv2d(hidden, hidden, kernel) for _ in range(layers))
-        self.hidden, self.kernel, self.form = hidden, kernel, form
-        self.margin = kernel // 2 * layers
+        self.hidden = hidden
+        self.kernel = kernel
+        self.form = form
+        self.margin = kernel // 2 * layers  # the padding on each side of the map
         self.clips = int(cells.max()) + 1
         self.first, self.last = torch.from_numpy(cells).T
         self.mask = torch.zeros(self.clips, self.clips)
         self.mask[self.first, self.last] = 1
-        self.scales = self._scales()
-        self._plans: dict[tuple[torch.device, torch.dtype], tiled.TilePlan] = {}
+        self.scales = self._layer_scales()
+        self._plans: dict[tuple[torch.device, torch.dtype], TilePlan] = {}
 
     def forward(self, features: Tensor) -> Tensor:
         forms = {"plain": self.plain, "cropped": self.cropped, "tiled": self.tiled}
-        return forms[self.form_for(features.device)](features)
+        compute = forms[self.form_for(features.device)]
+        return compute(features)
 
     def form_for(self, device: torch.device) -> str:
         if self.form != "auto":
             return self.form
-        return "tiled" if device.type == "cpu" and self.hidden >= MIN_TILED_HIDDEN else "cropped"
+        if device.type == "cpu" and self.hidden >= MIN_TILED_HIDDEN:
+            return "tiled"
+        return "cropped"
 
     def plain(self, features: Tensor) -> Tensor:
-        """The function that the authors' program computes. The other forms are tested against it."""
-        maps = functional.pad(self._to_map(features), [self.margin] * 4)
-        live = functional.pad(self.mask.to(features.device), [self.margin] * 4)[None]
+        """Compute the function as the authors' program does. The other forms are tested against this one."""
+        padding = [self.margin] * 4
+        maps = functional.pad(self._to_map(features), padding)
+        live = functional.pad(self.mask.to(features.device), padding)[None]
         for convolution in self.convs:
-            count = functional.avg_pool2d(live, self.kernel, 1, divisor_override=1)
-            live = (count > 0).float()
-            maps = convolution(maps).relu() * live / count.clamp(min=1)
+            live_inputs = functional.avg_pool2d(live, self.kernel, stride=1, divisor_override=1)
+            live = (live_inputs > 0).float()
+            maps = convolution(maps).relu() * live / live_inputs.clamp(min=1)
         return self._from_map(maps)
 
     def cropped(self, features: Tensor) -> Tensor:
-        """Dense convolutions over only the square that is live and can reach a candidate."""
-        maps, border = self._to_map(features).contiguous(memory_format=torch.channels_last), 0
+        """Run dense convolutions over only the square that holds the needed cells."""
+        maps = self._to_map(features).contiguous(memory_format=torch.channels_last)
         radius = self.kernel // 2
-        for layer, (convolution, scale) in enumerate(zip(self.convs, self.scales, strict=True), 1):
-            growth = radius * min(layer, len(self.convs) - layer) - border
-            border += growth
-            maps = functional.conv2d(maps, convolution.weight, convolution.bias, padding=radius + growth)
+        border = 0  # how far the square reaches beyond the N x N map
+        for layer, convolution in enumerate(self.convs):
+            next_border = radius * self.reach_after(layer)
+            maps = functional.conv2d(maps, convolution.weight, convolution.bias, padding=radius + next_border - border)
+            border = next_border
             square = slice(self.margin - border, self.margin + self.clips + border)
-            maps = maps.relu_() * scale[square, square].to(maps)
+            maps = maps.relu_() * self.scales[layer][square, square].to(maps)
         return self._from_map(maps)
 
     def tiled(self, features: Tensor) -> Tensor:
-        """Fast convolution of only the tiles that hold such cells."""
+        """Run fast convolutions over only the tiles that hold needed cells."""
         device = features.device
-        mixed = torch.is_autocast_enabled(device.type)
-        dtype = torch.get_autocast_dtype(device.type) if mixed else features.dtype
+        dtype = torch.get_autocast_dtype(device.type) if torch.is_autocast_enabled(device.type) else features.dtype
+        return self.tile_plan(device, dtype).run(features, self.convs)
+
+    def tile_plan(self, device: torch.device, dtype: torch.dtype) -> TilePlan:
+        """Return the plan for this device and number format, which is made on first use."""
         if (device, dtype) not in self._plans:
             cells = np.stack([self.first.numpy(), self.last.numpy()], 1) + self.margin
             scales = [scale.numpy() for scale in self.scales]
-            with torch.inference_mode(False):
-                self._plans[device, dtype] = tiled.TilePlan(cells, scales, self.kernel, self.hidden, device, dtype)
-        return self._plans[device, dtype].run(features, [(conv.weight, conv.bias) for conv in self.convs])
+            with torch.inference_mode(False):  # training may reuse a plan that was made while answering
+                self._plans[device, dtype] = TilePlan(cells, scales, self.kernel, self.hidden, device, dtype)
+        return self._plans[device, dtype]
+
+    def reach_after(self, layer: int) -> int:
+        """Return how far from a candidate the needed cells lie after a layer, counted from 0, in kernel radii."""
+        layers_done = layer + 1
+        layers_left = len(self.convs) - layers_done
+        return min(layers_done, layers_left)
 
     def needed_cells(self) -> int:
+        """Count the needed cells of all the layers."""
         return sum(int(scale.count_nonzero()) for scale in self.scales)
 
-    def _scales(self) -> list[Tensor]:
-        """For each layer, on the padded map: 1 / live inputs where a cell matters, else 0."""
-        live = [functional.pad(self.mask, [self.margin] * 4)[None].double()]
-        counts = []
+    def _layer_scales(self) -> list[Tensor]:
+        """Return each layer's factors on the padded map: 1 / its live inputs at a needed cell, and 0 elsewhere."""
+        live = functional.pad(self.mask, [self.margin] * 4)[None].double()
+        live_by_reach = [live]
+        live_inputs_by_layer = []
         for _ in self.convs:
-            counts.append(functional.avg_pool2d(live[-1], self.kernel, 1, self.kernel // 2, divisor_override=1))
-            live.append((counts[-1] > 0).double())
-        layers = len(counts)
-        return [(live[min(n, layers - n)] / count.clamp(min=1))[0] for n, count in enumerate(counts, 1)]
+            live_inputs = functional.avg_pool2d(
+                live, self.kernel, stride=1, padding=self.kernel // 2, divisor_override=1
+            )
+            live = (live_inputs > 0).double()
+            live_by_reach.append(live)
+            live_inputs_by_layer.append(live_inputs)
+
+        scales = []
+        for layer, live_inputs in enumerate(live_inputs_by_layer):
+            needed = live_by_reach[self.reach_after(layer)]
+            scales.append((needed / live_inputs.clamp(min=1))[0])
+        return scales
 
     def _to_map(self, features: Tensor) -> Tensor:
-        maps = features.new_zeros(features.shape[1], self.clips, self.clips, self.hidden)
+        batch_size = features.shape[1]
+        maps = features.new_zeros(batch_size, self.clips, self.clips, self.hidden)
         maps[:, self.first, self.last] = features.transpose(0, 1)
         return maps.permute(0, 3, 1, 2)  # [B, H, N, N]
 

@@ -1,8 +1,7 @@
-"""2D-TAN: score every candidate moment on a start-by-end map."""
+"""The 2D-TAN model: from a video's rows to clips, to a map of moments, to a score for each of them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import ClassVar, Literal
+from typing import ClassVar
 
 import numpy as np
 import torch
@@ -10,61 +9,42 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
-from momentloc import moments, settings
-from momentloc.errors import require
-from momentloc.models.base import Inputs, Model, pad_words, recurrent_precision, to_device
+from momentloc import moments
+from momentloc.models.base import Inputs, Model
 from momentloc.models.scorer import Encoded, Example, Video
 from momentloc.models.tan import candidates
-from momentloc.models.tan.map_network import Form, MapNetwork
+from momentloc.models.tan.config import PRESETS, TanConfig
+from momentloc.models.tan.map_network import MapNetwork
+from momentloc.models.tan.moment_features import MaxPooled, StackedConvolutions
+from momentloc.models.tensors import at_last_word, pad_words, recurrent_precision, to_device
 
-SLOTS = 256
-_CHARADES = {"clips": 16, "kernel": 5, "layers": 8, "nms": 0.45, "epochs": 15}
+SLOTS = 256  # as in the authors' program, a video is resampled to this many slots, which are then averaged into clips
 
-
-@dataclass(frozen=True)
-class TanConfig:
-    hidden: int = 512
-    clips: int = 16  # N
-    kernel: int = 5  # K
-    layers: int = 8  # L
-    moment_features: Literal["pool", "conv"] = "pool"
-    candidates: Literal["sparse", "enumerated"] = "sparse"
-    min_iou: float = 0.5
-    max_iou: float = 1.0
-    lstm_layers: int = 3
-    nms: float = 0.5
-    map_form: Form = "auto"
-
-    def __post_init__(self) -> None:
-        settings.require_positive(self, "hidden", "clips", "kernel", "layers", "lstm_layers", "nms")
-        require(self.kernel % 2, f"Setting kernel must be odd, not {self.kernel}.")
-        require(self.clips <= 1024, f"Setting clips is limited to 1024, not {self.clips}.")
-        require(0 <= self.min_iou < self.max_iou <= 1, "Settings need 0 <= min_iou < max_iou <= 1.")
+# For estimating a query's memory.
+TILE_OVERHANG = 1.3  # tiles cover about this many times the needed cells
+TENSORS_PER_CANDIDATE = 10  # about this many `[C, H]` tensors are held outside the map network
+BYTES_PER_NUMBER = 4
 
 
 class Tan(Model):
+    """2D-TAN. It computes the same function as the authors' program, and can load that program's weights."""
+
     Config = TanConfig
     training_defaults: ClassVar = {"lr": 1e-4, "batch": 32, "epochs": 20}
-    presets: ClassVar = {
-        "charades": _CHARADES,
-        "charades-cd": _CHARADES,
-        "activitynet": {"clips": 64, "kernel": 9, "layers": 4, "epochs": 10},
-        "tacos": {"clips": 128, "kernel": 5, "layers": 8, "min_iou": 0.3, "max_iou": 0.7, "nms": 0.4, "epochs": 40},
-        "didemo": {"clips": 6, "kernel": 3, "layers": 4, "nms": 1.0, "epochs": 10},  # a clip for each chunk
-        "qvhighlights": {"clips": 64, "kernel": 9, "layers": 4, "epochs": 20},
-    }
+    presets: ClassVar = PRESETS
     config: TanConfig
+    moment_features: MaxPooled | StackedConvolutions
 
     def __init__(self, config: TanConfig, feature_dim: int, word_dim: int) -> None:
         super().__init__(config, feature_dim, word_dim)
-        hidden, sparse = config.hidden, config.candidates == "sparse"
+        hidden = config.hidden
+        sparse = config.candidates == "sparse"
         self.cells = candidates.cells(config.clips, sparse)
         self.clip_projection = nn.Linear(feature_dim, hidden)
-        self.moment_features = (
-            candidates.MaxPooled(config.clips, sparse)
-            if config.moment_features == "pool"
-            else candidates.StackedConvolutions(config.clips, sparse, hidden)
-        )
+        if config.moment_features == "pool":
+            self.moment_features = MaxPooled(config.clips, sparse)
+        else:
+            self.moment_features = StackedConvolutions(config.clips, sparse, hidden)
         self.moment_projection = nn.Linear(hidden, hidden)
         self.lstm = nn.LSTM(word_dim, hidden, config.lstm_layers, batch_first=True)
         self.query_projection = nn.Linear(hidden, hidden)
@@ -72,74 +52,116 @@ class Tan(Model):
         self.head = nn.Linear(hidden, 1)
 
     def moment_map(self, inputs: Inputs) -> Tensor:
+        """Return the `[C, B, H]` features of each candidate, which do not depend on the query.
+
+        Args:
+            inputs: The `[B, S, D]` `slots` of each video, and their `[B, S, N]` `slot_weights` in its clips.
+        """
         slots = self.clip_projection(inputs["slots"]).relu()  # [B, S, H]
         clips = (inputs["slot_weights"].mT @ slots).transpose(0, 1)  # [N, B, H]
-        return self.moment_projection(self.moment_features(clips))  # [C, B, H]
+        return self.moment_projection(self.moment_features(clips))
 
     def logits(self, moment_map: Tensor, inputs: Inputs) -> Tensor:
-        # One direction, so padding cannot reach the last real word.
+        """Return the `[B, C]` logit of each candidate for its query.
+
+        Args:
+            moment_map: What `moment_map` returned.
+            inputs: The padded `words`, and their `word_counts`.
+        """
+        # The LSTM runs in one direction, so the padding cannot affect the last real word.
         with recurrent_precision(self.device):
-            states = self.lstm(inputs["words"])[0]  # [B, W, H]
-        query = self.query_projection(states[torch.arange(len(states)), inputs["word_counts"] - 1])
-        fused = functional.normalize((moment_map * query).to(self.head.weight.dtype), dim=2)
-        cells = self.map_network(fused).to(self.head.weight.dtype)
-        with torch.autocast(self.device.type, enabled=False):  # with bf16's eight bits, the best candidates tie
-            return self.head(cells)[..., 0].T  # [B, C]
+            states, _ = self.lstm(inputs["words"])  # [B, W, H]
+        query = self.query_projection(at_last_word(states, inputs["word_counts"]))  # [B, H]
+
+        full_precision = self.head.weight.dtype
+        fused = functional.normalize((moment_map * query).to(full_precision), dim=2)  # [C, B, H]
+        cells = self.map_network(fused).to(full_precision)
+        with torch.autocast(self.device.type, enabled=False):  # with bf16's eight bits, the best candidates would tie
+            return self.head(cells)[..., 0].T
+
+    def collate(self, batch: Sequence[Example], part: slice, rng: np.random.Generator) -> Inputs:
+        examples = batch[part]
+        slots = self._slots([example.video for example in examples])
+        words = pad_words([example.words for example in examples])
+        return slots | words | {"targets": self._targets(examples)}
 
     def loss(self, inputs: Inputs) -> Tensor:
         logits = self.logits(self.moment_map(inputs), inputs)
         return functional.binary_cross_entropy_with_logits(logits, inputs["targets"])
 
-    def collate(self, batch: Sequence[Example], part: slice, rng: np.random.Generator) -> Inputs:
-        batch, low, high = batch[part], self.config.min_iou, self.config.max_iou
-        ious = np.stack([moments.best_iou(self.candidates(e.video.duration_seconds), e.moments) for e in batch])
-        targets = torch.from_numpy((ious - low) / (high - low)).float().clamp(0, 1)  # Equation 4
-        return self._slots([e.video for e in batch]) | pad_words([e.words for e in batch]) | {"targets": targets}
-
     def encode(self, videos: Sequence[Video]) -> list[Encoded]:
-        maps = self.moment_map(to_device(self._slots(videos), self.device)).unbind(1)
-        return [Encoded(video.duration_seconds, {"map": map_}) for video, map_ in zip(videos, maps, strict=True)]
+        inputs = to_device(self._slots(videos), self.device)
+        maps = self.moment_map(inputs).unbind(1)  # [C, H] for each video
+        return [Encoded(video.duration_seconds, {"map": own_map}) for video, own_map in zip(videos, maps, strict=True)]
 
     def score(self, videos: Sequence[Encoded], words: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
-        maps = torch.stack([video.tensors["map"] for video in videos], 1)
+        maps = torch.stack([video.tensors["map"] for video in videos], 1)  # [C, B, H]
         logits = self.logits(maps, to_device(pad_words(words), self.device))
         spans = np.stack([self.candidates(video.duration_seconds) for video in videos])
         return torch.from_numpy(spans), logits.sigmoid()
 
     def predict(self, videos: Sequence[Encoded], words: Sequence[Tensor], top: int) -> list[np.ndarray]:
-        # Many candidates overlap by exactly the threshold. In whole clips, rounding cannot decide them.
-        scores = self.score(videos, words)[1].cpu().numpy()
-        in_clips = np.broadcast_to(self.cells + np.array([0.0, 1.0]), (*scores.shape, 2))
-        kept = moments.nms(in_clips, scores, self.config.nms, top)
-        for rows, video in zip(kept, videos, strict=True):
+        _, scores = self.score(videos, words)
+        # Many candidates overlap by exactly the threshold. Suppressing them in whole clips keeps rounding out of it.
+        spans_in_clips = np.broadcast_to(self.cells + np.array([0.0, 1.0]), (*scores.shape, 2))
+        answers = moments.nms(spans_in_clips, scores.cpu().numpy(), self.config.nms, top)
+        for rows, video in zip(answers, videos, strict=True):
             rows[:, :2] = rows[:, :2] / self.config.clips * video.duration_seconds
-        return kept
+        return answers
 
     def candidates(self, duration_seconds: float) -> np.ndarray:
-        return (self.cells + np.array([0, 1])) / self.config.clips * duration_seconds
+        spans_in_clips = self.cells + np.array([0, 1])
+        return spans_in_clips / self.config.clips * duration_seconds
 
     def bytes_per_query(self) -> int:
-        # Tiles overhang the needed cells; the dense forms hold two whole squares a layer.
         network = self.map_network
-        squares = 2 * len(network.scales) * network.scales[0].numel()
-        cells = 1.3 * network.needed_cells() if network.form_for(self.device) == "tiled" else squares
-        return int(4 * self.config.hidden * (cells + 10 * len(self.cells)))
+        if network.form_for(self.device) == "tiled":
+            map_cells = TILE_OVERHANG * network.needed_cells()
+        else:
+            # The dense forms hold two whole squares for each layer.
+            map_cells = 2 * len(network.scales) * network.scales[0].numel()
+        vectors = map_cells + TENSORS_PER_CANDIDATE * len(self.cells)
+        return int(BYTES_PER_NUMBER * self.config.hidden * vectors)
+
+    def _targets(self, examples: Sequence[Example]) -> Tensor:
+        """Return the `[B, C]` scaled IoUs of Equation 4."""
+        ious = []
+        for example in examples:
+            spans = self.candidates(example.video.duration_seconds)
+            ious.append(moments.best_iou(spans, example.moments))
+        scaled = (np.stack(ious) - self.config.min_iou) / (self.config.max_iou - self.config.min_iou)
+        return torch.from_numpy(scaled).float().clamp(0, 1)
 
     def _slots(self, videos: Sequence[Video]) -> Inputs:
-        slots, weights = zip(*(distinct_slots(video.read(), self.config.clips) for video in videos), strict=True)
-        return {"slots": pad_sequence(list(slots), True), "slot_weights": pad_sequence(list(weights), True)}
+        all_slots = []
+        all_weights = []
+        for video in videos:
+            slots, weights = distinct_slots(video.read(), self.config.clips)
+            all_slots.append(slots)
+            all_weights.append(weights)
+        return {
+            "slots": pad_sequence(all_slots, batch_first=True),  # [B, S, D]
+            "slot_weights": pad_sequence(all_weights, batch_first=True),  # [B, S, N]
+        }
 
 
 def distinct_slots(rows: Tensor, clips: int) -> tuple[Tensor, Tensor]:
-    """The S distinct slots `[S, D]` of a video, and the weight `[S, N]` of each in each clip.
+    """Return the S distinct slots of a video, `[S, D]`, and the weight of each in each clip, `[S, N]`.
 
-    A video with fewer rows than slots repeats them, and a repeat need not be projected again.
+    A slot is the mean of some unit rows. A video with fewer rows than slots repeats them, and a repeated slot need
+    not be projected again.
     """
-    count = max(SLOTS, clips)
-    starts = np.minimum(np.round(np.arange(count + 1) * len(rows) / count), len(rows) - 1).astype(int)
-    used = torch.arange(max(starts[-1], starts[-2] + 1))  # as in the authors' program, maybe not the last row
-    starts, slot = np.unique(starts[:-1], return_inverse=True)
-    means = functional.embedding_bag(used, functional.normalize(rows, dim=1), torch.from_numpy(starts))
-    weights = np.zeros((len(starts), clips), np.float32)
-    np.add.at(weights, (slot, np.arange(count) * clips // count), 1)
-    return means, torch.from_numpy(weights / weights.sum(0))
+    slot_count = max(SLOTS, clips)
+    edges = np.round(np.arange(slot_count + 1) * len(rows) / slot_count)
+    edges = np.minimum(edges, len(rows) - 1).astype(int)
+    starts, distinct_of_slot = np.unique(edges[:-1], return_inverse=True)
+
+    # As in the authors' program, the last row is left out unless the last slot would be empty without it.
+    used_rows = torch.arange(max(edges[-1], edges[-2] + 1))
+    unit_rows = functional.normalize(rows, dim=1)
+    means = functional.embedding_bag(used_rows, unit_rows, offsets=torch.from_numpy(starts))
+
+    clip_of_slot = np.arange(slot_count) * clips // slot_count
+    counts = np.zeros((len(starts), clips), np.float32)
+    np.add.at(counts, (distinct_of_slot, clip_of_slot), 1)
+    return means, torch.from_numpy(counts / counts.sum(0))
