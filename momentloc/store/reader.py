@@ -7,7 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +20,7 @@ from momentloc.extractors.text import tower
 from momentloc.moments import TimedRows
 from momentloc.recipes import Extracted, Pictures, Recipe, Words
 from momentloc.store import formats, shards, upkeep
+from momentloc.store.caching import cached
 from momentloc.store.catalogue import CATALOGUE
 from momentloc.store.facts import FOLLOWED_FOLDERS
 from momentloc.store.inventory import Inventory
@@ -130,11 +131,11 @@ class Store:
 
     # Videos.
 
-    @cached_property
+    @cached
     def folders(self) -> dict[int, Folder]:
         return {folder.id: folder for folder in self._catalogue.select(Folder)}
 
-    @cached_property
+    @cached
     def videos(self) -> dict[str, Entry]:
         """By id. A file that is in several copies of a folder is listed once."""
         entries = list(self._entries.values())
@@ -147,7 +148,7 @@ class Store:
         require(video in self._entries, f"The store has no video '{video[:80]}'.")
         return self._entries[video]
 
-    @cached_property
+    @cached
     def _entries(self) -> dict[str, Entry]:
         with self._catalogue.transaction(write=False):
             rows = self.rows(PICTURES)
@@ -179,7 +180,7 @@ class Store:
         """Its id before any rename."""
         return self._first_names.get(video, video)
 
-    @cached_property
+    @cached
     def _first_names(self) -> dict[str, str]:
         return dict(self._catalogue.run("SELECT id, first_name FROM names WHERE id != first_name"))
 
@@ -190,7 +191,7 @@ class Store:
         found = self._catalogue.select(Rows, "WHERE track = ? AND row_count", track)
         return {rows.content: rows for rows in found}
 
-    @cached_property
+    @cached
     def speech(self) -> dict[str, Rows]:
         return self.rows(SPEECH)
 
@@ -215,7 +216,7 @@ class Store:
 
     # Sentences.
 
-    @cached_property
+    @cached
     def readable_texts(self) -> list[Text]:
         """An image-text model reads sentences even if it has stored none."""
         if not self.pictures.reads_sentences or any(text.recipe.tokenizer == tower.TOKENIZER for text in self.texts):
@@ -240,7 +241,7 @@ class Store:
         """The labels of one kind: those of files, then those made by hand."""
         return [label for label in self.placement().shown if label.kind == kind]
 
-    @cached_property
+    @cached
     def labels(self) -> list[Query]:
         """The accepted ones, with or without a video. Those that came with no split take their video's."""
         labels = self.marked(ACCEPTED)
@@ -248,7 +249,7 @@ class Store:
         queries = [replace(label.query(), split=label.split or split_of.get(label.video, "")) for label in labels]
         return splits.complete(queries, self.first_name)
 
-    @cached_property
+    @cached
     def queries(self) -> dict[int, Query]:
         """The labels that can be used: their video is here, and a moment lies in it."""
         inside = {
@@ -258,7 +259,7 @@ class Store:
         }
         return {index: query for index, query in inside.items() if query.moments}
 
-    @cached_property
+    @cached
     def annotated(self) -> dict[str, int]:
         """How many labels each split has, with or without a video."""
         return self._catalogue.facts().annotated or dict(Counter(query.split for query in self.labels))
@@ -279,8 +280,8 @@ class Store:
         with self._catalogue.transaction():
             yield self._label_table
             self._catalogue.set_facts(annotated=None)
-        for cached in "labels", "queries", "annotated":
-            vars(self).pop(cached, None)
+        for name in "labels", "queries", "annotated":
+            vars(self).pop(name, None)
 
 
 def _most_open_shards() -> int:
