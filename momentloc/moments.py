@@ -139,11 +139,3 @@ def chunk_runs(chunks: int, chunk_seconds: float) -> np.ndarray:
     for length in range(1, chunks + 1):
         runs += [(start, start + length) for start in range(chunks - length + 1)]
     return np.array(runs, dtype=np.float64) * chunk_seconds
-
-
-def timestamp(seconds: float) -> str:
-    """Write a time as "02:03.4", or from one hour as "1:02:03.4"."""
-    minutes, tenths = divmod(round(seconds * 10), 600)
-    hours, minutes = divmod(minutes, 60)
-    within_hour = f"{minutes:02d}:{tenths / 10:04.1f}"
-    return f"{hours}:{within_hour}" if hours else within_hour

@@ -77,3 +77,11 @@ def abridged(names: list[str], most: int = 5) -> str:
     if len(names) > most:
         return f"{listed} and {len(names) - most:,} more"
     return listed
+
+
+def timestamp(seconds: float) -> str:
+    """Write a time as "02:03.4", or from one hour as "1:02:03.4"."""
+    minutes, tenths = divmod(round(seconds * 10), 600)
+    hours, minutes = divmod(minutes, 60)
+    within_hour = f"{minutes:02d}:{tenths / 10:04.1f}"
+    return f"{hours}:{within_hour}" if hours else within_hour

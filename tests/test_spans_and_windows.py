@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from momentloc import moments
 from momentloc.media.clip_windows import clip_windows
 from momentloc.models.tensors import span_means
+from momentloc.progress import timestamp
 
 spans = st.tuples(st.integers(0, 40), st.integers(1, 20)).map(lambda pair: (pair[0], sum(pair)))
 
@@ -67,4 +68,4 @@ def test_span_means_weigh_partial_rows(wanted):
 
 
 def test_timestamps_carry():
-    assert [moments.timestamp(s) for s in (0, 59.96, 3725.5)] == ["00:00.0", "01:00.0", "1:02:05.5"]
+    assert [timestamp(s) for s in (0, 59.96, 3725.5)] == ["00:00.0", "01:00.0", "1:02:05.5"]

@@ -2,19 +2,21 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from momentloc import models
-from momentloc.api.arguments import AnyPath, Paths, as_names, as_path, as_paths
+from momentloc.api.arguments import TYPE_CHECKING, Any, Paths, as_names, as_path, as_paths
 from momentloc.errors import explained
 from momentloc.experiments.sweeps import scores, table_formats, table_rows, trials
 from momentloc.ingest.compute import Compute
-from momentloc.models.base import Model
 from momentloc.results import SweepSummary, Table
 from momentloc.runs import summaries
 from momentloc.store.reader import Store
 
-AnyModel = str | type[Model]
+if TYPE_CHECKING:
+    from momentloc.models.base import Model
+
+AnyModel: TypeAlias = "str | type[Model]"
 
 
 @explained()
@@ -22,7 +24,7 @@ def sweep(
     store: AnyPath | None = None,
     *,
     out: AnyPath,
-    model: AnyModel | Sequence[AnyModel] = (),
+    model: "AnyModel | Sequence[AnyModel]" = (),
     seeds: Sequence[int] = (0,),
     epochs: int | None = None,
     vary: Mapping[str, Sequence[Any]] | None = None,
@@ -55,7 +57,7 @@ def sweep(
         device: "auto", "cpu", "cuda", "cuda:1" and so on.
         precision: "auto", "fp32", "bf16" or "fp16".
     """
-    from momentloc.experiments.sweeps import execution  # imports Dask, which `table` does not need
+    from momentloc.experiments.sweeps import execution  # imports Dask and torch, which `table` does not need
 
     opened = Store.open(as_path(store))
     compute = Compute(workers, scheduler, device, precision)

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from momentloc.progress import abridged, counted
+from momentloc.progress import abridged, counted, timestamp
 from momentloc.results import (
     Baselines,
     Comparison,
@@ -200,8 +200,6 @@ def moments(found: Sequence["Moment"], clips: Sequence[Path], match: bool | None
 
     `match` says whether any hit is likely, and is None where nothing measures that.
     """
-    from momentloc.moments import timestamp
-
     if not found:
         say("No video passes the filters, or none has been indexed yet, or the quoted words were never said.")
     elif match is False:
@@ -218,8 +216,6 @@ def moments(found: Sequence["Moment"], clips: Sequence[Path], match: bool | None
 
 def transcript(lines: Sequence["Moment"]) -> None:
     """Print each spoken line after the time at which it starts."""
-    from momentloc.moments import timestamp
-
     for line in lines:
         say(f"{timestamp(line.start)}  {line.line}")
 

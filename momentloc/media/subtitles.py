@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import av
+import pysubs2
 from av.stream import Disposition
 
 from momentloc import files
@@ -67,7 +68,6 @@ def has_text_stream(container: av.container.InputContainer) -> bool:
 
 def read_stream(path: Path, language: str) -> list[Line]:
     """The lines of a video's subtitle stream in that language, or else of its default one. Empty if it has none."""
-    import pysubs2
 
     def preference(stream: av.stream.Stream) -> tuple[bool, bool]:
         is_in_language = bool(language) and (stream.language or "").startswith(language)
@@ -143,8 +143,6 @@ def _seconds(parts: Sequence[str | None]) -> float:
 
 
 def _ass_cues(path: Path, text: str) -> list[Line]:
-    import pysubs2
-
     dialect = "ass" if "v4+" in text.lower() else "ssa"
     try:
         events = pysubs2.SSAFile.from_string(text, dialect)

@@ -7,7 +7,7 @@ import numpy as np
 from momentloc import moments
 from momentloc.datasets import Convention, Dataset, Query
 from momentloc.models.tan.candidates import cells
-from momentloc.models.tan.model import Tan, TanConfig
+from momentloc.models.tan.config import PRESETS, TanConfig
 
 PRIOR_IOU = 0.5  # While the prior is learnt, a candidate hits a query if its IoU is above this.
 MAX_PRIOR_QUERIES = 10_000  # A larger training split is thinned to about this many queries.
@@ -22,7 +22,7 @@ def learn_prior(queries: Sequence[Query], durations: Sequence[float], dataset: D
     convention = dataset.convention
     if convention.choices:
         return _choices_by_votes(queries, convention)
-    clips = Tan.presets.get(dataset.name, {}).get("clips", TanConfig.clips)
+    clips = PRESETS.get(dataset.name, {}).get("clips", TanConfig.clips)
     candidates = (cells(clips, sparse=True) + np.array([0, 1])) / clips  # [candidates, 2]
     stride = max(len(queries) // MAX_PRIOR_QUERIES, 1)
     ious = (

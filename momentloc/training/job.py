@@ -2,13 +2,15 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-
-from torch import Tensor
+from typing import TYPE_CHECKING
 
 from momentloc.errors import require
 from momentloc.runs.run import Run
 from momentloc.scoring.examples import Examples, Labelled
 from momentloc.store.reader import Store
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 
 @dataclass(frozen=True)
@@ -18,7 +20,7 @@ class TrainingJob:
     run: Run
     train: Examples
     val: Examples
-    imported: Mapping[str, Tensor] = field(default_factory=dict)  # the weights to begin with, if any
+    imported: Mapping[str, "Tensor"] = field(default_factory=dict)  # the weights to begin with, if any
 
 
 def labels_of(store: Store, tokenizer: str | None = None) -> Labelled:

@@ -3,13 +3,13 @@
 import hashlib
 import json
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
 import torch
 
-from momentloc import checkpoints, files
+from momentloc import checkpoints, downloads, files
 from momentloc.encoders.text.base import as_table
 from momentloc.errors import MomentlocError, first_line, require
 from momentloc.progress import abridged
@@ -133,3 +133,31 @@ class TextEncoder:
         if self._model.config.is_encoder_decoder:
             return self._model.get_encoder()
         return getattr(self._model, "text_model", self._model)
+
+
+def open_named(source: str, cure: str) -> tuple[TextEncoder, Words]:
+    """The encoder in a folder, or on the hub as `NAME` or `NAME@REVISION`, and its recipe."""
+    if Path(source).is_dir():
+        name = Path(source).resolve().name
+        encoder = TextEncoder(source, cure)
+    else:
+        name, _, revision = source.partition("@")
+        encoder = _open_from_hub(name, revision or None, cure)
+    return encoder, encoder.recipe(f"hf:{name}")
+
+
+def _open_from_hub(name: str, revision: str | None, cure: str) -> TextEncoder:
+    """Open an encoder from the hub's cache, without the network if it has been opened before.
+
+    Given a name, transformers asks the hub about it even when it has every file. Given a folder, it does not. Only
+    transformers knows which files an encoder needs, so we note those that are there once it has loaded the encoder.
+    """
+    snapshot = downloads.from_hub(name, "config.json", cure, revision).parent
+    commit = snapshot.name
+    note = files.cache_folder() / "encoders" / f"{files.fingerprint([name, commit])}.json"
+    if note.exists() and all((snapshot / file).exists() for file in files.read_json(note)):
+        return TextEncoder(str(snapshot), cure, commit)
+    encoder = TextEncoder(name, cure, commit)
+    with suppress(MomentlocError, OSError):  # Without the note, the hub is only asked again.
+        files.write_json(note, sorted(path.name for path in snapshot.iterdir()))
+    return encoder

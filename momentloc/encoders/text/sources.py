@@ -6,20 +6,15 @@ The encoders' own modules load torch, so each is imported only when it is needed
 import hashlib
 import os
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from momentloc import downloads, files
 from momentloc.encoders.text import precomputed
 from momentloc.encoders.text.base import Encoder
 from momentloc.encoders.text.tokenizers import SPACY, TOKENIZERS
-from momentloc.errors import MomentlocError, require
+from momentloc.errors import require
 from momentloc.recipes import Words
-
-if TYPE_CHECKING:
-    from momentloc.encoders.text.contextual import TextEncoder
 
 GLOVE_URL = "https://huggingface.co/stanfordnlp/glove/resolve/1db2080b2d94def6e5b0386a523102f9d8849e9d/glove.6B.zip"
 GLOVE_SHA256 = "6471382cdd837544bf3ac72497a38715e845897d265b2b424b4761832009c837"
@@ -30,7 +25,9 @@ CURE = "Give a local file with --words FILE, or an encoder with --words hf:sente
 def open_source(words: str, sentences: Sequence[str]) -> tuple[Encoder, Words]:
     """The encoder that `words` names, and its recipe. Word tables keep only common words and those of `sentences`."""
     if words.startswith("hf:"):
-        return _open_contextual(words.removeprefix("hf:"))
+        from momentloc.encoders.text import contextual
+
+        return contextual.open_named(words.removeprefix("hf:"), CURE)
     from momentloc.encoders.text.word_vectors import WordVectors
 
     sha256 = _file_sha256(words)
@@ -42,37 +39,6 @@ def open_source(words: str, sentences: Sequence[str]) -> tuple[Encoder, Words]:
         name = path.name
     table = WordVectors.read(path, sentences)
     return table, Words(name=name, tokenizer=SPACY, sha256=sha256, dim=table.vectors.shape[1])
-
-
-def _open_contextual(source: str) -> tuple[Encoder, Words]:
-    from momentloc.encoders.text.contextual import TextEncoder
-
-    if Path(source).is_dir():
-        name = Path(source).resolve().name
-        encoder = TextEncoder(source, CURE)
-    else:
-        name, _, revision = source.partition("@")
-        encoder = _open_from_hub(name, revision or None)
-    return encoder, encoder.recipe(f"hf:{name}")
-
-
-def _open_from_hub(name: str, revision: str | None) -> "TextEncoder":
-    """Open an encoder from the hub's cache, without the network if it has been opened before.
-
-    Given a name, transformers asks the hub about it even when it has every file. Given a folder, it does not. Only
-    transformers knows which files an encoder needs, so we note those that are there once it has loaded the encoder.
-    """
-    from momentloc.encoders.text.contextual import TextEncoder
-
-    snapshot = downloads.from_hub(name, "config.json", CURE, revision).parent
-    commit = snapshot.name
-    note = files.cache_folder() / "encoders" / f"{files.fingerprint([name, commit])}.json"
-    if note.exists() and all((snapshot / file).exists() for file in files.read_json(note)):
-        return TextEncoder(str(snapshot), CURE, commit)
-    encoder = TextEncoder(name, CURE, commit)
-    with suppress(MomentlocError, OSError):  # Without the note, the hub is only asked again.
-        files.write_json(note, sorted(path.name for path in snapshot.iterdir()))
-    return encoder
 
 
 def recognise(words: str, known: Sequence[Words]) -> Words | None:

@@ -1,7 +1,4 @@
-"""Measures a run's scores and saves them in its folder, so that a table of them needs no store.
-
-The functions that measure import torch when they are called. A table of saved scores does not need it.
-"""
+"""Measures a run's scores and saves them in its folder, so that a table of them needs no store."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -10,9 +7,13 @@ from pathlib import Path
 
 from momentloc import files
 from momentloc.errors import MomentlocError
+from momentloc.experiments import evaluation
+from momentloc.metrics import tables
 from momentloc.results import ScorerScores
+from momentloc.retrieval import default_scorer
 from momentloc.runs.run import BEST, Run
 from momentloc.store.reader import Store
+from momentloc.training.job import labels_of
 
 SAVED = "scores.json"
 
@@ -30,9 +31,6 @@ class Scoring:
 
 def check(store: Store, scoring: Scoring) -> None:
     """Refuse bad thresholds and splits now, so that they do not fail after hours of training."""
-    from momentloc.metrics import tables
-    from momentloc.training.job import labels_of
-
     tables.convention_of(store.dataset, scoring.thresholds)
     labelled = labels_of(store)
     for split in "train", *_splits(store, scoring):
@@ -50,13 +48,11 @@ def saved(run: Run) -> list[ScorerScores]:
 
 def refresh(run: Run, scoring: Scoring) -> bool:
     """Score the run and save the result, unless it is saved for the same queries. Return whether it was scored."""
-    from momentloc.experiments.evaluation import query_set
-
     store = Store.open(scoring.store)
     fingerprints = []
     for split in _splits(store, scoring):
         queries = [query for query in store.queries.values() if query.split == split]
-        fingerprints.append(query_set(queries))
+        fingerprints.append(evaluation.query_set(queries))
     asked = [fingerprints, list(scoring.thresholds)]
     if saved(run) and files.read_json(run.path / SAVED).get("asked") == asked:
         return False
@@ -75,9 +71,6 @@ def of(run: Run, scoring: Scoring) -> list[ScorerScores]:
 
 
 def measure(run: Run, scoring: Scoring) -> list[ScorerScores]:
-    from momentloc.experiments import evaluation
-    from momentloc.retrieval import default_scorer
-
     scorer, store = default_scorer.open_both(run.path, scoring.store, False, scoring.device, scoring.precision)
     return [
         evaluation.evaluate(scorer, store, split, scoring.thresholds, predictions_file=None, report_file=None)
