@@ -36,6 +36,13 @@ def test_the_search_function_chooses_the_scorer_that_the_command_does(adapted_li
     assert momentloc.open_library(adapted_library).locator.model == "zero-shot"
 
 
+@pytest.mark.parametrize("mistake", [{"sentence": ["red", "blue"]}, {"sentence": "red", "pad_seconds": -5}])
+def test_the_search_function_refuses_a_mistake_before_it_writes(adapted_library, mistake, tmp_path):
+    with pytest.raises(momentloc.MomentlocError):
+        momentloc.search(store=adapted_library, export="hits.csv", cut="clips", **mistake)
+    assert not (tmp_path / "hits.csv").exists()
+
+
 def test_serve_chooses_it_too_and_says_where_it_is(adapted_library):
     addresses = []
     ready = threading.Event()

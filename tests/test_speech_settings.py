@@ -10,6 +10,8 @@ import numpy as np
 import pytest
 from libraries import STORE, library, write_take
 
+from momentloc.encoders.speech.meaning import SentenceEncoder
+
 SUBTITLES = "1\n00:00:01,000 --> 00:00:02,000\n{}\n"
 
 
@@ -68,3 +70,19 @@ def test_no_speech_keeps_the_lines_and_lasts_until_speech_is_asked_for(reindex):
     assert said() == ["Hello."]
     reindex("--speech")
     assert said() == ["Goodbye, all."]
+
+
+def test_an_interrupt_keeps_the_subtitles_that_were_read_before_it(reindex, monkeypatch):
+    for seed, name in enumerate("abc"):
+        write_take(f"raw/{name}.mp4", seed)
+        Path(f"raw/{name}.srt").write_text(SUBTITLES.format(name))
+    embed = SentenceEncoder.embed
+
+    def interrupted_at_the_third(encoder, texts):
+        if texts == ["c"]:
+            raise KeyboardInterrupt
+        return embed(encoder, texts)
+
+    monkeypatch.setattr(SentenceEncoder, "embed", interrupted_at_the_third)
+    reindex("--speech", status=130)
+    assert [len(library().transcript(video)) for video in "abc"] == [1, 1, 0]

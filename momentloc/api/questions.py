@@ -17,6 +17,8 @@ from momentloc.retrieval import default_scorer
 from momentloc.retrieval.filters import Filter
 from momentloc.retrieval.library import Library
 from momentloc.scoring import confidence
+from momentloc.store.reader import Store
+from momentloc.store.records import SPEECH
 
 log = logging.getLogger(__name__)
 
@@ -51,16 +53,16 @@ def search(
         top: How many moments to return, from 1 to 1,000.
         per_video: How many of them may come from one video. By default, any number.
         where: Which videos to look in. By default, all.
-        track: The only track to search, such as "pictures" or "speech". By default, all.
-        exact: Whether to scan a large library whole, without its index.
+        track: The only track to search, such as "pictures" or "speech". By default, all. An image searches pictures.
+        exact: Whether to scan a large library whole for a sentence, without its index.
         cut: A folder in which to save each moment as a clip.
         pad_seconds: How much to add at each end of a clip.
         export: A file to write the moments to, as `momentloc.export` does.
         device: "auto", "cpu", "cuda", "cuda:1" and so on.
         precision: "auto", "fp32", "bf16", "fp16", or "int8" for the backbone.
     """
-    require((sentence is None) != (image is None), "Give either a sentence or an image.")
-    _check_export(export)
+    require(isinstance(sentence, str) if image is None else sentence is None, "Give either one sentence or an image.")
+    _check_outputs(export, pad_seconds)
     library = Library(*default_scorer.open_meant(as_path(run), as_path(store), zero_shot, device, precision))
     model = library.locator.model
     if not library.locator.scores_compare_across_videos:
@@ -104,7 +106,7 @@ def locate(
         device: "auto", "cpu", "cuda", "cuda:1" and so on.
         precision: "auto", "fp32", "bf16", "fp16", or "int8" for the backbone.
     """
-    _check_export(export)
+    _check_outputs(export, pad_seconds)
     choice = default_scorer.meant(as_path(run), as_path(store), zero_shot)
     if not choice.zero_shot:
         locator = scorers.load_run(choice.run, device=device, precision=precision)
@@ -124,16 +126,20 @@ def transcript(video: str, *, store: AnyPath | None = None, export: AnyPath | No
         store: By default, the latest under ./work.
         export: An .srt, .csv or .json file to write the lines to.
     """
-    library = scorers.open_library(store)
+    opened = Store.open(as_path(store))
+    no_speech = f"The store has no speech for {video}. Run `index --speech`, if you have not."
+    require(opened.has_rows(SPEECH), no_speech)
+    library = scorers.open_library(opened.path)
     lines = library.transcript(video if video in library.durations else without_video_suffix(video))
-    require(lines, f"The store has no speech for {video}. Run `index --speech`, if you have not.")
+    require(lines, no_speech)
     if export:
         exports.export(lines, export)
     return lines
 
 
-def _check_export(export: AnyPath | None) -> None:
-    """A bad name is refused before the work."""
+def _check_outputs(export: AnyPath | None, pad_seconds: float) -> None:
+    """Mistakes are refused before the work."""
+    moment_files.check_padding(pad_seconds)
     if export:
         moment_files.check(Path(export))
 

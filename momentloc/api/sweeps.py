@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from momentloc import models
-from momentloc.api.arguments import TYPE_CHECKING, Any, Paths, as_names, as_path, as_paths
+from momentloc.api.arguments import AnyPath, Paths, as_names, as_path, as_paths
 from momentloc.errors import explained
 from momentloc.experiments.sweeps import scores, table_formats, table_rows, trials
 from momentloc.ingest.compute import Compute

@@ -67,7 +67,9 @@ trusted = click.option(
 
 def scorer(command: Any) -> Any:
     command = click.option("--zero-shot", is_flag=True, help="Use no run, but the image-text model itself.")(command)
-    return click.option("--run", type=PATH, metavar="RUN", help="Default: the latest under ./work.")(trusted(command))
+    return click.option("--run", type=PATH, metavar="RUN", help="Default: a library's adapted run, else the latest.")(
+        trusted(command)
+    )
 
 
 def cluster(command: Any) -> Any:

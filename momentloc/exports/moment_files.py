@@ -69,9 +69,13 @@ def write(moments: Sequence[Moment], path: Path, sentences: Sequence[str]) -> li
     return list(texts)
 
 
+def check_padding(seconds: float) -> None:
+    require(0 <= seconds < math.inf, f"The padding must be 0 or more seconds, not {seconds}.")
+
+
 def padded(moment: Moment, seconds: float) -> Moment:
     """Lengthen a moment at both ends. The end may pass the video's, where cutting stops anyway."""
-    require(0 <= seconds < math.inf, f"The padding must be 0 or more seconds, not {seconds}.")
+    check_padding(seconds)
     return replace(moment, start=max(moment.start - seconds, 0), end=moment.end + seconds)
 
 

@@ -26,7 +26,8 @@ from momentloc.tracks.base import Track
 from momentloc.tracks.imported_pictures import ImportedPictures
 from momentloc.tracks.pictures import ExtractedPictures
 
-REPUBLISHED = ("vgg16",)  # older stores hold these backbones from another download
+# Older releases fetched these backbones' weights from another publisher, and the files differ from today's.
+REPUBLISHED = ("vgg16",)
 GLOVE = word_sources.Named("glove")
 
 
@@ -42,13 +43,13 @@ def import_features(
     name = foreign.name_of(paths)
     with foreign.open_features(paths, dataset.video_key) as arrays:
         source = ImportedFeatures(dataset, paths[0], annotations, arrays, rows_per_second)
-        out = out or default_store.store_of(source, name)
-        scan = Scan.of(source, default_store.inventory_of(out))
+        known_store = out or default_store.store_of(source, name)  # None if there is no store yet
+        scan = Scan.of(source, default_store.inventory_of(known_store))
         wanted_arrays = [source.array_of[video] for video in scan.listing.names]
         recipe = imported_pictures.plan(name, wanted_arrays, rows_per_second)
         pictures = ImportedPictures(recipe, dataset, source.array_of, source.durations_seconds)
-        ingestion = Ingestion(scan, recipe, words or GLOVE, pictures)
-        return ingestion.run(out or default_store.new_store(source, name, scan.has_labels))
+        ingestion = Ingestion(scan, words or GLOVE, pictures)
+        return ingestion.run(known_store or default_store.new_store(source, name, scan.has_labels))
 
 
 @dataclass(frozen=True)
@@ -67,35 +68,35 @@ class Extraction:
         """`presets` are the clip settings that apply unless `overrides` has others."""
         settings.check_keys(overrides, WorkConfig, ClipConfig)
         work = settings.build(WorkConfig, overrides)
-        out, scan = self._scan(choice.name)
-        plan = picture_recipes.plan(_pinned(choice, out), presets, overrides)
-        return self._run(plan, scan, out, work)
+        known_store, scan = self._scan(choice.name)
+        plan = picture_recipes.plan(_with_stores_weights(choice, known_store), presets, overrides)
+        return self._run(plan, scan, known_store, work)
 
     def like(self, embedder: Embedder, overrides: Mapping[str, Any]) -> Path:
         """With the recipe and the weights of another store or of a run."""
         settings.check_keys(overrides, WorkConfig)
         work = settings.build(WorkConfig, overrides)
         recipe = embedder.pictures
-        out, scan = self._scan(recipe.backbone)
+        known_store, scan = self._scan(recipe.backbone)
         if not self.source.dataset.named_by_path:
             recipe = replace(recipe, skip_alike=False)  # a benchmark sees every frame
         weights = None if recipe.reads_sentences else checkpoints.read_foreign(embedder.home / BACKBONE)
-        model_folder = embedder.model_folder and embedder.model_folder.absolute()
-        return self._run(Plan(recipe, weights, model_folder), scan, out, work)
+        model_folder = embedder.model_folder.absolute() if embedder.model_folder else None
+        return self._run(Plan(recipe, weights, model_folder), scan, known_store, work)
 
     def _scan(self, backbone: str) -> tuple[Path | None, Scan]:
         """The store, if there is one already, and what the source holds."""
         if not self.compute.scheduler:
             Hardware.choose(self.compute.device)  # refuses a bad device before any work
         source = self.source
-        out = self.out or default_store.store_of(source, backbone)
-        known = default_store.inventory_of(out)
+        known_store = self.out or default_store.store_of(source, backbone)
+        known = default_store.inventory_of(known_store)
         if known.facts.is_library and isinstance(source, DatasetVideos) and source.dataset.named_by_path:
             source = FollowedFolder(source.path, source.annotations)  # a library stays one, even under `extract`
-        return out, Scan.of(source, known)
+        return known_store, Scan.of(source, known)
 
-    def _run(self, plan: Plan, scan: Scan, out: Path | None, work: WorkConfig) -> Path:
-        out = out or default_store.new_store(scan.source, plan.recipe.backbone, scan.has_labels)
+    def _run(self, plan: Plan, scan: Scan, known_store: Path | None, work: WorkConfig) -> Path:
+        out = known_store or default_store.new_store(scan.source, plan.recipe.backbone, scan.has_labels)
         embedder = Embedder(Recipe(plan.recipe), out.absolute(), model_folder=plan.model_folder)
         usual_words = word_sources.Borrowed(embedder) if plan.recipe.reads_sentences else GLOVE
         pictures = ExtractedPictures(
@@ -109,7 +110,6 @@ class Extraction:
         )
         ingestion = Ingestion(
             scan=scan,
-            recipe=plan.recipe,
             words=self.words or usual_words,
             pictures=pictures,
             further_tracks=self.further_tracks,
@@ -120,15 +120,16 @@ class Extraction:
         return ingestion.run(out)
 
 
-def _pinned(choice: Choice, path: Path | None) -> Choice:
-    """Published weights mean those that the store was made with, wherever they are published now."""
+def _with_stores_weights(choice: Choice, path: Path | None) -> Choice:
+    """If the user names no weights, a store that exists goes on with those that it was made with."""
     store = None if choice.weights else default_store.existing(path)
     if not store:
         return choice
     made = store.pictures
     if not isinstance(made, Extracted) or made.backbone != choice.name:
         return choice
-    if made.revision and choice.backbone == made.backbone:
+    names_revision = choice.backbone != choice.name  # as in hf:NAME@REVISION, or names a folder
+    if made.revision and not names_revision:
         return replace(choice, backbone=f"{made.backbone}@{made.revision}")
     if made.weights == "published" and made.backbone in REPUBLISHED and store.holds_intact(BACKBONE):
         return replace(choice, weights=str(store.path / BACKBONE))

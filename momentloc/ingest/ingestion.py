@@ -11,7 +11,7 @@ from momentloc.ingest.compute import Compute
 from momentloc.ingest.label_pairing import Row
 from momentloc.ingest.sources.base import Listing, Recognition, Source
 from momentloc.ingest.word_sources import WordSource
-from momentloc.recipes import Pictures
+from momentloc.recipes import Recipe
 from momentloc.store.inventory import Inventory
 from momentloc.store.label_table import Placement
 from momentloc.store.reader import Store
@@ -42,7 +42,6 @@ class Scan:
 @dataclass(frozen=True)
 class Ingestion:
     scan: Scan
-    recipe: Pictures
     words: WordSource
     pictures: Track
     further_tracks: Sequence[Track] = ()
@@ -52,7 +51,8 @@ class Ingestion:
 
     def run(self, path: Path) -> Path:
         source = self.scan.source
-        with writing(path, source.dataset.name, self.recipe) as writer:
+        recipe = Recipe.from_json(self.pictures.recipe()).pictures
+        with writing(path, source.dataset.name, recipe) as writer:
             listing = self._current_listing(writer.inventory())
             labels_before = writer.label_table.place(writer.contents())
             with writer.transaction():
@@ -65,8 +65,10 @@ class Ingestion:
             self._add_labels(listing, listed, labels_before, writer)
             self._add_pictures(listing, listed, writer)
             label_ownership.settle(writer, labels_before, self.keep_labels)
+            self.pictures.after_embedding(writer)
             for track in self.further_tracks:
                 track_update.update(track, _embedded_videos(listing, writer), writer, self.compute)
+                track.after_embedding(writer)
         report.log_problems(Store(path))
         return path
 

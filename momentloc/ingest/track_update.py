@@ -30,13 +30,14 @@ def update(track: Track, videos: Sequence[Name], writer: Writer, compute: Comput
         from momentloc.ingest import dispatch  # a rerun with nothing to do is spared the import of Dask
 
         dispatch.run(track, heavy, writer, compute)
-    track.after_embedding(writer)
 
 
 def _run_here(track: Track, todos: list[Todo], writer: Writer, compute: Compute) -> None:
     workplace = Workplace(job="", threads=1, start_torch=lambda: compute.device, report=lambda shares: None)
+    first = 0
     with Progress(track.activity, len(todos)) as progress:
-        while todos:
-            made = delivery.make(track, todos, writer.path, workplace, lambda *_: progress.advance())
+        while first < len(todos):
+            task = todos[first : first + track.videos_per_task]
+            made = delivery.make(track, task, writer.path, workplace, lambda *_: progress.advance())
             delivery.commit(made, track, writer)
-            todos = made.not_started
+            first += len(task) - len(made.not_started)

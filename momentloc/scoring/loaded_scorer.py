@@ -110,6 +110,7 @@ class LoadedScorer:
 
 
 def cleaned(sentence: str) -> str:
+    require(isinstance(sentence, str), f"A sentence must be text, not {type(sentence).__name__}.")
     try:
         return parsing.sentence(sentence.encode(errors="replace").decode())
     except ValueError as error:

@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -51,6 +52,7 @@ class ImportedPictures(PictureTrack):
     durations_seconds: Mapping[str, float]  # as annotated
 
     activity = "Importing"
+    videos_per_task = sys.maxsize  # only its size ends a shard
     shard_seconds = math.inf
     shard_bytes = 128 << 20
 

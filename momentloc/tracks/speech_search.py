@@ -16,7 +16,7 @@ from momentloc.scoring.confidence import chance_of
 from momentloc.scoring.loaded_scorer import cleaned
 from momentloc.store.line_table import LinePlace
 from momentloc.store.reader import Store
-from momentloc.store.records import SPEECH, Entry, Said
+from momentloc.store.records import SPEECH, Entry, Rows, Said
 from momentloc.tracks.base import SearchRequest, TrackSearch
 
 QUOTED = re.compile(r'["\u201c\u201e\u00ab]([^"\u201c\u201d\u00bb]+)["\u201c\u201d\u00bb]')
@@ -62,7 +62,6 @@ class SpeechSearch(TrackSearch):
     def __init__(self, store: Store) -> None:
         self._store = store
         self._lines = store.lines(SPEECH)
-        self._rows = store.rows(SPEECH)
         self._vectors: dict[str, np.ndarray] = {}  # [lines, H], by content
 
     def candidates(self, request: SearchRequest) -> list[Passage]:
@@ -110,6 +109,11 @@ class SpeechSearch(TrackSearch):
     def standing(self, hit: Moment) -> float:
         """A phrase that was said word for word comes before any other track's hit."""
         return math.inf if hit.score >= EXACT_ODDS else super().standing(hit)
+
+    @cached_property
+    def _rows(self) -> dict[str, Rows]:
+        """Read only for a search of speech, since a large library has many."""
+        return self._store.rows(SPEECH)
 
     @cached_property
     def _line_count(self) -> int:

@@ -45,9 +45,10 @@ class BatchLoader:
         batch = [self.examples[index] for index in order[first : first + self.batch_size]]
         parts = []
         for part in self.learner.divide(len(batch), self.processes.rank, self.processes.count):
+            # Every part must see the same sampled negatives of the batch, but each needs dropout of its own.
             collate_rng = np.random.default_rng([self.seed, epoch, number, COLLATE_STREAM])
             dropout_rng = np.random.default_rng([self.seed, epoch, number, DROPOUT_STREAM, part.start])
             inputs = self.learner.model.collate(batch, part, collate_rng)
-            share = (part.stop - part.start) / len(batch)
-            parts.append(Part(inputs, share, seed=int(dropout_rng.integers(SEED_LIMIT))))
+            share_of_batch = (part.stop - part.start) / len(batch)
+            parts.append(Part(inputs, share_of_batch, seed=int(dropout_rng.integers(SEED_LIMIT))))
         return parts
