@@ -57,6 +57,15 @@ class Preprocessing:
 
 
 @dataclass(frozen=True)
+class ImageTextModel:
+    """The model whose sentence vectors compare directly with a store's rows."""
+
+    name: str  # "hf:NAME"
+    weights_sha256: str
+    revision: str | None  # Its commit on the hub, or None if it came from a folder.
+
+
+@dataclass(frozen=True)
 class Extracted:
     """The recipe of rows that a backbone made from raw video."""
 
@@ -81,6 +90,10 @@ class Extracted:
     def reads_sentences(self) -> bool:
         """Whether the backbone is an image-text model, whose rows compare directly with a sentence."""
         return self.backbone.startswith("hf:")
+
+    @property
+    def image_text_model(self) -> ImageTextModel | None:
+        return ImageTextModel(self.backbone, self.weights_sha256, self.revision) if self.reads_sentences else None
 
     def to_json(self) -> Json:
         statistics = {"mean": list(self.preprocessing.mean), "std": list(self.preprocessing.std)}
@@ -125,19 +138,27 @@ class Imported:
     backbone: str  # The name of the imported file or folder.
     feature_dim: int
     rows_per_second: float | None  # None if it follows from each video's duration
-    reads_sentences = False
+    image_text_model: ImageTextModel | None = None  # If the user has said whose picture embeddings the rows are.
+
+    @property
+    def reads_sentences(self) -> bool:
+        return self.image_text_model is not None
 
     def to_json(self) -> Json:
-        return {
+        record = {
             "origin": "imported",
             "backbone": self.backbone,
             "feature_dim": self.feature_dim,
             "rows_per_second": self.rows_per_second or 0,
         }
+        if self.image_text_model:
+            record["text_model"] = asdict(self.image_text_model)
+        return record
 
     @classmethod
     def from_json(cls, record: Json) -> "Imported":
-        return cls(record["backbone"], record["feature_dim"], record["rows_per_second"] or None)
+        model = ImageTextModel(**record["text_model"]) if "text_model" in record else None
+        return cls(record["backbone"], record["feature_dim"], record["rows_per_second"] or None, model)
 
 
 Pictures = Extracted | Imported
@@ -191,7 +212,8 @@ class Recipe:
 
 
 # These keys only say where the weights came from. If the hashes agree, the vectors are the same whatever they say.
-_PROVENANCE = ("weights", "words", "revision", "words_revision")
+# An imported store's text model decides none of its rows, and is compared as a part of `Words`.
+_PROVENANCE = ("weights", "words", "revision", "words_revision", "text_model")
 
 
 def differences(first: Pictures | Words, second: Pictures | Words, ignored: Collection[str] = ()) -> list[str]:

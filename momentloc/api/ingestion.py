@@ -87,6 +87,7 @@ def extract(
     decoder: str | None = None,
     like: AnyPath | None = None,
     rate: float | None = None,
+    text_model: str | None = None,
     keep_labels: Sequence[str] = (),
     workers: int | None = None,
     scheduler: str | None = None,
@@ -110,6 +111,7 @@ def extract(
         decoder: "pyav" or "decord".
         like: A run whose backbone, clips and words to use.
         rate: How many rows of `features` make a second. By default, it follows from the annotated durations.
+        text_model: The image-text model, as "hf:NAME", whose picture embeddings `features` are.
         keep_labels: Videos that have changed but are the same footage, and so keep their labels.
         workers: How many local workers to start. By default, one for each GPU or for every four cores.
         scheduler: The address of a running Dask scheduler, in place of local workers.
@@ -134,10 +136,12 @@ def extract(
         require(not for_videos, "--features are copied as they are. Leave out the options for videos.")
         is_rate_usable = rate is None or LOWEST_RATE <= rate <= HIGHEST_RATE
         require(is_rate_usable, f"--rate must be from 1/600 to {HIGHEST_RATE:,} rows a second.")
-        return import_features(rules, as_paths(features), as_path(annotations), as_path(out), word_source, rate)
+        paths = as_paths(features)
+        return import_features(rules, paths, as_path(annotations), as_path(out), word_source, rate, text_model)
 
     assert videos
     require(rate is None, "--rate is for --features. For videos, use --set fps=...")
+    require(text_model is None, "--text-model is for --features. For videos, use --backbone hf:NAME.")
     source = DatasetVideos(rules, Path(videos), as_path(annotations))
     extraction = Extraction(source, as_path(out), compute, word_source, as_names(keep_labels))
     if embedder:

@@ -52,6 +52,7 @@ def demo(out: Path, device: str, precision: str) -> None:
 @click.option("--decoder", type=click.Choice(["pyav", "decord"]), help="Default: pyav.")
 @click.option("--like", type=PATH, metavar="RUN", help="Use this run's backbone, clips and words.")
 @click.option("--rate", type=float, help="Rows a second of --features. Default: from annotated durations.")
+@click.option("--text-model", metavar="hf:NAME", help="The image-text model whose picture embeddings --features are.")
 @options.keep_labels
 @options.cluster
 @options.strict

@@ -21,12 +21,14 @@ log = logging.getLogger(__name__)
 def mean_vector(embedder: Embedder) -> np.ndarray:
     """The mean unit vector of a fixed list of model-written sentences about many things. Computed once, and cached."""
     sentences = package_files(__package__).joinpath("background.txt").read_text().splitlines()
-    key = files.fingerprint([embedder.pictures.weights_sha256, sentences])
+    model = embedder.recipe.pictures.image_text_model
+    assert model
+    key = files.fingerprint([model.weights_sha256, sentences])
     path = files.cache_folder() / "background" / f"{key}.npy"
     with suppress(OSError, ValueError, EOFError):
         return np.load(path)
 
-    log.info("Measuring how %s scores unrelated sentences, once", embedder.pictures.backbone)
+    log.info("Measuring how %s scores unrelated sentences, once", model.name)
     vectors, rows_by_sentence = embedder.text_tower.embed(sentences)
     whole_sentence_rows = [rows[-1] for rows in rows_by_sentence]
     mean = unit(vectors[whole_sentence_rows]).mean(0)  # [feature_dim]

@@ -61,7 +61,7 @@ class Embedder:
         pictures = self.recipe.pictures
         require(
             isinstance(pictures, Extracted),
-            f"{self.home} was trained on imported features ({pictures.backbone}), and nothing records how to make "
+            f"{self.home} comes from imported features ({pictures.backbone}), and nothing records how to make "
             "them from raw video.\nUse `search` on a store of such features, or train on a store made with --videos.",
         )
         assert isinstance(pictures, Extracted)
@@ -69,7 +69,9 @@ class Embedder:
 
     @cached_property
     def model(self) -> ModelFiles:
-        return ModelFiles.of(self.pictures, self.model_folder)
+        recorded = self.recipe.pictures.image_text_model
+        assert recorded
+        return ModelFiles.of(recorded, self.model_folder)
 
     @cached_property
     def text_tower(self) -> TextTower:

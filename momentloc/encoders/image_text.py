@@ -7,7 +7,7 @@ from typing import Any
 
 from momentloc import downloads, files
 from momentloc.errors import require
-from momentloc.recipes import Extracted, Preprocessing
+from momentloc.recipes import ImageTextModel, Preprocessing
 
 DEFAULT = "hf:google/siglip2-base-patch16-224"
 DEFAULT_SHA256 = "612923381c76ec5a9bed335d1c48827e3f2e506ac31b044b63b2031fadee6a0b"  # of its weights
@@ -21,6 +21,7 @@ TEXT_DEFAULTS: dict[str, dict[str, Any]] = {
     "siglip": {"num_attention_heads": 12, "hidden_act": "gelu_pytorch_tanh", "layer_norm_eps": 1e-6},
     "clip": {"num_attention_heads": 8, "hidden_act": "quick_gelu", "layer_norm_eps": 1e-5},
 }
+TEXT_DEFAULTS["xclip"] = TEXT_DEFAULTS["clip"]  # X-CLIP keeps CLIP's text side unchanged.
 DEFAULT_IMAGE_SIDE = 224  # in pixels
 
 
@@ -50,16 +51,19 @@ class ModelFiles:
         return model
 
     @classmethod
-    def of(cls, recipe: Extracted, folder: Path | None) -> "ModelFiles":
+    def of(cls, recorded: ImageTextModel, folder: Path | None) -> "ModelFiles":
         """The exact model that made a recipe's rows: the one in `folder`, or else at its revision on the hub."""
         if folder is None:
-            return cls.find(f"{recipe.backbone}@{recipe.revision}")
-        model = cls(folder, recipe.backbone)._checked()
+            return cls.find(f"{recorded.name}@{recorded.revision}")
+        model = cls(folder, recorded.name)._checked()
         require(
-            model.weights_sha256 == recipe.weights_sha256,
+            model.weights_sha256 == recorded.weights_sha256,
             f"The weights in {folder} are no longer those that made the features. Restore them, or index anew.",
         )
         return model
+
+    def record(self) -> ImageTextModel:
+        return ImageTextModel(self.name, self.weights_sha256, self.revision)
 
     @cached_property
     def config(self) -> dict[str, Any]:

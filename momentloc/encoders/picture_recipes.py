@@ -88,6 +88,10 @@ def _plan_image_text(choice: Choice, clips: ClipConfig) -> Plan:
         f"{choice.backbone} brings its own weights and image size. For a copy on disk, use --backbone hf:FOLDER.",
     )
     model = ModelFiles.find(choice.backbone)
+    require(
+        model.family != "xclip",
+        f"The picture side of {model.name} cannot embed single frames. It serves only as --text-model.",
+    )
     recipe = Extracted(
         backbone=model.name,
         feature_dim=TextTower(model).dim,

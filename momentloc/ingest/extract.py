@@ -10,7 +10,10 @@ from momentloc.datasets import Dataset
 from momentloc.encoders import picture_recipes
 from momentloc.encoders.embedder import BACKBONE, Embedder
 from momentloc.encoders.feature_extractor import WorkConfig
+from momentloc.encoders.image_text import ModelFiles
 from momentloc.encoders.picture_plan import Choice, ClipConfig, Plan
+from momentloc.encoders.text.tower import TextTower
+from momentloc.errors import require
 from momentloc.hardware import Hardware
 from momentloc.ingest import default_store, word_sources
 from momentloc.ingest.compute import Compute
@@ -19,7 +22,7 @@ from momentloc.ingest.sources.base import Source
 from momentloc.ingest.sources.dataset_files import DatasetVideos, ImportedFeatures
 from momentloc.ingest.sources.followed_folder import FollowedFolder
 from momentloc.ingest.word_sources import WordSource
-from momentloc.recipes import Extracted, Recipe
+from momentloc.recipes import Extracted, Imported, Recipe
 from momentloc.store import foreign
 from momentloc.tracks import imported_pictures
 from momentloc.tracks.base import Track
@@ -38,6 +41,7 @@ def import_features(
     out: Path | None,
     words: WordSource | None,
     rows_per_second: float | None,
+    text_model: str | None,
 ) -> Path:
     """The channels of several files of features are joined."""
     name = foreign.name_of(paths)
@@ -47,9 +51,36 @@ def import_features(
         scan = Scan.of(source, default_store.inventory_of(known_store))
         wanted_arrays = [source.array_of[video] for video in scan.listing.names]
         recipe = imported_pictures.plan(name, wanted_arrays, rows_per_second)
-        pictures = ImportedPictures(recipe, dataset, source.array_of, source.durations_seconds)
-        ingestion = Ingestion(scan, words or GLOVE, pictures)
-        return ingestion.run(known_store or default_store.new_store(source, name, scan.has_labels))
+        out = known_store or default_store.new_store(source, name, scan.has_labels)
+
+        usual_words: WordSource = GLOVE
+        model_folder = None
+        if model := _text_model(text_model, known_store):
+            _require_same_width(model, recipe)
+            recipe = replace(recipe, image_text_model=model.record())
+            model_folder = None if model.revision else model.folder
+            usual_words = word_sources.Borrowed(Embedder(Recipe(recipe), out, model_folder=model_folder))
+        pictures = ImportedPictures(recipe, dataset, source.array_of, source.durations_seconds, model_folder)
+        return Ingestion(scan, words or usual_words, pictures).run(out)
+
+
+def _text_model(named: str | None, known_store: Path | None) -> ModelFiles | None:
+    """The model that the user names. A store goes on with its own, at the revision that it was made with."""
+    require(not named or named.startswith("hf:"), f"--text-model takes hf:NAME or hf:FOLDER, not '{named}'.")
+    store = default_store.existing(known_store)
+    own = store.pictures.image_text_model if store else None
+    if store and own and (not named or (own.revision and named == own.name)):
+        return store.embedder().model
+    return ModelFiles.find(named) if named else None
+
+
+def _require_same_width(model: ModelFiles, recipe: Imported) -> None:
+    model_dim = TextTower(model).dim
+    require(
+        model_dim == recipe.feature_dim,
+        f"The rows of {recipe.backbone} have {recipe.feature_dim} channels, and the embeddings of {model.name} have "
+        f"{model_dim}.\n--text-model must name the model that made the rows.",
+    )
 
 
 @dataclass(frozen=True)

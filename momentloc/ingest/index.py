@@ -13,6 +13,7 @@ from momentloc.ingest import default_store
 from momentloc.ingest.compute import Compute
 from momentloc.ingest.extract import Extraction
 from momentloc.ingest.sources.base import Source
+from momentloc.recipes import Extracted
 from momentloc.store.facts import Facts
 from momentloc.store.reader import Store
 from momentloc.tracks.base import Track
@@ -86,5 +87,6 @@ def _embedder_of(path: Path | None) -> Embedder | None:
     store = default_store.existing(path)
     if not store:
         return None
-    require(store.pictures.reads_sentences, f"{path} holds no image-text features. Give --out a new folder.")
+    is_extendable = isinstance(store.pictures, Extracted) and store.pictures.reads_sentences
+    require(is_extendable, f"{path} holds no image-text features of raw videos. Give --out a new folder.")
     return store.embedder()

@@ -1,7 +1,8 @@
 """Which scorer, and which store, a command means when it names neither.
 
 A library is searched with the run that was adapted to it, or zero-shot if it has none. Any other store is searched with
-the latest run. If no store is named, whichever of the latest library and the latest run is newer decides.
+the latest run, or as a library is if it has image-text features and that run cannot read them. If no store is named,
+whichever of the latest library and the latest run is newer decides.
 """
 
 import logging
@@ -13,7 +14,7 @@ from momentloc.encoders import image_text
 from momentloc.encoders.embedder import Embedder
 from momentloc.encoders.picture_plan import Choice
 from momentloc.errors import MomentlocError, require
-from momentloc.recipes import Recipe
+from momentloc.recipes import Extracted, Recipe
 from momentloc.runs import adapted, lookup
 from momentloc.runs.run import BEST, RECORD, Run
 from momentloc.scoring.loaded_scorer import LoadedScorer
@@ -59,6 +60,16 @@ def _is_trained_on(run: Run, store: Store) -> bool:
     return run.store_id == store.id and not run.is_adapted
 
 
+def _serves_as_library(store: Store, is_named: bool, latest_run: Path | None) -> bool:
+    """Whether a store that `extract` made is searched as a library is, and not with the latest run."""
+    if not store.pictures.reads_sentences:
+        return False
+    if not latest_run or adapted.run_of(store.path):
+        return True
+    is_meant = is_named or not isinstance(store.pictures, Extracted)
+    return is_meant and bool(lookup.picture_differences(Run.load(latest_run), store))
+
+
 def _library(named_store: Path | None) -> Store | None:
     """The store that is meant, if it is a library and no run of another store is newer."""
     latest_run = _latest(RECORD)
@@ -71,7 +82,7 @@ def _library(named_store: Path | None) -> Store | None:
         if not latest_run:
             raise
         return None  # the run may have a store of its own
-    if not store.is_library:
+    if not (store.is_library or _serves_as_library(store, bool(named_store), latest_run)):
         return None
     if named_store or not latest_run or Run.load(latest_run).store_id == store.id:
         return store
@@ -110,7 +121,7 @@ def zero_shot_of(store: Store, device: str, precision: str) -> LoadedScorer:
     require(
         store.pictures.reads_sentences,
         f"{store.path} holds {store.pictures.backbone} features, which only a trained run can search. "
-        "Give --run, or make a store with `index`.",
+        "Give --run, or make a store with `index` or `extract --text-model`.",
     )
     return LoadedScorer(store.embedder(), None, device, precision)
 
@@ -118,7 +129,8 @@ def zero_shot_of(store: Store, device: str, precision: str) -> LoadedScorer:
 def zero_shot_without_store(device: str, precision: str) -> LoadedScorer:
     """With the recipe of the latest library, or else with the one that `index` would use."""
     latest = _latest(MANIFEST)
-    if latest and (store := Store(latest)).pictures.reads_sentences:
+    store = Store(latest) if latest else None
+    if store and isinstance(store.pictures, Extracted) and store.pictures.reads_sentences:
         return zero_shot_of(store, device, precision)
 
     from momentloc.encoders import picture_recipes  # imports torch

@@ -281,7 +281,7 @@ class Locator:
         if self._scorer.run:
             return Library(self._scorer, lookup.store_for(self._scorer.run, path))
         opened = Store.open(path)
-        differences = recipes.differences(self._scorer.embedder.pictures, opened.pictures)
+        differences = recipes.differences(self._scorer.embedder.recipe.pictures, opened.pictures)
         cure = "Use `open_library`, which takes the store's."
         recipes.require_no(differences, f"{opened.path} has another recipe", cure)
         return Library(self._scorer, opened)

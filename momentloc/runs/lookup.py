@@ -54,17 +54,21 @@ def store_for(run: Run, path: Path | None) -> Store:
     store = Store.open(path or _own_store(run))
     trained_on = run.recipe.pictures
     stored = store.pictures
-    ignored_fields = []
-    if isinstance(trained_on, Imported) and isinstance(stored, Imported):
-        ignored_fields = ["backbone", "rows_per_second"]
-        if trained_on.backbone != stored.backbone:
-            log.warning(
-                "The run was trained on %s and the store holds %s; nothing can check that they are alike",
-                trained_on.backbone,
-                stored.backbone,
-            )
-    _refuse_differences(recipes.differences(trained_on, stored, ignored_fields), run, store)
+    _refuse_differences(picture_differences(run, store), run, store)
+    if trained_on.backbone != stored.backbone:
+        log.warning(
+            "The run was trained on %s and the store holds %s; nothing can check that they are alike",
+            trained_on.backbone,
+            stored.backbone,
+        )
     return store
+
+
+def picture_differences(run: Run, store: Store) -> list[str]:
+    """Return what keeps the run from reading the store's rows. Imported features may come from another file."""
+    both_are_imported = isinstance(run.recipe.pictures, Imported) and isinstance(store.pictures, Imported)
+    ignored_fields = ["backbone", "rows_per_second"] if both_are_imported else []
+    return recipes.differences(run.recipe.pictures, store.pictures, ignored_fields)
 
 
 def text_for(run: Run, store: Store) -> Text:

@@ -14,7 +14,7 @@ from momentloc.results import Epoch, ImportedCheckpoint, Metrics, RunSummary
 
 log = logging.getLogger(__name__)
 
-FORMAT = 2
+FORMAT = 3
 RECORD = "run.json"
 BEST = "best.safetensors"  # the weights to answer with
 LAST = "last.safetensors"  # all that a resume needs

@@ -32,9 +32,8 @@ CALIBRATIONS = {DEFAULT_SHA256: Calibration(even_score=0.1025, slope=100)}
 
 
 def calibration(embedder: Embedder) -> Calibration | None:
-    if not embedder.recipe.pictures.reads_sentences:
-        return None
-    return CALIBRATIONS.get(embedder.pictures.weights_sha256)
+    model = embedder.recipe.pictures.image_text_model
+    return CALIBRATIONS.get(model.weights_sha256) if model else None
 
 
 def is_match(moments: Sequence[Moment]) -> bool | None:

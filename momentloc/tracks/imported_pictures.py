@@ -6,6 +6,7 @@ import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from momentloc.store.foreign import Foreign
 from momentloc.store.reader import Store
 from momentloc.store.records import Name
 from momentloc.store.shards import Features
+from momentloc.store.writer import Writer
 from momentloc.tracks.base import Embedded, Todo, Unusable, Workplace
 from momentloc.tracks.pictures import PictureTrack
 
@@ -50,6 +52,7 @@ class ImportedPictures(PictureTrack):
     dataset: Dataset
     arrays: Mapping[str, Foreign]  # by video id
     durations_seconds: Mapping[str, float]  # as annotated
+    model_folder: Path | None = None  # of an image-text model that is not from the hub
 
     activity = "Importing"
     videos_per_task = sys.maxsize  # only its size ends a shard
@@ -58,6 +61,11 @@ class ImportedPictures(PictureTrack):
 
     def recipe(self) -> Json:
         return self.imported.to_json()
+
+    def before_embedding(self, writer: Writer) -> None:
+        """The text model may be named, or corrected, after the rows were imported."""
+        writer.follow_track(self.name, self.recipe())
+        writer.set_facts(model_folder=str(self.model_folder) if self.model_folder else None)
 
     def pending(self, videos: Sequence[Name], store: Store) -> list[Todo]:
         return [replace(todo, needs_worker=False) for todo in super().pending(videos, store)]

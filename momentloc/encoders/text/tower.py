@@ -29,7 +29,7 @@ class TextTower:
         self.model = model
         self.config = model.text_config
         self.activation = settings.choose("activation", self.config["hidden_act"], ACTIVATIONS)
-        self.causal = model.family == "clip"  # In CLIP, a token attends only to itself and those before it.
+        self.causal = model.family != "siglip"  # In CLIP, a token attends only to itself and those before it.
         self.head = "text_projection" if self.causal else "text_model.head"
 
     @property
@@ -63,6 +63,8 @@ class TextTower:
             batch = distinct[first : first + BATCH_SENTENCES]
             encodings = [self._tokenizer.encode(sentence.lower()) for sentence in batch]
             ids = np.array([encoding.ids for encoding in encodings])  # [B, T]
+            if self.causal:  # The padding comes after every token that is kept, so it changes nothing.
+                ids = ids[:, : max(sum(encoding.attention_mask) for encoding in encodings)]
             batch_states = self._states(ids)  # [B, T, H]
             for sentence, encoding, states in zip(batch, encodings, batch_states, strict=True):
                 kept = states[self._kept_positions(encoding)]  # [tokens + 1, H]
@@ -79,7 +81,7 @@ class TextTower:
     def _states(self, ids: np.ndarray) -> np.ndarray:  # [B, T] -> [B, T, H]
         layers = self._layers
         heads = self.config["num_attention_heads"]
-        x = layers.rows(TOKEN_TABLE, ids) + layers[POSITIONS]
+        x = layers.rows(TOKEN_TABLE, ids) + layers[POSITIONS][: ids.shape[1]]
         visible = np.tri(x.shape[1], dtype=bool) if self.causal else True
         layer_count = layers.count("text_model.", "mlp.fc1.weight")
         for number in range(layer_count):
