@@ -5,7 +5,8 @@ from functools import cached_property
 from pathlib import Path
 
 from momentloc import files
-from momentloc.encoders.image_text import FILES, ModelFiles
+from momentloc.encoders import model_layout
+from momentloc.encoders.image_text import ModelFiles
 from momentloc.encoders.text import sources
 from momentloc.encoders.text.base import Encoder
 from momentloc.encoders.text.tower import TOKENIZER, TextTower
@@ -46,7 +47,9 @@ class Embedder:
         pictures = self.recipe.pictures
         source_of = {folder / ENCODER / path.name: path for path in self._encoder_files()}
         if self.model_folder:
-            source_of |= {folder / IMAGE_TEXT_MODEL / name: self.model_folder / name for name in FILES}
+            model_layout.require_whole(self.model_folder, f"The model folder {self.model_folder}")
+            for name in model_layout.names(self.model_folder):
+                source_of[folder / IMAGE_TEXT_MODEL / name] = self.model_folder / name
         elif isinstance(pictures, Extracted) and not pictures.reads_sentences:
             source_of[folder / BACKBONE] = self.home / BACKBONE
         for target, source in source_of.items():

@@ -15,6 +15,7 @@ from momentloc import files
 from momentloc.encoders import picture_recipes
 from momentloc.encoders.embedder import Embedder
 from momentloc.encoders.feature_extractor import Embeds, WorkConfig, build_extractor
+from momentloc.encoders.image_text_preprocessing import RESAMPLING
 from momentloc.errors import MomentlocError, first_line, require
 from momentloc.media.container import VideoError
 from momentloc.moments import TimedRows
@@ -57,10 +58,11 @@ class FileEmbedder:
     def picture(self, path: Path) -> np.ndarray:
         """A picture's row, as `[1, feature_dim]`."""
         side = self.recipe.preprocessing.crop
+        resample = RESAMPLING[self.recipe.preprocessing.interpolation]
         try:
             with Image.open(path) as image:
                 upright = ImageOps.exif_transpose(image).convert("RGB")
-                square = upright.resize((side, side), Image.Resampling.BILINEAR)
+                square = upright.resize((side, side), resample)
         except (OSError, ValueError, Image.DecompressionBombError) as error:
             raise MomentlocError(
                 f"Cannot read the picture {path}: {first_line(error)}. Give a JPEG or a PNG."

@@ -42,6 +42,7 @@ class Choice:
     backbone: str
     weights: str | None = None  # a file, "random", or None for the published ones
     decoder: str = "pyav"
+    stores_recipe: Extracted | None = None  # of the store that is being added to, if there is one
 
     @property
     def name(self) -> str:

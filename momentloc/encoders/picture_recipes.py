@@ -10,10 +10,12 @@ import torch
 from torch import nn
 
 from momentloc import checkpoints, settings
-from momentloc.encoders import backbones, int8
+from momentloc.encoders import backbones, int8, model_layout, pretrained
+from momentloc.encoders.backbones.image_text import PictureTower
 from momentloc.encoders.embedder import Embedder
 from momentloc.encoders.feature_extractor import Embeds
-from momentloc.encoders.image_text import ModelFiles
+from momentloc.encoders.image_text import KNOWN_FAMILIES, ModelFiles
+from momentloc.encoders.image_text_preprocessing import preprocessing_of
 from momentloc.encoders.network import Network
 from momentloc.encoders.picture_module import load_module
 from momentloc.encoders.picture_plan import Choice, ClipConfig, Plan
@@ -92,13 +94,17 @@ def _plan_image_text(choice: Choice, clips: ClipConfig) -> Plan:
         model.family != "xclip",
         f"The picture side of {model.name} cannot embed single frames. It serves only as --text-model.",
     )
+    feature_dim = TextTower(model).dim
+    preprocessing = _image_text_preprocessing(model, choice.stores_recipe)
+    if model.family not in KNOWN_FAMILIES:
+        _require_pictures_of_width(model, preprocessing, feature_dim)
     recipe = Extracted(
         backbone=model.name,
-        feature_dim=TextTower(model).dim,
+        feature_dim=feature_dim,
         weights="published" if model.revision else "file",
         weights_sha256=model.weights_sha256,
         layer="image embedding",
-        preprocessing=model.preprocessing,
+        preprocessing=preprocessing,
         decoder=choice.decoder.lower(),
         fps=clips.fps,
         clip_frames=clips.clip_frames,
@@ -107,6 +113,23 @@ def _plan_image_text(choice: Choice, clips: ClipConfig) -> Plan:
         skip_alike=clips.skip_alike,
     )
     return Plan(recipe, model_folder=None if model.revision else model.folder)
+
+
+def _image_text_preprocessing(model: ModelFiles, stores_recipe: Extracted | None) -> Preprocessing:
+    """A store goes on preparing frames in its own way, so that its new rows compare with those that it has."""
+    if stores_recipe and stores_recipe.weights_sha256 == model.weights_sha256:
+        return stores_recipe.preprocessing
+    return preprocessing_of(model)
+
+
+def _require_pictures_of_width(model: ModelFiles, preprocessing: Preprocessing, text_dim: int) -> None:
+    with pretrained.trying(f"embed a picture with {model.name}"):
+        picture_dim = _feature_dim(PictureTower(model), preprocessing)
+    require(
+        picture_dim == text_dim,
+        f"{model.name} gives {picture_dim} channels for a picture and {text_dim} for a sentence, which do not "
+        f"compare.\n{model_layout.CURE}",
+    )
 
 
 @torch.inference_mode()

@@ -31,7 +31,7 @@ def require_support(embedder: Embedder) -> None:
     architecture = embedder.model.family if recipe.reads_sentences else recipe.backbone
     require(
         architecture in ("siglip", "vgg16"),
-        f"int8 is for SigLIP and vgg16, not {recipe.backbone}. Choose another --precision.",
+        f"int8 is for SigLIP without NaFlex and for vgg16, not {recipe.backbone}. Choose another --precision.",
     )
 
 

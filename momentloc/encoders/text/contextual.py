@@ -2,14 +2,15 @@
 
 import hashlib
 import json
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import torch
 
 from momentloc import checkpoints, downloads, files
+from momentloc.encoders.pretrained import quiet_transformers
 from momentloc.encoders.text.base import as_table
 from momentloc.errors import MomentlocError, first_line, require
 from momentloc.progress import abridged
@@ -19,26 +20,6 @@ BATCH_SENTENCES = 64
 TOKENIZER = "the encoder's own"
 # A tokenizer is recognised partly by how it splits this awkward sentence. Recipes depend on it, so never edit it.
 PROBE = "The Café's  unbelievable DOOR (no. 42) re-opens, 東京!"
-
-
-@contextmanager
-def quiet_transformers() -> Iterator[None]:
-    """Silence transformers, which would list every weight that we leave out on purpose.
-
-    The caller must check for missing weights itself.
-    """
-    from transformers import logging
-
-    had_progress_bars = logging.is_progress_bar_enabled()
-    verbosity = logging.get_verbosity()
-    logging.disable_progress_bar()
-    logging.set_verbosity_error()
-    try:
-        yield
-    finally:
-        logging.set_verbosity(verbosity)
-        if had_progress_bars:
-            logging.enable_progress_bar()
 
 
 class TextEncoder:

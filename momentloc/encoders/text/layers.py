@@ -1,7 +1,8 @@
-"""A transformer's layers in numpy, over weights that are mapped from a safetensors file."""
+"""A transformer's layers in numpy, over weights that are mapped from safetensors files."""
 
 import json
 import mmap
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,7 @@ from safetensors import SafetensorError, safe_open
 
 from momentloc.errors import MomentlocError, first_line
 
-TYPES = {"F32": np.float32, "F16": np.float16}
+TYPES = {"F32": np.float32, "F16": np.float16, "BF16": np.uint16}  # numpy has no bf16, so we map its bits.
 HEADER_SIZE_BYTES = 8  # A safetensors file holds the size of its JSON header, then the header, then the tensors.
 
 
@@ -33,7 +34,7 @@ ACTIVATIONS = {"gelu_pytorch_tanh": _tanh_gelu, "quick_gelu": _quick_gelu, "gelu
 
 
 def _map_tensors(path: Path, cure: str) -> dict[str, np.ndarray]:
-    """A safetensors file's fp32 and fp16 tensors, mapped into memory.
+    """A safetensors file's fp32, fp16 and bf16 tensors, mapped into memory.
 
     The library only checks the file. It would copy each tensor, and a search reads few of the token table's rows.
     """
@@ -55,29 +56,32 @@ def _map_tensors(path: Path, cure: str) -> dict[str, np.ndarray]:
 class Layers:
     """A model's weights, and the operations that use them. Each operation takes the name of a layer in the file."""
 
-    def __init__(self, path: Path, epsilon: float, cure: str) -> None:
-        """`epsilon` is for the layer norms. `cure` is the advice that ends an error message."""
-        self.path = path
+    def __init__(self, path: Path | Sequence[Path], epsilon: float, cure: str) -> None:
+        """`path` is one file, or the shards. `epsilon` is for the layer norms. `cure` ends an error message."""
+        self.paths = [path] if isinstance(path, Path) else path
         self.epsilon = epsilon
         self.cure = cure
-        self.stored = _map_tensors(path, cure)
+        self.stored: dict[str, np.ndarray] = {}
+        for shard in self.paths:
+            self.stored |= _map_tensors(shard, cure)
         self._in_fp32: dict[str, np.ndarray] = {}
 
     def rows(self, name: str, index: np.ndarray | slice = slice(None)) -> np.ndarray:
         """Some rows of a tensor, in fp32. The other rows are not read."""
         if name not in self.stored:
-            raise MomentlocError(f"{self.path} has no {name} in fp32 or fp16.\n{self.cure}")
-        return np.require(self.stored[name][index], np.float32, ["ALIGNED"])
+            raise MomentlocError(
+                f"The model in {self.paths[0].parent} has no {name} in fp32, fp16 or bf16.\n{self.cure}"
+            )
+        rows = self.stored[name][index]
+        if rows.dtype == TYPES["BF16"]:  # A bf16 number is the upper half of an fp32 one.
+            rows = (rows.astype(np.uint32) << 16).view(np.float32)
+        return np.require(rows, np.float32, ["ALIGNED"])
 
     def __getitem__(self, name: str) -> np.ndarray:
         """A whole tensor, in fp32. It is converted at most once."""
         if name not in self._in_fp32:
             self._in_fp32[name] = self.rows(name)
         return self._in_fp32[name]
-
-    def count(self, prefix: str, suffix: str) -> int:
-        """How many tensors have names that start and end so."""
-        return len([name for name in self.stored if name.startswith(prefix) and name.endswith(suffix)])
 
     def linear(self, name: str, x: np.ndarray) -> np.ndarray:
         flat = x.reshape(-1, x.shape[-1])  # One large product is faster than one for each sentence.
