@@ -44,7 +44,7 @@ def _is_plain(preprocessor: dict[str, Any]) -> bool:
     """Whether it does no more to a pixel than divide it by 255 and apply a mean and a deviation that it states."""
     kind = preprocessor.get("image_processor_type")
     is_known_kind = kind is None or kind.startswith(PLAIN_PREPROCESSORS)
-    has_statistics = all(np.shape(preprocessor.get(key)) == (3,) for key in ("image_mean", "image_std"))
+    has_statistics = all(np.shape(preprocessor.get(key, ())) == (3,) for key in ("image_mean", "image_std"))
     takes_both_steps = preprocessor.get("do_rescale", True) and preprocessor.get("do_normalize", True)
     has_usual_scale = preprocessor.get("rescale_factor", 1 / 255) == 1 / 255
     return is_known_kind and has_statistics and takes_both_steps and has_usual_scale
