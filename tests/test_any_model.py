@@ -276,6 +276,16 @@ def test_a_stores_recipe_outranks_the_preprocessor():
     assert picture_recipes.plan(Choice("hf:model", stores_recipe=made), CLIPS, {}).recipe == made
 
 
+def test_a_store_goes_on_resizing_as_it_did(reindex):
+    write_image_text_model(Path("model"))
+    write_video(Path("raw/a.mp4"))
+    reindex("--backbone", "hf:model")
+    edit_json("model/preprocessor_config.json", resample=3)
+    write_video(Path("raw/b.mp4"), 1)
+    assert "Extracting 1 video;" in reindex("--backbone", "hf:model")
+    assert cli_json("inspect", "store")["recipe"]["preprocessing"]["interpolation"] == "bilinear"
+
+
 def test_the_older_layout_is_padded_as_before_and_warns_of_a_tokenizer_that_disagrees(caplog):
     write_image_text_model(Path("model"))
     before = embed_one(TextTower(ModelFiles.find("hf:model")), "red light")

@@ -159,6 +159,7 @@ def _with_stores_weights(choice: Choice, path: Path | None) -> Choice:
     made = store.pictures
     if not isinstance(made, Extracted) or made.backbone != choice.name:
         return choice
+    choice = replace(choice, stores_recipe=made)
     names_revision = choice.backbone != choice.name  # as in hf:NAME@REVISION, or names a folder
     if made.revision and not names_revision:
         return replace(choice, backbone=f"{made.backbone}@{made.revision}")
