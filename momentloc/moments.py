@@ -22,6 +22,7 @@ class Moment:
         confidence: The chance, from 0 to 1, that the footage holds what was asked for. None if nothing measures it.
         track: The track that found it: "pictures" or "speech".
         line: What is said, for a moment that was found in speech.
+        throughout: Whether the query fits most of the video, so that the start and the end say little.
     """
 
     video: str
@@ -32,6 +33,7 @@ class Moment:
     confidence: float | None = field(default=None, compare=False)
     track: str = field(default="pictures", compare=False)
     line: str | None = field(default=None, compare=False)
+    throughout: bool = field(default=False, compare=False)
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,6 +105,14 @@ def iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 def best_iou(spans: np.ndarray, truths: np.ndarray) -> np.ndarray:
     """Return, for each of `[..., 2]` spans, its highest IoU with any of `[M, 2]` truths."""
     return iou(spans[..., None, :], truths).max(-1)
+
+
+def resized(start: float, end: float, length_seconds: float, duration_seconds: float) -> tuple[float, float]:
+    """Give a span another length around its middle. It is moved, or cut short, to stay inside its video."""
+    length_seconds = min(length_seconds, duration_seconds)
+    centred_start = (start + end - length_seconds) / 2
+    new_start = min(max(centred_start, 0.0), duration_seconds - length_seconds)
+    return new_start, min(new_start + length_seconds, duration_seconds)
 
 
 def nms(spans: np.ndarray, scores: np.ndarray, threshold: float, top: int) -> list[np.ndarray]:

@@ -2,6 +2,8 @@
 
 from typing import Any, NotRequired, TypedDict
 
+LIKELY = 0.5  # the confidence from which a hit is a match
+
 Metrics = dict[str, float]
 Intervals = dict[str, list[float]]
 
@@ -167,6 +169,7 @@ class Hit(TypedDict):
     confidence: float | None
     track: str
     line: str | None
+    throughout: bool
     clip: NotRequired[str]  # the file that it was cut to
 
 
@@ -206,6 +209,16 @@ class QueryResult(TypedDict):
     split: str
 
 
+class AdaptedPart(TypedDict):
+    """One thing that `adapt` tried to learn. docs/adapting.md says what each one's scores measure."""
+
+    kept: bool
+    labels: int  # how many it was judged on
+    before: float
+    after: float
+    interval: list[float]  # of the gain
+
+
 class Adaptation(TypedDict):
     """What `adapt` found. The scores are mIoU, each label answered by a scorer that had not seen its video."""
 
@@ -217,4 +230,7 @@ class Adaptation(TypedDict):
     before: float | None
     after: float | None
     interval: list[float] | None  # of the gain
+    finding: AdaptedPart | None  # each of these three is None if it had too few labels
+    threshold: AdaptedPart | None
+    boundaries: AdaptedPart | None
     summary: str

@@ -19,9 +19,10 @@ from support import cli, wait_for, write_video
 
 import momentloc
 from momentloc.encoders.text.base import embed_one
-from momentloc.models.adapted import meaning
+from momentloc.models.adapted import Finding, Lessons, meaning
+from momentloc.models.curve import peak_vectors
 from momentloc.models.scorer import Video
-from momentloc.models.zero_shot import Curve, ZeroShot, peak_vectors
+from momentloc.models.zero_shot import Probe, ZeroShot
 from momentloc.moments import TimedRows, unit
 from momentloc.runs import adapted
 from momentloc.runs.run import Run
@@ -39,7 +40,7 @@ SENTENCES = ["red", "a green light", "the light is blue"]
 def test_a_peak_is_the_product_with_its_vector(count, step, seed):
     rng = np.random.default_rng(seed)
     rows = TimedRows.regular(rng.normal(size=(count, 5)).repeat(rng.integers(1, 4, count), 0), step).merged()
-    curve = Curve(ZeroShot(None).encode([Video.of("v", 1, lambda: rows)])[0], query := rng.normal(size=5))
+    curve = Probe(query := rng.normal(size=5)).curve(ZeroShot(None).encode([Video.of("v", 1, lambda: rows)])[0])
     assert peak_vectors(rows, np.arange(rows.step_count)) @ query == pytest.approx(curve.peaks, abs=1e-5)
 
 
@@ -132,10 +133,11 @@ def test_a_learnt_word_changes_the_first_video_of_an_indexed_search(store):
     scorer = adapted.load_scorer(run)
     words = embed_one(run.embedder().encoder, "red")
     scene = unit(Store(store).features(taught)[:12].mean(0))
-    scorer.lessons = replace(
-        scorer.lessons, sentences=meaning(words, scorer.background)[None], corrections=20 * scene[None]
-    )
+    asked = meaning(scorer.as_query(words).vector, scorer.sentence_axis)
+    finding = Finding(asked[None], scene[None], np.array([True]), 0 * scene, np.eye(len(scene)), np.array(0.01))
+    scorer.lessons = Lessons(finding)
     adapted.save_scorer(scorer, run.path)
+    replace(run, training_queries=1).save()
 
     library = momentloc.open_library(store, run.path)
     assert plain.search("red", 1)[0].video != taught

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 import pytest
-from released import format_2, surface
+from released import format_2, internals, surface
 from released.format_2 import FP32_FLAGS, FREE, LIBRARY_QUESTIONS, QUESTIONS, RELEASE, SENTENCE, WRITES
 from support import TINY_BACKBONE, cli
 
@@ -20,8 +20,15 @@ DELETED_FROM_FILE, DELETED_BY_HAND = 2, 48  # ids of labels; the second is the l
 
 
 @pytest.fixture(autouse=True)
-def released(isolated, monkeypatch):
+def released(isolated, monkeypatch, request):
     format_2.unpack(monkeypatch)
+    if "todays_rules" not in request.fixturenames:
+        internals.score_as_released(monkeypatch)
+
+
+@pytest.fixture
+def todays_rules():
+    """A test that asks for this gets zero-shot and the confidence as they are now."""
 
 
 def assert_holds(found, recorded, place):
@@ -62,6 +69,19 @@ def test_the_answers_hold_and_reading_changes_no_file(name):
     before = contents(*folders)
     assert_answers(name)
     assert contents(*folders) == before
+
+
+def test_an_adapted_run_finds_its_recorded_moments_and_gains_a_confidence(todays_rules):
+    library = momentloc.open_library("library", format_2.ADAPTED, **format_2.FP32)
+    hits = library.search("blue", 50, per_video=1, track="pictures")
+    recorded = [hit | {"confidence": FREE} for hit in ANSWERS["adapted"]["every video"]]
+    assert_holds(format_2.plain(hits), recorded, "every video")
+    assert all(0 <= hit.confidence <= 1 for hit in hits)
+
+
+def test_a_run_that_learnt_nothing_is_todays_zero_shot(todays_rules):
+    plain, adapted = (momentloc.open_library("own-library", run) for run in (None, "own-library/runs/adapted"))
+    assert format_2.plain(adapted.search(SENTENCE)) == format_2.plain(plain.search(SENTENCE))
 
 
 def test_a_search_reads_the_released_index(caplog):

@@ -29,15 +29,17 @@ from test_decoding import encode
 
 import momentloc
 from momentloc import moments, server, synthetic_demo
-from momentloc.encoders import image_text
+from momentloc.encoders import image_text, phrase_bank
 from momentloc.encoders.backbones.image_text import PictureTower
+from momentloc.encoders.embedder import Embedder
 from momentloc.encoders.image_text import ModelFiles
 from momentloc.encoders.text.base import embed_one
 from momentloc.encoders.text.tower import TextTower
 from momentloc.media import transcoder
 from momentloc.models.scorer import Video
-from momentloc.models.zero_shot import ZeroShot
+from momentloc.models.zero_shot import Probe, ZeroShot, encode_rows
 from momentloc.moments import TimedRows
+from momentloc.recipes import Imported, Recipe
 from momentloc.store.reader import Store
 
 QUERY = np.eye(32)[:1]
@@ -66,6 +68,32 @@ def test_a_clear_event_gets_its_own_boundaries_at_any_length(seconds, event, ste
     found = find(footage(seconds, [event], step), seconds)
     assert moments.iou(found[0, :2], np.array(event)) > 0.75
     assert not (moments.iou(found[1:, :2], np.array(event)) > 0.05).any()
+
+
+def test_a_short_event_before_a_still_camera_gets_its_own_boundaries():
+    rows = np.tile(np.eye(32)[1], (3600, 1))
+    rows[1000:1003] += 0.05 * QUERY + 0.3 * np.eye(32)[2]
+    assert find(TimedRows.regular(rows, 1), 3600)[0, :2].tolist() == [999.5, 1002.5]
+
+
+def test_a_glimpse_in_a_moving_single_take_gets_the_usual_length():
+    rng = np.random.default_rng(0)
+    rows = np.eye(32)[1] + rng.normal(0, 0.02, (36, 32)).cumsum(0) * (np.arange(32) > 1)
+    rows[18] += 0.03 * QUERY[0]
+    start, end, _ = find(TimedRows.regular(rows, 1), 36)[0]
+    assert start < 18 < end and 7 <= end - start <= 12
+
+
+@given(st.integers(1, 400), st.sampled_from([0.5, 1, 2]), st.floats(0.1, 500), st.integers(0, 99))
+def test_a_given_length_is_kept_inside_the_video_and_around_the_peak(seconds, step, length, seed):
+    rows = footage(seconds, [], step, seed)
+    curve = Probe(QUERY[0]).curve(encode_rows(rows, seconds))
+    found = np.array(list(curve.moments(length)))
+    start, end, _ = found[0]
+    assert end - start == pytest.approx(min(length, seconds))
+    assert start - step <= curve.peaks.argmax() * step <= end + step
+    assert (found[:, 0] >= 0).all() and (found[:, 1] <= seconds).all()
+    assert (np.diff(found[:, :2]) > 0).all() and (np.diff(found[:, :2]) < length + 1e-9).all()
 
 
 def test_an_event_that_recurs_is_found_each_time():
@@ -116,6 +144,18 @@ def test_the_published_text_side_equals_transformers(siglip):
     np.testing.assert_allclose(vectors[[own[-1] for own in rows]], expected, atol=2e-4)
 
 
+def test_the_package_holds_the_default_models_phrases(siglip, caplog):
+    """If a list of phrases has changed, copy the new file from the cache's `phrases` folder into the package's."""
+    embedder = Embedder(Recipe(Imported("rows", 768, 1, siglip.record())), Path())
+    with caplog.at_level("INFO", "momentloc"):
+        bank = phrase_bank.load(embedder)
+    assert "Measuring" not in caplog.text
+    for file, vectors in ("names.txt", bank.names), ("sentences.txt", bank.sentences):
+        phrases = (phrase_bank.FOLDER / file).read_text().splitlines()
+        assert len(phrases) == len(vectors)
+        assert moments.unit(embed_one(embedder.text_tower, phrases[-1])[-1]) @ vectors[-1] > 0.999
+
+
 def test_two_commands_find_and_export_a_moment_and_work_offline(siglip):
     shapes = {"a": [("red", "circle"), ("blue", "square")], "b": [("green", "triangle"), ("yellow", "circle")]}
     for name, kinds in shapes.items():
@@ -139,7 +179,11 @@ def test_two_commands_find_and_export_a_moment_and_work_offline(siglip):
     page = server.create_app((library := momentloc.open_library()).locator, library).test_client()
     assert page.get("/api/search?sentence=zxqv blorf wibblex").json["match"] is False
     [located] = cli_json("locate", "footage/b.mp4", "a green triangle", "--top", 1)["moments"]
-    assert located["confidence"] == pytest.approx(best["confidence"], abs=0.05)
+    [within] = library.search("a green triangle", 1, where=momentloc.Filter(video="b"))
+    assert located["confidence"] == pytest.approx(within.confidence, abs=0.02) and within.confidence > 0.5
+    for sentence, video in ("circle", "ab"), ("ein blaues Quadrat", "a"), ("绿色三角形", "b"):
+        assert library.find_all(sentence)[0].video in video
+    assert not any(map(library.find_all, ["dog", "eine Frau spielt Klavier", "一个女人在骑马"]))
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ from momentloc.datasets.base import without_video_suffix
 from momentloc.errors import explained, require
 from momentloc.exports import moment_files
 from momentloc.moments import Moment
-from momentloc.results import Hit, Hits
+from momentloc.results import LIKELY, Hit, Hits
 from momentloc.retrieval import default_scorer
 from momentloc.retrieval.filters import Filter
 from momentloc.retrieval.library import Library
@@ -32,6 +32,9 @@ def search(
     run: AnyPath | None = None,
     zero_shot: bool = False,
     top: int = 5,
+    find_all: bool = False,
+    min_confidence: float | None = None,
+    seconds: float | None = None,
     per_video: int | None = None,
     where: Filter | None = None,
     track: str | None = None,
@@ -51,6 +54,9 @@ def search(
         run: By default, the store's default scorer.
         zero_shot: Whether to use no run, but the image-text model itself.
         top: How many moments to return, from 1 to 1,000.
+        find_all: Whether to return every likely moment, in place of the `top` best.
+        min_confidence: As `find_all`, but with this least confidence in place of 0.5.
+        seconds: How long each moment in pictures is to be. By default, the scorer chooses.
         per_video: How many of them may come from one video. By default, any number.
         where: Which videos to look in. By default, all.
         track: The only track to search, such as "pictures" or "speech". By default, all. An image searches pictures.
@@ -62,17 +68,25 @@ def search(
         precision: "auto", "fp32", "bf16", "fp16", or "int8" for the backbone.
     """
     require(isinstance(sentence, str) if image is None else sentence is None, "Give either one sentence or an image.")
+    if find_all and min_confidence is None:
+        min_confidence = LIKELY
+    require(image is None or min_confidence is None, "Hits for an image have no confidence. Ask for the top ones.")
     _check_outputs(export, pad_seconds)
     library = Library(*default_scorer.open_meant(as_path(run), as_path(store), zero_shot, device, precision))
     model = library.locator.model
     if not library.locator.scores_compare_across_videos:
         log.warning("%s scores do not compare across videos, so this order is rough. Train --model span", model)
-    if image is None:
-        caption = str(sentence)
-        moments = library.search(caption, top, per_video=per_video, where=where, track=track, exact=exact)
+    caption = str(sentence) if image is None else f"like {Path(image).name}"
+    if image is not None:
+        moments = library.search_image(image, top, per_video=per_video, where=where, seconds=seconds)
+    elif min_confidence is None:
+        moments = library.search(
+            caption, top, per_video=per_video, where=where, track=track, exact=exact, seconds=seconds
+        )
     else:
-        caption = f"like {Path(image).name}"
-        moments = library.search_image(image, top, per_video=per_video, where=where)
+        moments = library.find_all(
+            caption, min_confidence, per_video=per_video, where=where, track=track, exact=exact, seconds=seconds
+        )
     return _deliver(moments, caption, model, cut, pad_seconds, export)
 
 
@@ -85,6 +99,7 @@ def locate(
     zero_shot: bool = False,
     store: AnyPath | None = None,
     top: int = 5,
+    seconds: float | None = None,
     cut: AnyPath | None = None,
     pad_seconds: float = 0,
     export: AnyPath | None = None,
@@ -100,6 +115,7 @@ def locate(
         zero_shot: Whether to use no run, but the image-text model itself.
         store: The store whose model or default scorer to use. By default, the latest under ./work.
         top: How many moments to return, from 1 to 1,000.
+        seconds: How long each moment is to be. By default, the scorer chooses.
         cut: A folder in which to save each moment as a clip.
         pad_seconds: How much to add at each end of a clip.
         export: A file to write the moments to, as `momentloc.export` does.
@@ -114,7 +130,8 @@ def locate(
         locator = scorers.open_library(choice.store, device=device, precision=precision).locator
     else:
         locator = scorers.load_zero_shot(device=device, precision=precision)
-    return _deliver(locator.locate(video, sentence, top), sentence, locator.model, cut, pad_seconds, export)
+    moments = locator.locate(video, sentence, top, seconds=seconds)
+    return _deliver(moments, sentence, locator.model, cut, pad_seconds, export)
 
 
 @explained()

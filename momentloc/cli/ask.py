@@ -2,18 +2,27 @@
 
 import datetime
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 import momentloc
 from momentloc.cli import options, output
 from momentloc.cli.options import PATH
-from momentloc.results import Hits
+from momentloc.errors import require
+from momentloc.results import LIKELY, Hits
 
 DAY = click.DateTime(["%Y-%m-%d"])
 SECONDS = click.FloatRange(0)
+CHANCE = click.FloatRange(0, 1, min_open=True)
+
+moment_length = click.option(
+    "--seconds", type=click.FloatRange(0, min_open=True), metavar="N", help="How long each moment is to be."
+)
+strict = click.option("--strict", is_flag=True, help="Exit 1 if there is no match.")
 
 
 def delivery_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -36,12 +45,17 @@ def delivery_options(command: Callable[..., None]) -> Callable[..., None]:
 @options.scorer
 @click.option("--store", type=PATH, metavar="STORE", help="For zero-shot: use this store's model.")
 @options.top
+@moment_length
+@strict
 @delivery_options
 @options.hardware
-def locate(as_json: bool, **arguments: Any) -> None:
+def locate(strict: bool, as_json: bool, **arguments: Any) -> None:
     """Find the moments of a video file that a sentence describes."""
     options.tune_process()
-    output.emit(momentloc.locate(**arguments), as_json, _print_hits)
+    result = momentloc.locate(**arguments)
+    output.emit(result, as_json, _print_hits)
+    if strict:
+        _require_match(result, min_confidence=None)
 
 
 @click.command(cls=options.Command)
@@ -50,6 +64,10 @@ def locate(as_json: bool, **arguments: Any) -> None:
 @options.scorer
 @options.store
 @options.top
+@click.option("--all", "find_all", is_flag=True, help="Instead of the top moments: every likely one.")
+@click.option("--min-confidence", type=CHANCE, metavar="P", help="As --all, from this confidence, such as 0.8.")
+@moment_length
+@strict
 @click.option("--per-video", type=click.IntRange(1, 1000), metavar="N", help="At most this many moments of one video.")
 @click.option("--folder", type=PATH, metavar="DIR", help="Only videos in this folder.")
 @click.option("--since", type=DAY, metavar="YYYY-MM-DD", help="Only videos recorded on or after this day.")
@@ -66,18 +84,35 @@ def search(
     until: datetime.datetime | None,
     min_seconds: float | None,
     max_seconds: float | None,
+    strict: bool,
     as_json: bool,
     **arguments: Any,
 ) -> None:
     """Find the moments of a whole store that a sentence describes."""
     if (arguments["sentence"] is None) == (arguments["image"] is None):
         raise click.UsageError("Give a SENTENCE or --image FILE.")
+    least = arguments["min_confidence"] or (LIKELY if arguments["find_all"] else None)
+    if least and click.get_current_context().get_parameter_source("top") is ParameterSource.COMMANDLINE:
+        raise click.UsageError("--all and --min-confidence give every such moment. Leave out --top.")
     options.tune_process()
     where = momentloc.Filter(folder, since, until, min_seconds, max_seconds)
-    output.emit(momentloc.search(**arguments, where=where), as_json, _print_hits)
+    result = momentloc.search(**arguments, where=where)
+    output.emit(result, as_json, partial(_print_hits, min_confidence=least))
+    if strict:
+        _require_match(result, least)
 
 
-def _print_hits(result: Hits) -> None:
+def _require_match(result: Hits, min_confidence: float | None) -> None:
+    """With a threshold of the user's own, whatever passed it is a match."""
+    require(result["match"] is not None, "These hits have no confidence, so --strict cannot tell whether any matches.")
+    if not (result["moments"] if min_confidence else result["match"]):
+        click.get_current_context().exit(1)
+
+
+def _print_hits(result: Hits, min_confidence: float | None = None) -> None:
+    if min_confidence and not result["moments"]:
+        output.say(f"No match: no moment has a confidence of {100 * min_confidence:g}% or more.")
+        return
     clips = [Path(hit.pop("clip")) for hit in result["moments"] if "clip" in hit]
     records: list[Any] = list(result["moments"])
     output.moments([momentloc.Moment(**record) for record in records], clips, result["match"])

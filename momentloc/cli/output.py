@@ -14,6 +14,7 @@ import click
 
 from momentloc.progress import abridged, counted, timestamp
 from momentloc.results import (
+    LIKELY,
     Baselines,
     Comparison,
     Heading,
@@ -209,7 +210,9 @@ def moments(found: Sequence["Moment"], clips: Sequence[Path], match: bool | None
         merit = f"score {moment.score:.3f}" if moment.confidence is None else f"confidence {moment.confidence:4.0%}"
         video = moment.path or moment.video
         location = clips[rank - 1] if clips else video
-        say(f"{rank:2}. {times}  {merit}  {location}")
+        fits_throughout = moment.throughout and (moment.confidence is None or moment.confidence >= LIKELY)
+        note = "  (fits most of the video)" if fits_throughout else ""
+        say(f"{rank:2}. {times}  {merit}  {location}{note}")
         if moment.line:
             say(f'    said: "{moment.line}"')
 

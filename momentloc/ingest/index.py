@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
-from momentloc.encoders import background, image_text
+from momentloc.encoders import image_text, phrase_bank
 from momentloc.encoders.embedder import Embedder
 from momentloc.encoders.picture_plan import Choice, ClipConfig
 from momentloc.errors import require
@@ -59,7 +59,7 @@ def run(source: Source, options: IndexOptions) -> Path:
         store = extraction.like(embedder, overrides)
     else:
         store = extraction.with_new_recipe(Choice(backbone or image_text.DEFAULT), image_text.CLIPS, overrides)
-    background.mean_vector(Store(store).embedder())  # cached now, so that the first search is as quick as any
+    phrase_bank.load(Store(store).embedder())  # cached now, so that the first search is as quick as any
     return store
 
 

@@ -1,83 +1,129 @@
 """Zero-shot, corrected by a user's labels. Each label counts by how much its sentence resembles the one asked."""
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from momentloc.models.scorer import Encoded
-from momentloc.models.zero_shot import Curve, Rules, ZeroShot
+from momentloc.models.boundaries import Cues, Rules
+from momentloc.models.zero_shot import Probe, ZeroShot
 from momentloc.moments import unit
 
-if TYPE_CHECKING:
-    from momentloc.models.refiner import Refiner
-
 NAME = "adapted"
-LENGTH_STEPS = np.arange(-4, 5)
-LENGTHS_SECONDS = Rules.usual_seconds * np.exp(0.6 * LENGTH_STEPS)  # from 1.5 s to 3 minutes
-# Boundaries as zero-shot sets them, at changes of the picture, or at the edges of the score curve.
-STYLES = (Rules(), Rules(inside_weight=0.6, change_weight=1.5), Rules(inside_weight=2.5, change_weight=0.2))
-FAMILIAR = 0.3  # the cosine with a labelled sentence below which a sentence is answered zero-shot
+
+# These are cosines between the meanings of two sentences.
+FAMILIAR = 0.3  # a sentence that is less like every label than this keeps zero-shot's boundaries
+RELATED = 0.7  # a label begins to say what a sentence looks like
+SAME = 0.999
+
+REJECTED_WEIGHT = 0.5  # a rejected hit has much in common with what was meant, so it pushes less than another pulls
+LENGTH_DOUBT_LABELS = 3  # with this many labels, a sentence's length goes half way from the usual one to theirs
+
+
+def meaning(query_vector: np.ndarray, sentence_axis: np.ndarray) -> np.ndarray:
+    """`[D]`: what sets zero-shot's vector apart from others, whether it comes from one word or a sentence."""
+    axis = unit(sentence_axis)
+    return unit(query_vector - (query_vector @ axis) * axis)
+
+
+def relatedness(likeness: np.ndarray) -> np.ndarray:
+    """How much a label counts for a sentence, from 0 to 1, by the cosine of their meanings."""
+    return ((likeness - RELATED) / (1 - RELATED)).clip(0, 1) ** 2
+
+
+@dataclass(frozen=True)
+class Finding:
+    """Which footage the sentences of L labels mean."""
+
+    meanings: np.ndarray  # [L, D]
+    looks: np.ndarray  # [L, D]: each label's mean frame less the library's, whitened
+    is_accepted: np.ndarray  # [L]
+    mean_frame: np.ndarray  # [D], of the library
+    covariance: np.ndarray  # [D, D], of its frames
+    doubt_labels: np.ndarray  # []: with this many labels, they count as much as the sentence
+
+    def corrected(self, probe: Probe, label_weights: np.ndarray) -> Probe:
+        """Mix the sentence's vector with the labels' look, so that its scores keep their mean and their spread."""
+        accepted = np.where(self.is_accepted, label_weights, 0)  # [L]
+        rejected = np.where(self.is_accepted, 0, label_weights)  # [L]
+        label_count = accepted.sum() + REJECTED_WEIGHT * rejected.sum()
+        if not label_count:
+            return probe
+        pulls = accepted / (accepted.sum() + self.doubt_labels)
+        pushes = REJECTED_WEIGHT * rejected / (rejected.sum() + self.doubt_labels)
+        teachers = np.flatnonzero(label_weights)
+        look = (pulls - pushes)[teachers].astype(np.float32) @ self.looks[teachers]  # [D]
+
+        trust = float(label_count / (label_count + self.doubt_labels))
+        spread = self._spread(probe.vector)
+        mixed = (1 - trust) * probe.vector / spread + trust * look / self._spread(look)
+        vector = mixed * (spread / self._spread(mixed))
+        return replace(probe, vector=vector, offset=float((probe.vector - vector) @ self.mean_frame))
+
+    def _spread(self, vector: np.ndarray) -> float:
+        """The standard deviation of a vector's scores over the library."""
+        return max(float(vector @ self.covariance @ vector), 1e-18) ** 0.5
+
+
+@dataclass(frozen=True)
+class Thresholds:
+    """The score from which a hit is a match, for each of S sentences."""
+
+    meanings: np.ndarray  # [S, D]
+    even_scores: np.ndarray  # [S]
+
+    def even_score(self, asked: np.ndarray) -> float | None:
+        likeness = self.meanings @ asked
+        return float(self.even_scores[likeness.argmax()]) if likeness.max() > SAME else None
+
+
+@dataclass(frozen=True)
+class Shapes:
+    """How the moments of A accepted labels lie around their peaks."""
+
+    meanings: np.ndarray  # [A, D]
+    log_length_ratios: np.ndarray  # [A]: of each label's length to zero-shot's usual one
+    weights: np.ndarray  # [cues]
+    padding_seconds: np.ndarray  # [2]: the lead and the tail
+
+    def rules(self, likeness: np.ndarray) -> Rules:
+        """The rules for a sentence, from its `[A]` likeness to the labels."""
+        if likeness.max() < FAMILIAR:
+            return Rules()
+        lead_seconds, tail_seconds = self.padding_seconds.tolist()
+        return Rules(Cues(*self.weights.tolist()), self.length_ratio(likeness), lead_seconds, tail_seconds)
+
+    def length_ratio(self, likeness: np.ndarray) -> float:
+        ratios = self.log_length_ratios
+        overall = ratios.sum() / (len(ratios) + LENGTH_DOUBT_LABELS)
+        label_weights = relatedness(likeness)
+        own = label_weights @ (ratios - overall) / (label_weights.sum() + LENGTH_DOUBT_LABELS)
+        return float(np.exp(overall + own))
 
 
 @dataclass(frozen=True)
 class Lessons:
-    """What was learnt from A accepted labels and R rejected ones, which come in that order."""
+    """The parts that helped. Each of the others is None."""
 
-    sentences: np.ndarray  # [A + R, D], as `meaning` gives them
-    corrections: np.ndarray  # [A + R, D], added to a query by its squared likeness to each
-    length_weights: np.ndarray  # [A, lengths], added to `length_gains` by its likeness to each
-    length_gains: np.ndarray  # [lengths]: the IoU that each usual length gains, whatever the sentence
-    style: np.ndarray  # []: an index into STYLES
-    padding_seconds: np.ndarray  # [2]: the lead and the tail
-
-
-def meaning(vectors: np.ndarray, background: np.ndarray) -> np.ndarray:
-    """`[D]`: what sets a sentence apart from any other."""
-    return unit(unit(vectors[-1]) - background)
-
-
-@dataclass(frozen=True, eq=False)
-class AdaptedQuery:
-    vector: np.ndarray
-    rules: Rules
-    words: np.ndarray | None = None  # for the refiner; None if the sentence is unlike the labels
+    finding: Finding | None = None
+    thresholds: Thresholds | None = None
+    shapes: Shapes | None = None
 
 
 class Adapted(ZeroShot):
     background: np.ndarray
 
-    def __init__(self, background: np.ndarray, lessons: Lessons, refiner: "Refiner | None" = None) -> None:
+    def __init__(self, background: np.ndarray, sentence_axis: np.ndarray, lessons: Lessons) -> None:
         super().__init__(background)
+        self.sentence_axis = sentence_axis
         self.lessons = lessons
-        self.refiner = refiner
 
-    def as_query(self, vectors: np.ndarray) -> AdaptedQuery:
-        lessons = self.lessons
-        plain = super().as_query(vectors)
-        likeness = lessons.sentences @ meaning(vectors, self.background)  # [A + R]
-        if likeness.max(initial=0) < FAMILIAR:
-            return AdaptedQuery(plain, Rules())
-        vector = plain + likeness.clip(0) ** 2 @ lessons.corrections
-
-        # Only accepted labels say anything about boundaries.
-        accepted_likeness = likeness[: len(lessons.length_weights)]
-        if accepted_likeness.max(initial=0) < FAMILIAR:
-            return AdaptedQuery(vector, Rules())
-        gains = lessons.length_gains + accepted_likeness @ lessons.length_weights  # [lengths]
-        lead_seconds, tail_seconds = lessons.padding_seconds.tolist()
-        rules = replace(
-            STYLES[int(lessons.style)],
-            usual_seconds=LENGTHS_SECONDS[gains.argmax()],
-            lead_seconds=lead_seconds,
-            tail_seconds=tail_seconds,
-        )
-        return AdaptedQuery(vector, rules, vectors)
-
-    def index_probe(self, vectors: np.ndarray) -> np.ndarray:
-        return self.as_query(vectors).vector
-
-    def score_curve(self, video: Encoded, query: AdaptedQuery) -> Curve:
-        if self.refiner and query.words is not None:
-            return self.refiner.curve(video, query.vector, query.rules, query.words)
-        return Curve(video, query.vector, query.rules)
+    def as_query(self, vectors: np.ndarray) -> Probe:
+        probe = super().as_query(vectors)
+        asked = meaning(probe.vector, self.sentence_axis)
+        if finding := self.lessons.finding:
+            probe = finding.corrected(probe, relatedness(finding.meanings @ asked))
+        if thresholds := self.lessons.thresholds:
+            probe = replace(probe, even_score=thresholds.even_score(asked))
+        if shapes := self.lessons.shapes:
+            probe = replace(probe, rules=shapes.rules(shapes.meanings @ asked))
+        return probe

@@ -22,7 +22,7 @@ class ScoreCurve(Protocol):
     def peaks(self) -> np.ndarray:
         """`[steps]`: the score of a moment that is found there."""
 
-    def moments(self) -> Iterator[tuple[float, float, float]]:
+    def moments(self, length_seconds: float | None = None) -> Iterator[tuple[float, float, float]]:
         """(start, end, score), best first. Each is worked out only when it is asked for."""
 
 

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable
-from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 from momentloc import outputs
@@ -10,9 +10,10 @@ from momentloc.errors import MomentlocError, explained
 from momentloc.moments import Moment
 from momentloc.results import Explanation
 from momentloc.retrieval import explanation
-from momentloc.retrieval.search import check_count
+from momentloc.retrieval.search import check_count, check_length
+from momentloc.scoring.confidence import Yardstick
 from momentloc.scoring.loaded_scorer import LoadedScorer
-from momentloc.scoring.runner import Footage
+from momentloc.scoring.runner import Footage, Wanted
 
 
 class EncodedVideo:
@@ -33,21 +34,24 @@ class EncodedVideo:
         self._scorer = scorer
         self._footage = footage
         self._other_files = other_files  # of its store, which a clip must not replace
+        self._yardstick = cache(self._measure_yardstick)
 
     def __repr__(self) -> str:
         return f"EncodedVideo(id={self.id!r}, duration_seconds={self.duration_seconds!r})"
 
-    def locate(self, sentence: str, top: int = 5) -> list[Moment]:
+    def locate(self, sentence: str, top: int = 5, *, seconds: float | None = None) -> list[Moment]:
         """The best moments, best first.
 
         Args:
             sentence: What to find.
             top: How many moments to return, from 1 to 1,000.
+            seconds: How long each moment is to be. By default, the scorer chooses.
         """
         check_count(top)
+        check_length(seconds)
         words = self._scorer.words_of(sentence)
-        hits = self._scorer.runner.best_moments([[self._footage]], words, top, per_video=top)
-        return [replace(hit, confidence=self._scorer.confidence(hit, self._footage.video, sentence)) for hit in hits]
+        hits = self._scorer.runner.best_moments([[self._footage]], words, Wanted(top, top, seconds))
+        return self._scorer.judged(hits, sentence, self._yardstick, lambda _: self._footage.video)
 
     @explained()
     def cut(self, moment: Moment, target: str | os.PathLike[str]) -> None:
@@ -77,3 +81,7 @@ class EncodedVideo:
             `best` is the moment's start and end. `curve` is the score along the whole video, from 0 to 1.
         """
         return explanation.explain(self._scorer, self._footage, sentence, zoom)
+
+    def _measure_yardstick(self) -> Yardstick:
+        assert self._footage.video.read_timed
+        return self._scorer.yardstick(self._footage.video.read_timed().vectors)

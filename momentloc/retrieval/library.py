@@ -4,6 +4,7 @@ Each can give the other, so they share this module.
 """
 
 import os
+import sys
 import uuid
 from functools import lru_cache
 from pathlib import Path
@@ -17,11 +18,11 @@ from momentloc.labels import suggestions
 from momentloc.labels.editor import Labels
 from momentloc.models.scorer import Video
 from momentloc.moments import Moment, unit
-from momentloc.results import QueryResult
+from momentloc.results import LIKELY, QueryResult
 from momentloc.retrieval import explanation, label_results
 from momentloc.retrieval.encoded_video import EncodedVideo
 from momentloc.retrieval.filters import Filter
-from momentloc.retrieval.search import Search, check_count
+from momentloc.retrieval.search import Search, check_count, check_length
 from momentloc.runs import lookup
 from momentloc.scoring.loaded_scorer import LoadedScorer
 from momentloc.store.reader import Store
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
 
 AnyPath = str | os.PathLike[str]
 SUGGESTED_PER_VIDEO = 2
+FIRST_LOOK = 32  # how many hits `find_all` looks at, before it looks deeper
 
 
 class Library:
@@ -87,6 +89,7 @@ class Library:
         where: Filter | None = None,
         track: str | None = None,
         exact: bool = False,
+        seconds: float | None = None,
     ) -> list[Moment]:
         """The best moments of all the videos, best first. See also `Locator.scores_compare_across_videos`.
 
@@ -97,14 +100,52 @@ class Library:
             where: Which videos to look in. By default, all.
             track: The only track to search, such as "pictures" or "speech". By default, all.
             exact: Whether to scan a large library whole, without its index.
+            seconds: How long each moment in pictures is to be. By default, the scorer chooses.
         """
         search = self._search
         per_video = _checked_per_video(top, per_video)
-        return search.run(SearchRequest(sentence, search.select(where or Filter()), top, per_video, exact), track)
+        check_length(seconds)
+        videos = search.select(where or Filter())
+        return search.run(SearchRequest(sentence, videos, top, per_video, exact, length_seconds=seconds), track)
+
+    def find_all(
+        self,
+        sentence: str,
+        min_confidence: float = LIKELY,
+        *,
+        per_video: int | None = None,
+        where: Filter | None = None,
+        track: str | None = None,
+        exact: bool = False,
+        seconds: float | None = None,
+    ) -> list[Moment]:
+        """Every moment that is likely enough to be right, best first. There may be none.
+
+        Args:
+            sentence: What to find.
+            min_confidence: The least confidence of a moment, above 0 and at most 1.
+            per_video: How many of them may come from one video. By default, any number.
+            where: Which videos to look in. By default, all.
+            track: The only track to search, such as "pictures" or "speech". By default, all.
+            exact: Whether to scan a large library whole, without its index.
+            seconds: How long each moment in pictures is to be. By default, the scorer chooses.
+        """
+        search = self._search
+        per_video = sys.maxsize if per_video is None else _checked_per_video(FIRST_LOOK, per_video)
+        check_length(seconds)
+        videos = search.select(where or Filter())
+        request = SearchRequest(sentence, videos, FIRST_LOOK, per_video, exact, length_seconds=seconds)
+        return search.find_all(request, min_confidence, track)
 
     @explained()
     def search_image(
-        self, image: AnyPath | Moment, top: int = 5, *, per_video: int | None = None, where: Filter | None = None
+        self,
+        image: AnyPath | Moment,
+        top: int = 5,
+        *,
+        per_video: int | None = None,
+        where: Filter | None = None,
+        seconds: float | None = None,
     ) -> list[Moment]:
         """The moments that look most like a picture. They have no confidence.
 
@@ -113,17 +154,18 @@ class Library:
             top: How many moments to return, from 1 to 1,000.
             per_video: How many of them may come from one video. By default, any number.
             where: Which videos to look in. By default, all.
+            seconds: How long each moment is to be. By default, the scorer chooses.
         """
         search = self._search
         per_video = _checked_per_video(top, per_video)
+        check_length(seconds)
         if isinstance(image, Moment):
             example = _mean_row(search.store, image)
         else:
             require(search.store.pictures.reads_sentences, "Searching by picture needs a store that `index` made.")
             example = self._scorer.file_embedder.picture(Path(image))
-        return search.run(
-            SearchRequest("", search.select(where or Filter()), top, per_video, example=example), PICTURES
-        )
+        videos = search.select(where or Filter())
+        return search.run(SearchRequest("", videos, top, per_video, example=example, length_seconds=seconds), PICTURES)
 
     def suggest(self, count: int = 10) -> list[tuple[str, Moment]]:
         """Sentences, each with a hit whose labelling would teach `adapt` most.
@@ -256,19 +298,21 @@ class Locator:
         return EncodedVideo(self._scorer, footage)
 
     @explained()
-    def locate(self, video: AnyPath, sentence: str, top: int = 5) -> list[Moment]:
+    def locate(self, video: AnyPath, sentence: str, top: int = 5, *, seconds: float | None = None) -> list[Moment]:
         """The best moments of one video, best first.
 
         Args:
             video: Its file.
             sentence: What to find.
             top: How many moments to return, from 1 to 1,000.
+            seconds: How long each moment is to be. By default, the scorer chooses.
         """
         # Encoding is slow, so whatever can be refused is refused first.
         check_count(top)
+        check_length(seconds)
         self._scorer.file_embedder.check_video(Path(video))
         self._scorer.words_of(sentence)
-        return self.encode(video).locate(sentence, top)
+        return self.encode(video).locate(sentence, top, seconds=seconds)
 
     @explained()
     def open_store(self, store: AnyPath | None = None) -> Library:

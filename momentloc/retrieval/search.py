@@ -1,10 +1,13 @@
 """A search is four stages. Each track chooses candidates, scores them and adds a confidence; then the hits merge."""
 
+import math
+import sys
 import uuid
 from collections import Counter, deque
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property, lru_cache
+from itertools import compress
 
 from momentloc.errors import require
 from momentloc.moments import Moment
@@ -19,6 +22,7 @@ from momentloc.tracks.registry import TRACKS
 
 MAX_TOP = 1000
 REMEMBERED_FILTERS = 4
+DEEPER = 4  # how many times as many hits `find_all` looks at each time
 
 
 class Search:
@@ -47,8 +51,19 @@ class Search:
         for track in self._chosen(only_track):
             candidates = track.candidates(request)
             scored = track.score(request, candidates)
-            hits[track] = [replace(hit, confidence=track.confidence(request, hit)) for hit in scored]
+            hits[track] = track.with_confidence(request, scored)
         return merge(hits, request.top, request.per_video)
+
+    def find_all(self, request: SearchRequest, min_confidence: float, only_track: str | None = None) -> list[Moment]:
+        """Every hit that is confident enough. The request's `top` is only how many to look at first."""
+        require(0 < min_confidence <= 1, f"min_confidence must be above 0 and at most 1, not {min_confidence}.")
+        require(
+            self._scorer.has_confidence,
+            f"{self.store.path} holds {self.store.pictures.backbone} features, whose hits have no confidence. "
+            "Ask for the top hits, or make a store with `index` or `extract --text-model`.",
+        )
+        hits = {track: _all_of(track, request, min_confidence) for track in self._chosen(only_track)}
+        return merge(hits, sys.maxsize, request.per_video)
 
     def _chosen(self, name: str | None) -> list[TrackSearch]:
         if name is None:
@@ -59,6 +74,16 @@ class Search:
 
     def _select(self, where: Filter) -> Selection:
         return Selection(filters.select(where, self.store))
+
+
+def _all_of(track: TrackSearch, request: SearchRequest, min_confidence: float) -> list[Moment]:
+    """Look deeper until the last hits all fail. A trained model's hits are not in the order of their confidence."""
+    while True:
+        hits = track.with_confidence(request, track.score(request, track.candidates(request)))
+        is_confident = [(hit.confidence or 0) >= min_confidence for hit in hits]
+        if len(hits) < request.top or not any(is_confident[-request.top // DEEPER :]):
+            return list(compress(hits, is_confident))
+        request = replace(request, top=DEEPER * request.top)
 
 
 def merge(hits: Mapping[TrackSearch, list[Moment]], top: int, per_video: int) -> list[Moment]:
@@ -79,3 +104,7 @@ def merge(hits: Mapping[TrackSearch, list[Moment]], top: int, per_video: int) ->
 
 def check_count(count: int, name: str = "top") -> None:
     require(1 <= count <= MAX_TOP, f"{name} must be from 1 to {MAX_TOP}, not {count}.")
+
+
+def check_length(seconds: float | None) -> None:
+    require(seconds is None or 0 < seconds < math.inf, f"A moment's length must be above 0 seconds, not {seconds}.")

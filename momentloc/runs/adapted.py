@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import fields
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 from safetensors import SafetensorError
@@ -14,55 +13,56 @@ from safetensors.numpy import load_file, save
 from momentloc import files
 from momentloc.encoders.embedder import ENCODER, IMAGE_TEXT_MODEL
 from momentloc.errors import MomentlocError, first_line
-from momentloc.models.adapted import Adapted, Lessons
+from momentloc.models.adapted import Adapted, Finding, Lessons, Shapes, Thresholds
+from momentloc.models.format_2.adapted import Format2Adapted, Format2Lessons
+from momentloc.models.zero_shot import CurveScorer
 from momentloc.runs.run import BEST, RECORD, VIDEOS, Run
-
-if TYPE_CHECKING:
-    from momentloc.models.refiner import Refiner
 
 NOTE = "adapted.json"  # in the store; it says where the store's adapted run is
 DEFAULT_FOLDER = Path("runs", "adapted")  # in the store
-REFINER_PREFIX = "refiner."  # begins the keys of the refiner's weights
+PARTS: dict[str, type] = {"finding": Finding, "thresholds": Thresholds, "shapes": Shapes}  # the fields of `Lessons`
 # These folders are inside a run's own while the run is being replaced. They remain only if the process is killed.
 NEW = ".new"
 EARLIER = ".earlier"
 
 
 def save_scorer(scorer: Adapted, folder: Path) -> None:
-    arrays = dict(vars(scorer.lessons))
-    if scorer.refiner:
-        for key, tensor in scorer.refiner.state_dict().items():
-            arrays[REFINER_PREFIX + key] = tensor.numpy()
-    arrays["background"] = scorer.background
+    arrays = {"background": scorer.background, "sentence_axis": scorer.sentence_axis}
+    for name in PARTS:
+        if part := getattr(scorer.lessons, name):
+            arrays |= {f"{name}.{key}": array for key, array in vars(part).items()}
     contiguous = {key: np.array(array, order="C") for key, array in arrays.items()}
     files.write_bytes(folder / BEST, save(contiguous))
 
 
-def load_scorer(run: Run) -> Adapted:
+def load_scorer(run: Run) -> CurveScorer:
     try:
         arrays = load_file(run.path / BEST)
-        background = arrays["background"]
-        lessons = Lessons(**{field.name: arrays[field.name] for field in fields(Lessons)})
-        refiner = _load_refiner(arrays, run)
-    except (SafetensorError, OSError, KeyError, RuntimeError) as error:
+        if "corrections" in arrays:
+            return _load_format_2(arrays, run)
+        parts = {name: kind(**own) for name, kind in PARTS.items() if (own := _arrays_of(name, arrays))}
+        return Adapted(arrays["background"], arrays["sentence_axis"], Lessons(**parts))
+    except (SafetensorError, OSError, KeyError, TypeError, RuntimeError) as error:
         raise MomentlocError(f"{run.path / BEST} is damaged: {first_line(error)}. Run `adapt` again.") from error
-    return Adapted(background, lessons, refiner)
 
 
-def _load_refiner(arrays: dict[str, np.ndarray], run: Run) -> "Refiner | None":
-    keys = [key for key in arrays if key.startswith(REFINER_PREFIX)]
-    if not keys:
-        return None
+def _arrays_of(part: str, arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    return {key.removeprefix(f"{part}."): array for key, array in arrays.items() if key.startswith(f"{part}.")}
 
-    # Only a run with hundreds of labels has a refiner. The others answer without torch.
-    import torch
 
-    from momentloc.models.refiner import Refiner
+def _load_format_2(arrays: dict[str, np.ndarray], run: Run) -> Format2Adapted:
+    lessons = Format2Lessons(**{field.name: arrays[field.name] for field in fields(Format2Lessons)})
+    scorer = Format2Adapted(arrays["background"], lessons)
+    if weights := _arrays_of("refiner", arrays):
+        # Only a run with hundreds of labels has a refiner. The others answer without torch.
+        import torch
 
-    with torch.random.fork_rng([]):
-        refiner = Refiner(run.words.dim)
-    refiner.load_state_dict({key.removeprefix(REFINER_PREFIX): torch.from_numpy(arrays[key]) for key in keys})
-    return refiner.eval()
+        from momentloc.models.format_2.refiner import Refiner
+
+        with torch.random.fork_rng([]):
+            scorer.refiner = Refiner(run.words.dim).eval()
+        scorer.refiner.load_state_dict({key: torch.from_numpy(array) for key, array in weights.items()})
+    return scorer
 
 
 def has_learnt(folder: Path) -> bool:

@@ -1,39 +1,108 @@
-"""How far to trust a hit."""
+"""How far to trust a hit.
+
+A score means little alone: it depends on the model, on the footage, and on how much footage there is. So it is compared
+with the scores that a bank of other phrases gets on the same footage. docs/measurements.md says how the weights were
+fitted.
+"""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from momentloc.encoders.embedder import Embedder
-from momentloc.encoders.image_text import DEFAULT_SHA256
-from momentloc.moments import Moment
+import numpy as np
 
-LIKELY = 0.5  # a search whose best hit is below this has no match
+from momentloc.encoders.phrase_bank import PhraseBank
+from momentloc.moments import Moment, unit
+from momentloc.results import LIKELY
+from momentloc.store.reader import Store
+from momentloc.store.records import Entry
+
+SAMPLE_ROWS = 12_000  # the most frames on which the bank is scored
+
+
+class Signs(NamedTuple):
+    """What a hit's log-odds are a weighted sum of, or those weights. Scores are in units of `Yardstick.spread`."""
+
+    score: float
+    chance_score: float  # more footage, and more varied footage, has higher scores by chance
+    wordiness: float  # a sentence scores higher than a name, also where only a part of it is true
+    shortfall: float  # from the best hit's score, which shows what the real thing scores
+    constant: float = 1
+
+
+WEIGHTS = Signs(score=1.41, chance_score=-0.66, wordiness=-0.79, shortfall=-1.28, constant=-1.32)
+TAUGHT_SLOPE = WEIGHTS.score - WEIGHTS.shortfall  # the log-odds of a unit of score, around a threshold from labels
+
+
+@dataclass(frozen=True)
+class Yardstick:
+    """How the bank's phrases score in the footage that is searched."""
+
+    spread: float  # of their scores on one frame
+    chance_score: float  # the median of their best scores. Most of them are not there.
+
+    @classmethod
+    def measure(cls, bank: PhraseBank, frames: np.ndarray) -> "Yardstick":
+        """From `[rows, D]` frames."""
+        scores = unit(thinned(frames)) @ (bank.names - bank.background).T  # [rows, K]
+        return cls(spread=max(float(scores.std(1).mean()), 1e-6), chance_score=float(np.median(scores.max(0))))
+
+
+@dataclass(frozen=True)
+class Scale:
+    """Turns the scores of one search into confidences."""
+
+    yardstick: Yardstick
+    wordiness: float
+    best_score: float
+    even_score: float | None = None  # if labels have taught it
+
+    def signs(self, score: float) -> Signs:
+        spread = self.yardstick.spread
+        return Signs(
+            score=score / spread,
+            chance_score=self.yardstick.chance_score / spread,
+            wordiness=self.wordiness,
+            shortfall=max(self.best_score - score, 0) / spread,
+        )
+
+    def confidence(self, score: float) -> float:
+        if not math.isfinite(score):  # in damaged footage
+            return 0.0
+        if self.even_score is not None:
+            return chance_of(TAUGHT_SLOPE * (score - self.even_score) / self.yardstick.spread)
+        return chance_of(float(np.dot(WEIGHTS, self.signs(score))))
+
+
+def sample(entries: Iterable[Entry]) -> list[Entry]:
+    """Enough of the videos to stand for all. They are taken by their content, so that renaming changes nothing."""
+    by_content = {entry.name.content: entry for entry in entries}
+    chosen = []
+    row_count = 0
+    for content in sorted(by_content):
+        chosen.append(by_content[content])
+        row_count += by_content[content].rows.row_count
+        if row_count >= SAMPLE_ROWS:
+            break
+    return chosen
+
+
+def sample_frames(store: Store, entries: Iterable[Entry]) -> np.ndarray:
+    """`[rows, D]`, from a sample of the videos."""
+    return np.concatenate([thinned(store.timed_rows(entry.rows).vectors) for entry in sample(entries)])
+
+
+def thinned(frames: np.ndarray) -> np.ndarray:
+    """At most `SAMPLE_ROWS` of the frames, evenly spread."""
+    if len(frames) <= SAMPLE_ROWS:
+        return frames
+    return frames[np.linspace(0, len(frames) - 1, SAMPLE_ROWS).astype(int)]
 
 
 def chance_of(log_odds: float) -> float:
     """The logistic function, in a form that cannot overflow."""
     return round(0.5 + 0.5 * math.tanh(log_odds / 2), 4)
-
-
-@dataclass(frozen=True)
-class Calibration:
-    """A logistic curve over the zero-shot score, fitted as docs/measurements.md describes."""
-
-    even_score: float  # at which a hit is as likely to be right as wrong
-    slope: float
-
-    def confidence(self, score: float) -> float:
-        return chance_of(self.slope * (score - self.even_score))
-
-
-# By the hash of the weights. Scores of other models are on other scales, and get no confidence.
-CALIBRATIONS = {DEFAULT_SHA256: Calibration(even_score=0.1025, slope=100)}
-
-
-def calibration(embedder: Embedder) -> Calibration | None:
-    model = embedder.recipe.pictures.image_text_model
-    return CALIBRATIONS.get(model.weights_sha256) if model else None
 
 
 def is_match(moments: Sequence[Moment]) -> bool | None:

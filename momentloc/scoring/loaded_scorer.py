@@ -1,7 +1,8 @@
 """A scorer with the embedder that feeds it, so that it can be given sentences and files."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -9,17 +10,18 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from momentloc.datasets import parsing
-from momentloc.encoders import background
+from momentloc.encoders import phrase_bank
 from momentloc.encoders.embedder import Embedder
 from momentloc.encoders.text.base import embed_one
 from momentloc.errors import MomentlocError, require
 from momentloc.models.scorer import Video
-from momentloc.models.zero_shot import Curve, ZeroShot
+from momentloc.models.zero_shot import ZeroShot
 from momentloc.moments import Moment
 from momentloc.progress import abridged
 from momentloc.runs import adapted
 from momentloc.runs.run import Run
-from momentloc.scoring import confidence
+from momentloc.scoring.confidence import Yardstick
+from momentloc.scoring.judge import Judge, covers_most
 from momentloc.scoring.runner import Footage, ScorerRunner
 
 if TYPE_CHECKING:
@@ -47,7 +49,9 @@ class LoadedScorer:
         if not self.run:
             return ScorerRunner(self._zero_shot)
         if self.run.is_adapted:
-            return ScorerRunner(adapted.load_scorer(self.run))
+            scorer = adapted.load_scorer(self.run)
+            # A run that learnt nothing is today's zero-shot, whichever release wrote it.
+            return ScorerRunner(scorer if self.run.training_queries else self._zero_shot)
 
         from momentloc.hardware import Hardware
 
@@ -68,24 +72,44 @@ class LoadedScorer:
         encoded = self.runner.encode(videos)
         return [Footage(video, file, windows) for video, file, windows in zip(videos, files, encoded, strict=True)]
 
-    def confidence(self, hit: Moment, video: Video, sentence: str) -> float | None:
-        """It always comes from the image-text model, whichever scorer chose the moment."""
-        calibration = confidence.calibration(self.embedder)
-        if not calibration:
-            return None
-        score = hit.score
-        if self.run:
-            [encoded] = self._zero_shot.encode([video])
-            score = Curve(encoded, self.zero_shot_query(sentence)).score_of(hit.start, hit.end)
-        return calibration.confidence(score) if np.isfinite(score) else 0.0
+    @property
+    def has_confidence(self) -> bool:
+        return self.embedder.recipe.pictures.reads_sentences
+
+    def yardstick(self, frames: np.ndarray) -> Yardstick:
+        """For the footage that `[rows, D]` frames stand for."""
+        return Yardstick.measure(self._bank, frames)
+
+    def judged(
+        self,
+        hits: Sequence[Moment],
+        sentence: str,
+        yardstick: Callable[[], Yardstick],
+        video_of: Callable[[str], Video],
+    ) -> list[Moment]:
+        """Give each of a search's hits, best first, its `confidence` and `throughout`."""
+        if hits and self.has_confidence:
+            return self._judge.judged(hits, self._image_text_words_of(sentence), yardstick(), video_of)
+        return [replace(hit, throughout=covers_most(hit, video_of(hit.video).duration_seconds)) for hit in hits]
 
     def zero_shot_query(self, sentence: str) -> np.ndarray:
         """`[D]`: the vector that zero-shot compares with frames."""
-        return self._zero_shot.as_query(self._image_text_words_of(sentence))
+        return self._zero_shot.as_query(self._image_text_words_of(sentence)).vector
+
+    @cached_property
+    def _bank(self) -> phrase_bank.PhraseBank:
+        return phrase_bank.load(self.embedder)
 
     @cached_property
     def _zero_shot(self) -> ZeroShot:
-        return ZeroShot(background.mean_vector(self.embedder))
+        return ZeroShot(self._bank.background)
+
+    @cached_property
+    def _judge(self) -> Judge:
+        scorer = self.runner.scorer
+        if isinstance(scorer, ZeroShot):
+            return Judge(self._bank, scorer, chose_the_hits=True)
+        return Judge(self._bank, self._zero_shot, chose_the_hits=False)
 
     def _embed(self, sentence: str) -> np.ndarray:
         """`[words, word_dim]`, as the scorer's own text encoder reads the sentence."""

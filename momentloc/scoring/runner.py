@@ -17,7 +17,7 @@ import numpy as np
 
 from momentloc.errors import MomentlocError
 from momentloc.models.scorer import Encoded, Scorer, Video
-from momentloc.moments import Moment, TimedRows
+from momentloc.moments import Moment, TimedRows, resized
 from momentloc.progress import Progress
 from momentloc.runs.run import Run
 from momentloc.scoring.examples import Examples
@@ -56,6 +56,14 @@ class Footage:
     @property
     def size_bytes(self) -> int:
         return sum(tensor.nbytes for window in self.windows for tensor in window.encoded.tensors.values())
+
+
+class Wanted(NamedTuple):
+    """Which moments a search is to return."""
+
+    top: int
+    per_video: int
+    length_seconds: float | None = None  # None lets the scorer choose
 
 
 class NotFinite(MomentlocError):
@@ -147,27 +155,32 @@ class ScorerRunner:
                 progress.advance(len(indices))
         return [answers[index] for index in range(len(examples))]
 
-    def best_moments(
-        self, blocks: Iterable[Sequence[Footage]], words: np.ndarray, top: int, per_video: int
-    ) -> list[Moment]:
+    def best_moments(self, blocks: Iterable[Sequence[Footage]], words: np.ndarray, wanted: Wanted) -> list[Moment]:
         """The best moments of many videos for one sentence. They come in blocks, so that not all need be in memory."""
         if self.scorer.has_score_curve:
-            return self._best_by_peaks(chain.from_iterable(blocks), words, top, per_video)
+            return self._best_by_peaks(chain.from_iterable(blocks), words, wanted)
+        most_in_video = min(wanted.top, wanted.per_video)
         hits: list[Moment] = []
         for block in blocks:
-            answers = self.answer([footage.windows for footage in block], [words] * len(block), min(top, per_video))
+            answers = self.answer([footage.windows for footage in block], [words] * len(block), most_in_video)
             for footage, rows in zip(block, answers, strict=True):
-                hits += starmap(footage.moment, rows.tolist())
-            hits = sorted(hits, key=lambda moment: -moment.score)[:top]
+                for start, end, score in rows.tolist():
+                    if wanted.length_seconds is not None:
+                        start, end = resized(start, end, wanted.length_seconds, footage.video.duration_seconds)
+                    hits.append(footage.moment(start, end, score))
+            hits = sorted(hits, key=lambda moment: -moment.score)[: wanted.top]
         return hits
 
-    def _best_by_peaks(self, videos: Iterable[Footage], words: np.ndarray, top: int, per_video: int) -> list[Moment]:
+    def _best_by_peaks(self, videos: Iterable[Footage], words: np.ndarray, wanted: Wanted) -> list[Moment]:
         """The moments that `answer` gives, but boundaries are found only for peaks that can be among the best."""
         query = self.scorer.as_query(words)
         curves = ((footage, self.scorer.score_curve(footage.windows[0].encoded, query)) for footage in videos)
-        highest = heapq.nlargest(top, curves, key=lambda pair: pair[1].peaks.max())
-        each_videos_best = [starmap(footage.moment, islice(curve.moments(), per_video)) for footage, curve in highest]
-        return list(islice(heapq.merge(*each_videos_best, key=lambda moment: -moment.score), top))
+        highest = heapq.nlargest(wanted.top, curves, key=lambda pair: pair[1].peaks.max())
+        each_videos_best = []
+        for footage, curve in highest:
+            found = islice(curve.moments(wanted.length_seconds), wanted.per_video)
+            each_videos_best.append(starmap(footage.moment, found))
+        return list(islice(heapq.merge(*each_videos_best, key=lambda moment: -moment.score), wanted.top))
 
     def _merge(self, parts: list[np.ndarray], top: int) -> np.ndarray:
         if self.windowing and len(parts) > 1:

@@ -70,6 +70,7 @@ class SearchRequest:
     per_video: int
     exact: bool = False  # whether to scan every video, even where there is an index
     example: np.ndarray | None = None  # [1, feature_dim]: in place of the sentence, the row of a picture
+    length_seconds: float | None = None  # of each moment, where the track is free to choose it
 
 
 class TrackSearch(ABC):
@@ -83,9 +84,9 @@ class TrackSearch(ABC):
     def score(self, request: SearchRequest, candidates: Sequence[Any]) -> list[Moment]:
         """The best moments among the candidates, best first, within the request's `top` and `per_video`."""
 
-    def confidence(self, request: SearchRequest, hit: Moment) -> float | None:
-        """The chance that a hit is what was asked for, or None if nothing measures that."""
-        return None
+    def with_confidence(self, request: SearchRequest, hits: list[Moment]) -> list[Moment]:
+        """Give each hit the chance that it is what was asked for, if anything measures that."""
+        return hits
 
     def standing(self, hit: Moment) -> float:
         """What is compared when the hits of several tracks are merged."""

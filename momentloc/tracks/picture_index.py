@@ -11,8 +11,8 @@ from functools import lru_cache
 import numpy as np
 
 from momentloc.errors import MomentlocError
-from momentloc.models import zero_shot
-from momentloc.models.scorer import Video
+from momentloc.models.curve import CONTEXT_SECONDS
+from momentloc.models.zero_shot import Probe, encode_rows
 from momentloc.store import shards
 from momentloc.store.nearest import OpenPart
 from momentloc.store.reader import Store
@@ -116,12 +116,11 @@ class PictureIndex:
     def _exact_peak(self, place: _Place, query: np.ndarray) -> float:
         """Reads only the minute around the place, however long its video is."""
         near_steps = self._steps(PLACE_SECONDS)
-        reach_steps = near_steps + self._steps(zero_shot.CONTEXT_SECONDS)
+        reach_steps = near_steps + self._steps(CONTEXT_SECONDS)
         first = max(place.step - reach_steps, 0)
         end = min(place.step + reach_steps + 1, place.entry.rows.clips)
         rows = self._store.timed_rows(place.entry.rows, range(first, end))
-        [encoded] = zero_shot.ZeroShot(background=None).encode([Video.of("", 0, lambda: rows)])
-        peaks = zero_shot.Curve(encoded, query).peaks
+        peaks = Probe(query).curve(encode_rows(rows, duration_seconds=0)).peaks
         centre = place.step - first
         return float(peaks[max(centre - near_steps, 0) : centre + near_steps + 1].max())
 

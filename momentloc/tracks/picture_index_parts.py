@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from momentloc.batches import batches
-from momentloc.models.zero_shot import peak_vectors
+from momentloc.models.curve import peak_vectors
 from momentloc.moments import TimedRows
 from momentloc.progress import Progress
 from momentloc.store import nearest

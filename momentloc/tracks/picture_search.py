@@ -1,23 +1,28 @@
 """The picture track's stages of a search: the index proposes videos, and the scorer finds their moments."""
 
 from collections.abc import Sequence
+from functools import lru_cache, partial
 
 import numpy as np
 
 from momentloc.batches import batches
+from momentloc.models.scorer import Video
 from momentloc.models.zero_shot import ZeroShot
 from momentloc.moments import Moment
+from momentloc.scoring import confidence
+from momentloc.scoring.confidence import Yardstick
 from momentloc.scoring.examples import stored_video
 from momentloc.scoring.loaded_scorer import LoadedScorer
-from momentloc.scoring.runner import Footage, ScorerRunner
+from momentloc.scoring.runner import Footage, ScorerRunner, Wanted
 from momentloc.store.reader import Store
 from momentloc.store.records import Entry
-from momentloc.tracks.base import SearchRequest, TrackSearch
+from momentloc.tracks.base import SearchRequest, Selection, TrackSearch
 from momentloc.tracks.picture_index import PictureIndex
 
 BLOCK_ROWS = 100_000  # videos are encoded and scored this many rows at a time
 CACHE_BYTES = 2 << 30
 INDEXED_CACHE_BYTES = CACHE_BYTES // 8  # the index proposes other videos each time, so few are worth keeping
+REMEMBERED_YARDSTICKS = 4
 
 
 class PictureSearch(TrackSearch):
@@ -27,6 +32,7 @@ class PictureSearch(TrackSearch):
         self._index = PictureIndex(store)
         self._for_sentences = FootageCache(store, scorer.runner)
         self._for_examples = FootageCache(store, ScorerRunner(ZeroShot(background=None)))
+        self.yardstick = lru_cache(REMEMBERED_YARDSTICKS)(self._measure_yardstick)
 
     def candidates(self, request: SearchRequest) -> list[Entry]:
         """Every video of a small library. In a large one, those that the index proposes and those that it lacks."""
@@ -44,17 +50,23 @@ class PictureSearch(TrackSearch):
         keep_bytes = INDEXED_CACHE_BYTES if self._uses_index(request) else CACHE_BYTES
         blocks = batches(candidates, lambda entry: entry.rows.row_count, BLOCK_ROWS)
         encoded_blocks = (cache.encode(block, keep_bytes) for block in blocks)
-        return cache.runner.best_moments(encoded_blocks, self._words(request), request.top, request.per_video)
+        wanted = Wanted(request.top, request.per_video, request.length_seconds)
+        return cache.runner.best_moments(encoded_blocks, self._words(request), wanted)
 
-    def confidence(self, request: SearchRequest, hit: Moment) -> float | None:
+    def with_confidence(self, request: SearchRequest, hits: list[Moment]) -> list[Moment]:
         if request.example is not None:
-            return None
-        video = stored_video(self._store, self._store.entry(hit.video))
-        return self._scorer.confidence(hit, video, request.sentence)
+            return hits
+        return self._scorer.judged(hits, request.sentence, partial(self.yardstick, request.videos), self._video)
 
     def footage(self, entry: Entry) -> Footage:
         """One video, as the scorer has encoded it."""
         return self._for_sentences.encode([entry], CACHE_BYTES)[0]
+
+    def _measure_yardstick(self, videos: Selection) -> Yardstick:
+        return self._scorer.yardstick(confidence.sample_frames(self._store, videos.entries))
+
+    def _video(self, video: str) -> Video:
+        return stored_video(self._store, self._store.entry(video))
 
     def _uses_index(self, request: SearchRequest) -> bool:
         return not request.exact and self._index.covers_any(request.videos)

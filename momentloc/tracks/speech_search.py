@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
 
@@ -103,8 +103,8 @@ class SpeechSearch(TrackSearch):
                 hits.append(hit)
         return hits[: request.top]
 
-    def confidence(self, request: SearchRequest, hit: Moment) -> float:
-        return chance_of(hit.score)
+    def with_confidence(self, request: SearchRequest, hits: list[Moment]) -> list[Moment]:
+        return [replace(hit, confidence=chance_of(hit.score)) for hit in hits]
 
     def standing(self, hit: Moment) -> float:
         """A phrase that was said word for word comes before any other track's hit."""

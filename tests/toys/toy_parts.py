@@ -1,6 +1,6 @@
 """A toy track and a toy source. This folder is on the path of the tests' Dask workers too."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -34,8 +34,8 @@ class ColourSearch(TrackSearch):
             hits.append(Moment(entry.name.id, start, end, float(shares.max()), path, track=ColourTrack.name))
         return sorted(hits, key=lambda hit: -hit.score)[: request.top]
 
-    def confidence(self, request, hit):
-        return hit.score
+    def with_confidence(self, request, hits):
+        return [replace(hit, confidence=hit.score) for hit in hits]
 
 
 class ColourTrack(Track):

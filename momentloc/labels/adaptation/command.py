@@ -8,24 +8,21 @@ import numpy as np
 
 from momentloc import files
 from momentloc.datasets import Query
-from momentloc.encoders.background import mean_vector
+from momentloc.encoders import phrase_bank
 from momentloc.encoders.embedder import Embedder
 from momentloc.encoders.text.tower import TOKENIZER
 from momentloc.errors import MomentlocError, require
 from momentloc.labels import editor
-from momentloc.labels.adaptation import cases, lessons
-from momentloc.labels.adaptation.verdict import INTERVAL, LEAST_LABELS, LEAST_VIDEOS, Verdict, fit, judge
-from momentloc.models.adapted import NAME, Adapted
-from momentloc.progress import counted
-from momentloc.results import Adaptation
+from momentloc.labels.adaptation import cases, learning
+from momentloc.labels.adaptation.summary import Taught, summary
+from momentloc.labels.adaptation.trials import LEAST_LABELS, LEAST_VIDEOS, Trial
+from momentloc.models.adapted import NAME, Adapted, Lessons
+from momentloc.results import Adaptation, AdaptedPart
 from momentloc.runs import adapted
 from momentloc.runs.run import RECORD, VIDEOS, Run
 from momentloc.scoring.examples import Vocabulary
 from momentloc.store.reader import Store
 from momentloc.store.records import ACCEPTED, REJECTED
-
-# If zero-shot's mIoU is above this, the labels are mostly its own hits, accepted as they were, and teach little.
-ALREADY_MET_MIOU = 70
 
 
 def adapt(store: Store, annotations: Path | None, out: Path | None) -> Adaptation:
@@ -37,51 +34,60 @@ def adapt(store: Store, annotations: Path | None, out: Path | None) -> Adaptatio
     accepted = cases.usable(_accepted_labels(store, annotations), store)
     rejected = cases.usable([label.query() for label in store.marked(REJECTED)], store)
     video_count = len({store.videos[query.video].name.content for query in accepted})
+    taught = Taught(accepted, rejected, video_count, origin=annotations.name if annotations else "the store")
 
-    text = next(text for text in store.readable_texts if text.recipe.tokenizer == TOKENIZER)
+    text = next((text for text in store.readable_texts if text.recipe.tokenizer == TOKENIZER), None)
+    require(text, f"{store.path} has only other word vectors. Run `extract` again without --words.")
     embedder = store.embedder(text)
-    background = mean_vector(embedder)
-    vocabulary = Vocabulary.of(embedder, store)
-    verdict = None
-    scorer = Adapted(background, lessons.nothing(len(background)))
-    learnt_from: list[Query] = []
+    bank = phrase_bank.load(embedder)
+    outcome = learning.Outcome(Lessons())
     if len(accepted) >= LEAST_LABELS and video_count >= LEAST_VIDEOS:
-        every_case = cases.prepare(accepted + rejected, store, vocabulary, background)
-        accepted_cases = every_case[: len(accepted)]
-        rejected_cases = every_case[len(accepted) :]
-        verdict = judge(accepted_cases, rejected_cases)
-        if verdict.is_clear:
-            scorer = fit(accepted_cases, rejected_cases, verdict.with_network)
-            learnt_from = accepted + rejected
-    has_gain = verdict is not None and verdict.is_clear
+        outcome = learning.learn(cases.prepare(accepted, rejected, Vocabulary.of(embedder, store), bank))
+    scorer = Adapted(bank.background, bank.sentence_axis, outcome.lessons)
+    learnt_from = accepted + rejected if outcome.has_gain else []
 
-    summary = _summary(verdict, len(accepted), video_count)
+    words = summary(outcome, taught)
     with files.sole_writer(out):
         run_in_use = _run_in_use(store)
         # An attempt that gains nothing must not replace an earlier run that learnt something.
-        keeps_earlier_run = not has_gain and adapted.has_learnt(out)
+        keeps_earlier_run = not outcome.has_gain and adapted.has_learnt(out)
         if not keeps_earlier_run:
             with adapted.replacing(out) as scratch:
-                _write_run(scratch, scorer, embedder, store, learnt_from, summary)
-        if has_gain:
+                _write_run(scratch, scorer, embedder, store, learnt_from, words)
+        if outcome.has_gain:
             adapted.set_run_of(store.path, out)
         elif run_in_use:
-            summary = _summary(verdict, len(accepted), video_count, kept="the earlier adapted run")
-            summary += f" {run_in_use} stays in use."
+            words = summary(outcome, taught, kept="the earlier adapted run") + f" {run_in_use} stays in use."
         else:
             adapted.set_run_of(store.path, None)
             if keeps_earlier_run:
-                summary += f" The earlier adapted run, {out}, is unchanged and not in use."
+                words += f" The earlier adapted run, {out}, is unchanged and not in use."
+    overall = outcome.overall
     return {
-        "adapted": has_gain,
+        "adapted": outcome.has_gain,
         "run": str(out),
         "labels": len(accepted),
         "rejected": len(rejected),
         "videos": video_count,
-        "before": verdict.before if verdict else None,
-        "after": verdict.after if verdict else None,
-        "interval": list(verdict.interval) if verdict else None,
-        "summary": summary,
+        "before": overall.before if overall else None,
+        "after": overall.after if overall else None,
+        "interval": list(overall.interval) if overall else None,
+        "finding": _part(outcome.finding),
+        "threshold": _part(outcome.threshold),
+        "boundaries": _part(outcome.boundaries),
+        "summary": words,
+    }
+
+
+def _part(trial: Trial | None) -> AdaptedPart | None:
+    if not trial:
+        return None
+    return {
+        "kept": trial.is_clear,
+        "labels": trial.labels,
+        "before": trial.before,
+        "after": trial.after,
+        "interval": list(trial.interval),
     }
 
 
@@ -116,30 +122,7 @@ def _run_in_use(store: Store) -> Path | None:
     return None
 
 
-def _summary(verdict: Verdict | None, labels: int, videos: int, kept: str = "zero-shot") -> str:
-    """Tell the user what was found. `kept` names the scorer that stays in use if there is no clear gain."""
-    amount = f"{counted(labels, 'label')} in {counted(videos, 'video')}"
-    if not verdict:
-        return f"Kept {kept}: {amount}. Judging a gain needs at least {LEAST_LABELS} in {LEAST_VIDEOS} videos."
-    low, high = verdict.interval
-    scores = (
-        f"On held-out videos, mIoU went from {verdict.before:.1f} to {verdict.after:.1f} "
-        f"({INTERVAL:.0%} interval of the gain: {low:+.1f} to {high:+.1f})."
-    )
-    if verdict.is_clear:
-        network = ", with the boundary network" if verdict.with_network else ""
-        return f"Adapted to {amount}{network}. {scores}"
-    if low > 0:
-        return (
-            f"Kept {kept}: the sentences of {amount} do not clearly fit their own moments better than each "
-            f"other's. Check that they are not mixed up, or label more. {scores}"
-        )
-    is_already_met = verdict.before > ALREADY_MET_MIOU
-    advice = "Label moments that search missed or cut badly" if is_already_met else "Label more videos"
-    return f"Kept {kept}: {amount} gave no clear gain. {scores} {advice}, and try again."
-
-
-def _write_run(out: Path, scorer: Adapted, embedder: Embedder, store: Store, learnt: list[Query], summary: str) -> None:
+def _write_run(out: Path, scorer: Adapted, embedder: Embedder, store: Store, learnt: list[Query], verdict: str) -> None:
     entries = {query.video: store.videos[query.video] for query in learnt}
     durations = [entry.rows.duration for entry in entries.values()] or [0]
     embedder.keep_in(out)
@@ -163,5 +146,5 @@ def _write_run(out: Path, scorer: Adapted, embedder: Embedder, store: Store, lea
         training_queries=len(learnt),
         command="momentloc adapt",
         version=version("momentloc"),
-        verdict=summary,
+        verdict=verdict,
     ).save()

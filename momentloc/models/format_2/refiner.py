@@ -10,10 +10,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from momentloc.models.format_2.boundaries import Format2Curve, Format2Rules
 from momentloc.models.scorer import Encoded
 from momentloc.models.span_network import CHANGE_CHANNELS, Boundaries, changes
 from momentloc.models.tensors import pad_words, span_means
-from momentloc.models.zero_shot import Curve, Rules
 
 STEPS = 32  # the network sees the window around a peak in this many steps
 HIDDEN = 32
@@ -35,7 +35,7 @@ class Refiner(nn.Module):
 
     window_seconds: Tensor
 
-    def __init__(self, word_dim: int, window_seconds: float = 0) -> None:
+    def __init__(self, word_dim: int) -> None:
         super().__init__()
         spans = torch.triu_indices(STEPS + 1, STEPS + 1, offset=1).T  # [cells, 2]
         starts, ends = spans.numpy().T
@@ -45,17 +45,13 @@ class Refiner(nn.Module):
         self.boundaries = Boundaries(
             word_dim, spans, hidden=HIDDEN, layers=LAYERS, dropout=DROPOUT, channels=CHANGE_CHANNELS + 1
         )
-        # With its output layers at zero, the untrained network leaves zero-shot's chances as they are.
-        for layer in self.boundaries.heads, self.boundaries.length_prior:
-            nn.init.zeros_(layer.weight)
-            nn.init.zeros_(layer.bias)
-        self.register_buffer("window_seconds", torch.tensor(window_seconds))
+        self.register_buffer("window_seconds", torch.tensor(0.0))
 
-    def curve(self, video: Encoded, query: np.ndarray, rules: Rules, words: np.ndarray) -> Curve:
+    def curve(self, video: Encoded, query: np.ndarray, rules: Format2Rules, words: np.ndarray) -> Format2Curve:
         """Return zero-shot's curve, with its chances corrected by this network."""
         return _RefinedCurve(video, query, rules, refiner=self, words=words)
 
-    def window(self, curve: Curve, peak: int, spans: np.ndarray) -> PeakWindow:
+    def window(self, curve: Format2Curve, peak: int, spans: np.ndarray) -> PeakWindow:
         """Cut out the window around a peak. The peak and the `[C, 2]` spans are in the curve's steps."""
         video_length = len(curve.fit)
         usual_length = max(round(float(self.window_seconds) / curve.step_seconds), 1)
@@ -82,7 +78,7 @@ class Refiner(nn.Module):
         return self.boundaries(channels, extent, summary)
 
 
-def _channels(curve: Curve, window: slice) -> Tensor:
+def _channels(curve: Format2Curve, window: slice) -> Tensor:
     """Resample a part of the curve to the network's steps, and return `PeakWindow.channels`."""
     tensors = curve.video.tensors
     unit_rows = tensors["rows"][tensors["row_of_step"][window]]
@@ -97,7 +93,7 @@ def _channels(curve: Curve, window: slice) -> Tensor:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class _RefinedCurve(Curve):
+class _RefinedCurve(Format2Curve):
     refiner: Refiner
     words: np.ndarray
 

@@ -1,0 +1,85 @@
+"""Learns each part in turn, on top of the earlier parts that helped, and keeps it if it clearly helps too."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from momentloc import moments
+from momentloc.labels.adaptation import finding, shapes, thresholds
+from momentloc.labels.adaptation.cases import Case, Labelling
+from momentloc.labels.adaptation.ranks import Ranker
+from momentloc.labels.adaptation.trials import Trial
+from momentloc.models.adapted import Lessons
+from momentloc.models.zero_shot import Probe
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """The lessons, and each part's trial. A part that had too few labels has none."""
+
+    lessons: Lessons
+    finding: Trial | None = None
+    threshold: Trial | None = None
+    boundaries: Trial | None = None
+    overall: Trial | None = None  # of the IoU of the first answer in each label's video
+
+    @property
+    def has_gain(self) -> bool:
+        return any(vars(self.lessons).values())
+
+
+def learn(labelling: Labelling) -> Outcome:
+    ranker = Ranker(labelling)
+    lessons = Lessons()
+    probes = labelling.probes
+    ranks = ranker.ranks(probes)
+
+    log.info("Learning which footage the sentences mean")
+    found = finding.attempt(labelling, ranker, ranks)
+    if found and found.trial.is_clear:
+        lessons = replace(lessons, finding=found.finding)
+        probes = found.probes
+        ranks = found.ranks
+
+    divided = thresholds.attempt(labelling, probes, ranks)
+    if divided and divided.trial.is_clear:
+        lessons = replace(lessons, thresholds=divided.thresholds)
+
+    log.info("Learning where their moments begin and end")
+    shaped = shapes.attempt(labelling, probes, ranks)
+    if shaped and shaped.trial.is_clear:
+        lessons = replace(lessons, shapes=shaped.shapes)
+
+    overall = None
+    if shaped:
+        # If nothing is kept, this says what the boundaries would have done.
+        counts_shapes = lessons.shapes or not (lessons.finding or lessons.thresholds)
+        final_probes = {
+            label: replace(probes[label], rules=rules) if counts_shapes else probes[label]
+            for label, rules in shaped.rules.items()
+        }
+        overall = _overall_trial(labelling, list(final_probes), list(final_probes.values()))
+    return Outcome(
+        lessons,
+        finding=found.trial if found else None,
+        threshold=divided.trial if divided else None,
+        boundaries=shaped.trial if shaped else None,
+        overall=overall,
+    )
+
+
+def _overall_trial(labelling: Labelling, labels: Sequence[int], probes: Sequence[Probe]) -> Trial:
+    cases = [labelling.cases[label] for label in labels]
+    plain_probes = [labelling.probes[label] for label in labels]
+    before = np.array(list(map(_first_answer_iou, cases, plain_probes)))
+    after = np.array(list(map(_first_answer_iou, cases, probes)))
+    return Trial.of(before, after, labelling.video_numbers[list(labels)], labels_fit=True)
+
+
+def _first_answer_iou(case: Case, probe: Probe) -> float:
+    start, end, _ = next(probe.curve(case.video).moments())
+    return float(moments.best_iou(np.array([start, end]), case.truth))

@@ -1,0 +1,1 @@
+"""Answers with the runs that `adapt` wrote in format 2, as their release did. Nothing makes such runs now."""
