@@ -13,7 +13,7 @@ from momentloc.process import reuse_freed_memory
 from momentloc.scoring.examples import Examples, Labelled
 from momentloc.scoring.runner import ScorerRunner
 from momentloc.store.reader import Store
-from momentloc.training.config import resolve
+from momentloc.training.config import resolve_new
 from momentloc.training.learner import Learner, Part
 
 FOLDS = 5
@@ -21,7 +21,7 @@ FOLDS = 5
 
 def held_out_ious(name: str, values: dict, train: Examples, held_out: Examples) -> np.ndarray:
     """`[2, queries]`: the IoU of first answers after the last epoch, in their own videos and in ten-minute ones."""
-    config, training = resolve(name, train.store.dataset, values)
+    config, training = resolve_new(name, train.store.dataset, train.labelled.embedder.recipe, values)
     torch.manual_seed(training.seed)
     kind, first, rng = models.get(name), train[0], np.random.default_rng(training.seed)
     model = kind(kind.complete_config(config, train), first.video.read().shape[1], first.words.shape[1])

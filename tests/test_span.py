@@ -1,11 +1,18 @@
+import json
+from pathlib import Path
+
+import h5py
 import numpy as np
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from support import learn, random_example
+from safetensors.torch import load_file
+from support import cli, learn, random_example, refusal
 
 from momentloc import moments
+from momentloc.encoders.image_text import ModelFiles
+from momentloc.encoders.text.tower import TextTower
 from momentloc.hardware import Hardware
 from momentloc.models import scenes
 from momentloc.models.scorer import Example, Video
@@ -16,6 +23,9 @@ from momentloc.models.span_windows import span_grid
 from momentloc.runs.run import Run
 from momentloc.scoring.runner import ScorerRunner
 from momentloc.store.reader import Store
+from momentloc.training import checks
+from momentloc.training.config import TrainingConfig
+from momentloc.training.learner import Learner, Part
 
 
 @pytest.fixture(scope="module")
@@ -109,3 +119,127 @@ def test_a_scene_of_a_long_video_is_answered_as_that_video_alone():
     joined, alone = model.encode([Video("v", 180, torch.cat(parts).clone), examples[2].video])
     whole, own = (model.chances([video], [examples[2].words]) for video in (joined, alone))
     torch.testing.assert_close(whole[2], own[0], atol=1e-5, rtol=1e-3)
+
+
+SHARED_DIM = 64
+TRAIN = "train", "--store", "store", "--model", "span", "--set", "hidden=8", "--set", "members=1", "--precision", "fp32"
+
+
+def image_text_examples(count, seed, seconds=32):
+    """Each has a sentence of its own. Its rows point that way for 8 s, and in other ways for every other 8 s."""
+    generator = torch.Generator().manual_seed(seed)
+    examples = []
+    for number in range(count):
+        looks = torch.randn(seconds // 8, SHARED_DIM, generator=generator)
+        rows = looks.repeat_interleave(8, 0) + 0.3 * torch.randn(seconds, SHARED_DIM, generator=generator)
+        slot = number % len(looks)
+        tokens = torch.randn(1 + number % 3, SHARED_DIM, generator=generator)
+        words = torch.cat([tokens, looks[slot, None]])
+        moment = np.array([[8.0 * slot, 8.0 * slot + 8]])
+        examples.append(Example(Video(f"v{seed}-{number}", seconds, rows.clone), words, moment))
+    return examples
+
+
+def image_text_span(steps, **settings):
+    """A model after this many updates."""
+    examples = image_text_examples(32, seed=0)
+    torch.manual_seed(0)
+    config = Span.complete_config(SpanConfig(hidden=16, members=1, **settings), examples)
+    model = Span(config, SHARED_DIM, SHARED_DIM)
+    model.calibrate(examples)
+    learner = Learner(model, TrainingConfig(lr=1e-2), Hardware.choose("cpu", "fp32"))
+    inputs = model.collate(examples, slice(None), np.random.default_rng(0))
+    for step in range(steps):
+        learner.step([Part(inputs, share=1, seed=step)])
+    return model.eval()
+
+
+@torch.no_grad()
+def share_found(model, examples):
+    videos = model.encode([example.video for example in examples])
+    answers = model.predict(videos, [example.words for example in examples], 1)
+    ious = [moments.best_iou(rows[0, :2], example.moments) for rows, example in zip(answers, examples, strict=True)]
+    return np.mean(np.array(ious) > 0.5)
+
+
+@torch.no_grad()
+def test_before_training_the_likeliest_quarter_is_where_the_image_text_model_matches():
+    model = image_text_span(steps=0, pretrained_match=True)
+    first_quarter, last_quarter = (model.spans - [0, 1]).T * 4 // model.config.steps
+    is_within = (first_quarter == last_quarter) & (first_quarter == np.arange(4)[:, None])  # [4, C]
+    for example in image_text_examples(12, seed=1):
+        chances = model.chances(model.encode([example.video]), [example.words])[0]
+        quarter_chances = is_within @ chances.numpy()
+        assert 8 * quarter_chances.argmax() == example.moments[0, 0]
+
+
+def test_a_few_updates_find_sentences_that_no_label_had():
+    unseen = image_text_examples(40, seed=1)
+    assert share_found(image_text_span(steps=20, pretrained_match=True), unseen) > 0.9
+    assert share_found(image_text_span(steps=20), unseen) < 0.5
+
+
+def test_the_boundary_network_alone_uses_the_pretrained_match():
+    model = image_text_span(steps=20, pretrained_match=True, match=False)
+    assert share_found(model, image_text_examples(40, seed=1)) > 0.9
+
+
+def test_the_pretrained_match_finds_a_moment_in_a_long_video():
+    model = image_text_span(steps=20, pretrained_match=True)
+    assert share_found(model, image_text_examples(10, seed=1, seconds=320)) > 0.8
+
+
+def test_the_pretrained_match_passes_the_checks_of_every_model(monkeypatch):
+    monkeypatch.setattr(checks, "WORD_DIM", checks.FEATURE_DIM)
+    settings = {"hidden": 16, "members": 2, "pretrained_match": True}
+    checks.answers_ignore_their_batch("span", settings)
+    checks.parts_sum_to_their_batch("span", settings)
+    checks.holds_in_bf16("span", settings)
+
+
+@pytest.fixture
+def import_rows(image_text_model):
+    """Makes a store of five videos whose rows are said to come from the image-text model."""
+    name = f"hf:{image_text_model}"
+    dim = TextTower(ModelFiles.find(name)).dim
+    lines = ["video,start,end,sentence,duration"]
+    with h5py.File("rows.h5", "w") as file:
+        for number in range(5):
+            file[f"v{number}"] = np.random.default_rng(number).normal(size=(20, dim))
+            lines.append(f"v{number},{number},{number + 5},red light,20")
+    Path("labels.csv").write_text("\n".join(lines))
+    command = "extract", "--dataset", "custom", "--features", "rows.h5", "--annotations", "labels.csv", "--out", "store"
+    return lambda *options: cli(*command, "--text-model", name, *options)
+
+
+def last_state(run):
+    state = load_file(f"{run}/last.safetensors")
+    del state["position"]  # it holds times
+    return state
+
+
+def test_a_new_run_on_an_image_text_store_starts_from_its_match_and_resumes(import_rows):
+    import_rows()
+    cli(*TRAIN, "--out", "whole", "--epochs", 2)
+    cli(*TRAIN, "--out", "resumed", "--epochs", 1)
+    cli(*TRAIN, "--out", "resumed", "--epochs", 2, "--resume")
+    assert Run.load(Path("resumed")).config["pretrained_match"]
+    torch.testing.assert_close(last_state("resumed"), last_state("whole"))
+
+
+def test_other_words_have_no_pretrained_match(import_rows, vectors):
+    import_rows("--words", vectors)
+    assert "one image-text model" in refusal(*TRAIN, "--out", "run", "--set", "pretrained_match=true")
+    cli(*TRAIN, "--out", "run", "--epochs", 1)
+    assert not Run.load(Path("run")).config["pretrained_match"]
+
+
+def test_a_run_that_does_not_record_the_setting_resumes_without_it(import_rows):
+    import_rows()
+    cli(*TRAIN, "--out", "whole", "--epochs", 2, "--set", "pretrained_match=false")
+    cli(*TRAIN, "--out", "older", "--epochs", 1, "--set", "pretrained_match=false")
+    record = json.loads(Path("older/run.json").read_text())
+    del record["config"]["pretrained_match"]
+    Path("older/run.json").write_text(json.dumps(record))
+    cli(*TRAIN, "--out", "older", "--epochs", 2, "--resume")
+    torch.testing.assert_close(last_state("older"), last_state("whole"))

@@ -31,12 +31,16 @@ class Model(nn.Module, Scorer):
             answer suppresses a worse one.
         training_defaults: The settings of a new run, on any dataset.
         presets: Settings by the name of a dataset. They override `training_defaults`.
+        image_text_settings: The names of true-or-false settings that need the last word vector to be the whole
+            sentence's, in the same space as the features. They default to true on a store whose features and words
+            come from one image-text model, and must be false on any other.
         has_fixed_candidates: Whether the candidates follow from the settings alone, without training data.
     """
 
     Config: ClassVar[type]
     training_defaults: ClassVar[Mapping[str, Any]] = {}
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
+    image_text_settings: ClassVar[Sequence[str]] = ()
     has_fixed_candidates: ClassVar[bool] = True
 
     def __init__(self, config: Any, feature_dim: int, word_dim: int) -> None:

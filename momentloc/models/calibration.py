@@ -12,11 +12,23 @@ SAMPLE_ROWS_PER_VIDEO = 32  # about how many rows of each of those videos are us
 LEAST_SPREAD_SHARE = 0.3  # the floor of a channel's standard deviation, as a share of the mean over all channels
 
 
-def sample_videos(examples: Sequence[Example]) -> list[Video]:
-    """Return enough videos to calibrate on, taken evenly from the examples and each only once."""
+def sample_examples(examples: Sequence[Example]) -> list[Example]:
+    """Return enough examples to calibrate on, taken evenly."""
     stride = max(len(examples) // SAMPLE_QUERIES, 1)
-    videos = [examples[index].video for index in range(0, len(examples), stride)]
+    return [examples[index] for index in range(0, len(examples), stride)]
+
+
+def sample_videos(examples: Sequence[Example]) -> list[Video]:
+    """Return the videos of `sample_examples`, each only once."""
+    videos = [example.video for example in sample_examples(examples)]
     return list(dict.fromkeys(videos))
+
+
+def sample_rows(video: Video) -> Tensor:
+    """Return enough of a video's rows to calibrate on, as `[rows, D]`."""
+    rows = video.read()
+    stride = max(len(rows) // SAMPLE_ROWS_PER_VIDEO, 1)
+    return rows[::stride].clone()  # a copy, so that the other rows can be freed
 
 
 class Standardise(nn.Module):
@@ -34,7 +46,7 @@ class Standardise(nn.Module):
         videos = sample_videos(examples)
         if not videos:
             return
-        sample = torch.cat([_sample_rows(video) for video in videos])  # [rows, D]
+        sample = torch.cat([sample_rows(video) for video in videos])  # [rows, D]
         self.mean.copy_(sample.mean(0))
 
         # Without a floor, a channel that is almost always zero would be huge whenever it is not.
@@ -44,9 +56,3 @@ class Standardise(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor:
         return (features - self.mean) * self.scale
-
-
-def _sample_rows(video: Video) -> Tensor:
-    rows = video.read()
-    stride = max(len(rows) // SAMPLE_ROWS_PER_VIDEO, 1)
-    return rows[::stride].clone()  # a copy, so that the other rows can be freed

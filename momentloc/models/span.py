@@ -1,7 +1,8 @@
 """The `span` model: one softmax over the spans of a window, weighed by how well the footage fits the sentence.
 
 A short video is one window, and a long one is covered by several. Each window is divided into T steps, and has C
-candidate spans. `span_windows` places them, and `span_network` holds the networks.
+candidate spans. `span_windows` places them, and `span_network` holds the networks. `span_pretrained`
+lets them start from the match of an image-text model.
 """
 
 import math
@@ -21,6 +22,7 @@ from momentloc.models.calibration import Standardise, sample_videos
 from momentloc.models.scorer import Encoded, Example, Video
 from momentloc.models.span_config import SpanConfig, size_windows
 from momentloc.models.span_network import CHANGE_CHANNELS, Boundaries, Match, changes, drop
+from momentloc.models.span_pretrained import Correction, PretrainedMatch, with_fit
 from momentloc.models.tensors import pad_words, span_means, to_device
 
 WINDOWS_AT_ONCE = 128  # bounds the memory that a long video needs
@@ -31,6 +33,8 @@ TARGET_SHARPNESS = 6  # a span's target is its IoU with the label to this power
 OTHER_VIDEOS_WEIGHT = 4  # the weight of the loss for matching a video that is not the query's
 HIT_SOFTNESS = 0.1  # the width, in IoU, over which a miss turns into a hit
 SHORTEST_SCENE_WINDOWS = 0.4  # no scene is shorter than this share of a window
+# Boundary networks that see the pretrained match have counted much of it, so the softmax takes only this share again.
+SEEN_MATCH_SHARE = 0.5
 
 
 class Span(Model):
@@ -47,6 +51,7 @@ class Span(Model):
         "scenes": True,
     }
     presets: ClassVar = {"didemo": {"steps": 30}}  # these steps fall on the chunks of both 25 s and 30 s videos
+    image_text_settings = ("pretrained_match",)
     has_fixed_candidates = False
     any_length = True
     comparable_scores = True
@@ -59,17 +64,20 @@ class Span(Model):
         self.spans = span_windows.span_grid(config.steps)  # [C, 2] in steps
         self.each_step = np.arange(config.steps)[:, None] + np.array([0, 1])  # [T, 2]: each step as a span
 
+        match_class = Correction if config.pretrained_match else Match
+        channels = CHANGE_CHANNELS + 1 if config.pretrained_match else CHANGE_CHANNELS
         self.members: list[tuple[Match, Boundaries]] = []
         for _ in range(config.members):
-            match = Match(feature_dim, word_dim, config.hidden, config.feature_dropout)
+            match = match_class(feature_dim, word_dim, config.hidden, config.feature_dropout)
             boundaries = Boundaries(
-                word_dim, torch.from_numpy(self.spans), config.hidden, config.layers, config.dropout
+                word_dim, torch.from_numpy(self.spans), config.hidden, config.layers, config.dropout, channels
             )
             self.members.append((match, boundaries))
         # torch finds the members' weights through these two lists.
         self.matches = nn.ModuleList(match for match, _ in self.members)
         self.boundaries = nn.ModuleList(boundaries for _, boundaries in self.members)
         self.standardise = Standardise(feature_dim)
+        self.pretrained = PretrainedMatch(feature_dim) if config.pretrained_match else None
 
         iou = torch.from_numpy(moments.iou(self.spans[:, None], self.spans)).float()
         self.register_buffer("hits", ((iou - config.hit_iou) / HIT_SOFTNESS).sigmoid(), persistent=False)
@@ -81,6 +89,8 @@ class Span(Model):
 
     def calibrate(self, examples: Sequence[Example]) -> None:
         self.standardise.calibrate(examples)
+        if self.pretrained:
+            self.pretrained.calibrate(examples, self.standardise)
         if self.config.scenes and examples:
             standard_rows = (self.standardise(video.read()) for video in sample_videos(examples))
             self.least_break.fill_(scenes.threshold(standard_rows))
@@ -108,6 +118,14 @@ class Span(Model):
     def loss(self, inputs: Inputs) -> Tensor:
         features = self.standardise(inputs["features"])
         change = self._changes(features[inputs["own"]])
+        first_log_odds = features.new_zeros(())
+        if self.pretrained:
+            query_keys = self.pretrained.query_keys(inputs["words"], inputs["word_counts"])  # [part, D]
+            video_keys = self.pretrained.video_keys(features)  # [B, T, D]
+            fit = torch.einsum("qd,btd->qbt", query_keys, video_keys).float()  # [part, B, T]
+            change = with_fit(change, fit[torch.arange(len(fit)), inputs["own"]])
+            first_log_odds = self.pretrained(fit)
+
         losses = []
         for match, boundaries in self.members:
             words = drop(inputs["words"], self.config.word_dropout, self.training)
@@ -115,7 +133,7 @@ class Span(Model):
             logits = boundaries(change, inputs["extent"], summary)  # [part, C]
             losses.append(functional.cross_entropy(logits, inputs["targets"]))
             if self.config.match:
-                losses.append(_match_loss(match, words, features, inputs))
+                losses.append(_match_loss(match, words, features, first_log_odds, inputs))
         return torch.stack(losses).sum() / len(self.members)
 
     def encode(self, videos: Sequence[Video]) -> list[Encoded]:
@@ -131,6 +149,7 @@ class Span(Model):
         block_count = math.ceil(len(windows) / WINDOWS_AT_ONCE)
         keys = []
         change = []
+        pretrained_keys = []
         for block in np.array_split(np.arange(len(windows)), block_count):
             steps = []
             for index in np.unique(video_of_window[block]):
@@ -139,6 +158,8 @@ class Span(Model):
             features = self.standardise(torch.cat(steps).to(self.device))  # [block, T, D]
             keys.append(torch.stack([match.video_keys(features) for match, _ in self.members], 1))
             change.append(self._changes(features))
+            if self.pretrained:
+                pretrained_keys.append(self.pretrained.video_keys(features))
 
         is_whole_scene = np.logical_not(open_ends.any(1))
         tensors = {
@@ -148,6 +169,8 @@ class Span(Model):
             "windows": torch.from_numpy(windows),
             "open_ends": torch.from_numpy(open_ends),
         }
+        if self.pretrained:
+            tensors["pretrained_keys"] = torch.cat(pretrained_keys)  # [windows, T, D]
         by_video = {name: tensor.split(window_counts) for name, tensor in tensors.items()}
         encoded = []
         for index, video in enumerate(videos):
@@ -178,13 +201,21 @@ class Span(Model):
         summaries = torch.stack([boundaries.summarise(padded_words, counts) for _, boundaries in self.members], 1)
         query_keys = torch.stack([match.query_keys(padded_words, counts) for match, _ in self.members], 1)
 
+        first_log_odds = change.new_zeros(change.shape[:2])  # [windows, T]
+        match_share = 1.0
+        if self.pretrained:
+            fit = _pretrained_fit(videos, self.pretrained.query_keys(padded_words, counts))  # [windows, T]
+            change = with_fit(change, fit)
+            first_log_odds = self.pretrained(fit)
+            match_share = SEEN_MATCH_SHARE
+
         chances = []
         for first in range(0, len(keys), WINDOWS_AT_ONCE):
             block = slice(first, first + WINDOWS_AT_ONCE)
             pairs = pair_of_window[block]
             logits = self._boundary_logits(change[block], extent[block], summaries[pairs])
-            fit = self._fit_log_odds(keys[block], query_keys[pairs])
-            chances.append((logits + fit).softmax(1) * fit.sigmoid())
+            log_odds = self._match_log_odds(keys[block], query_keys[pairs], first_log_odds[block])
+            chances.append((logits + match_share * log_odds).softmax(1) * log_odds.sigmoid())
         return torch.cat(chances)
 
     def score(self, videos: Sequence[Encoded], words: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
@@ -227,14 +258,17 @@ class Span(Model):
             logits.append(boundaries(change, extent, summaries[:, member]))
         return torch.stack(logits).mean(0)
 
-    def _fit_log_odds(self, keys: Tensor, query_keys: Tensor) -> Tensor:
-        """Return the `[windows, C]` log-odds that each span shows the sentence, averaged over the members."""
+    def _match_log_odds(self, keys: Tensor, query_keys: Tensor, first_log_odds: Tensor) -> Tensor:
+        """Return the `[windows, C]` log-odds that each span shows the sentence, averaged over the members.
+
+        Each member adds to the `[windows, T]` log-odds of the pretrained match, which are zero if there is none.
+        """
         if not self.config.match:
             return keys.new_zeros(len(keys), len(self.spans))
         cosines = (keys * query_keys[:, :, None]).sum(3)  # [windows, members, T]
         log_odds = []
         for member, (match, boundaries) in enumerate(self.members):
-            step_log_odds = match(cosines[:, member])
+            step_log_odds = first_log_odds + match(cosines[:, member])
             log_odds.append(boundaries.span_means(step_log_odds))
         return torch.stack(log_odds).mean(0)
 
@@ -264,11 +298,22 @@ class Span(Model):
         return torch.from_numpy(span_windows.extent(windows, is_whole, self.config)).float()
 
 
-def _match_loss(match: Match, words: Tensor, features: Tensor, inputs: Inputs) -> Tensor:
-    """Teach a `Match` where in its own video a sentence fits, and that it fits there and not in other videos."""
+def _pretrained_fit(videos: Sequence[Encoded], query_keys: Tensor) -> Tensor:
+    """Return the `[windows, T]` fits of B videos with their `[B, D]` queries. The wide keys are never joined."""
+    with torch.autocast(query_keys.device.type, enabled=False):
+        fits = [video.tensors["pretrained_keys"] @ key for video, key in zip(videos, query_keys, strict=True)]
+    return torch.cat(fits)
+
+
+def _match_loss(match: Match, words: Tensor, features: Tensor, first_log_odds: Tensor, inputs: Inputs) -> Tensor:
+    """Teach a `Match` where in its own video a sentence fits, and that it fits there and not in other videos.
+
+    It adds to the `[part, B, T]` log-odds of the pretrained match, which are a single zero if there is none.
+    """
     query_keys = match.query_keys(words, inputs["word_counts"])  # [part, H]
     video_keys = match.video_keys(features)  # [B, T, H]
-    log_odds = match(torch.einsum("qh,bth->qbt", query_keys, video_keys))  # [part, B, T]
+    cosines = torch.einsum("qh,bth->qbt", query_keys, video_keys)  # [part, B, T]
+    log_odds = first_log_odds + match(cosines)
     own_log_odds = log_odds[torch.arange(len(log_odds)), inputs["own"]]  # [part, T]
 
     moment_log_odds = (own_log_odds * inputs["inside"]).sum(1)

@@ -40,6 +40,9 @@ class SpanConfig:
     # Whether to cut a long video into scenes. False suits older runs, which do not record this setting.
     # New runs get True from `Span.training_defaults`.
     scenes: bool = False
+    # Whether to start from the match of the image-text model that made the frames and words. False suits older runs.
+    # New runs on such a store get True from `Span.image_text_settings`.
+    pretrained_match: bool = False
 
     def __post_init__(self) -> None:
         settings.require_positive(self, "hidden", "layers", "members", "hit_iou", "nms")

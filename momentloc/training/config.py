@@ -6,7 +6,9 @@ from typing import Any
 
 from momentloc import models, settings
 from momentloc.datasets import Dataset
+from momentloc.encoders.text import tower
 from momentloc.errors import require
+from momentloc.recipes import Recipe
 
 
 @dataclass(frozen=True)
@@ -41,3 +43,28 @@ def resolve(model: str, dataset: Dataset, overrides: Mapping[str, Any]) -> tuple
     values = {**model_class.training_defaults, **preset, **overrides}
     settings.check_keys(values, model_class.Config, TrainingConfig)
     return settings.build(model_class.Config, values), settings.build(TrainingConfig, values)
+
+
+def resolve_new(
+    model: str, dataset: Dataset, recipe: Recipe, overrides: Mapping[str, Any]
+) -> tuple[Any, TrainingConfig]:
+    """Return what `resolve` does, for a new run on vectors of this recipe. It decides `Model.image_text_settings`."""
+    names = models.get(model).image_text_settings
+    is_image_text = _is_one_image_text_model(recipe)
+    defaults = dict.fromkeys(names, is_image_text)
+    config, training = resolve(model, dataset, defaults | dict(overrides))
+    for name in names:
+        require(
+            is_image_text or not getattr(config, name),
+            f"Setting {name} needs a store whose pictures and words come from one image-text model. Leave it out.",
+        )
+    return config, training
+
+
+def _is_one_image_text_model(recipe: Recipe) -> bool:
+    """Return whether the words come from the text side of the model that made the pictures' rows."""
+    model = recipe.pictures.image_text_model
+    words = recipe.words
+    if model is None or words is None:
+        return False
+    return words.tokenizer == tower.TOKENIZER and words.sha256 == model.weights_sha256

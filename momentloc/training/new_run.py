@@ -15,7 +15,7 @@ from momentloc.metrics import baselines, measures
 from momentloc.results import Metrics
 from momentloc.runs.run import BEST, LAST, RECORD, Run
 from momentloc.scoring.examples import Examples, Labelled, features_fingerprint, queries_fingerprint
-from momentloc.training.config import resolve
+from momentloc.training.config import resolve_new
 from momentloc.training.job import TrainingJob, examples_for, examples_to_size_by
 from momentloc.training.processes import Processes
 
@@ -27,7 +27,7 @@ def begin(
     store = labelled.store
     if out:
         _require_room(out)
-    config, training = resolve(model, store.dataset, overrides)
+    config, training = resolve_new(model, store.dataset, labelled.embedder.recipe, overrides)
     train, val = examples_for(labelled, training.epochs)
     sizing = examples_to_size_by(train)
     config = models.get(model).complete_config(config, sizing)
