@@ -15,8 +15,8 @@ from momentloc.moments import unit
 from momentloc.scoring.confidence import Scale, Yardstick
 
 AXES = np.eye(16, dtype=np.float32)
-WORDS = {"red": AXES[0], "green": AXES[1], "blue": AXES[2]}
-BANK = PhraseBank(names=np.concatenate([AXES[4:14], -AXES[4:14]]), sentences=AXES[14:15])
+WORDS = {"red": AXES[0], "green": AXES[1], "blue": AXES[2], "zxqv": AXES[15]}
+BANK = PhraseBank(names=np.concatenate([AXES[4:14], -AXES[4:14]]), sentences=AXES[14:15], nonsense=AXES[15:])
 RED_STARTS = range(20, 2000, 40)  # 50 times in each of three videos
 
 
@@ -74,6 +74,11 @@ def test_strict_exits_1_only_with_no_match():
     assert "50% or more" in cli("search", "blue", "--all", "--strict", status=1).stdout
     assert cli_json("search", "blue", "--all") == {"moments": [], "match": False, "model": "zero-shot"}
     cli("search", "blue", "--min-confidence", 0.01, "--per-video", 1, "--strict")
+
+
+def test_nonsense_does_not_match_though_every_frame_scores_high_for_it():
+    [hit] = momentloc.search("zxqv", top=1)["moments"]
+    assert hit["score"] > 0.9 and hit["confidence"] == 0
 
 
 def test_a_word_that_fits_a_whole_video_says_so():

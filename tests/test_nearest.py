@@ -87,9 +87,10 @@ def parts(store):
 def test_the_index_finds_what_a_scan_does_and_reads_little(store, monkeypatch):
     assert len(parts(store)) == 3
     library, whole_reads, read = momentloc.open_library(store), [], Store.timed_rows
+    library.search("blue", 1)  # the first search also reads a sample of the videos, for the confidence
     monkeypatch.setattr(Store, "timed_rows", lambda *given: whole_reads.append(len(given) == 2) or read(*given))
     library.search("red", 3)
-    assert sum(whole_reads) == 3
+    assert sum(whole_reads) <= 2 * 3  # each hit's video, to find it and to judge it
     assert_as_exact(library)
     assert_as_exact(library, per_video=1)
     assert_as_exact(library, where=momentloc.Filter(folder="a"))

@@ -2,13 +2,17 @@
 
 import json
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
-from released import format_2, internals, surface
+from released import format_2, internals, refiner, surface
 from released.format_2 import FP32_FLAGS, FREE, LIBRARY_QUESTIONS, QUESTIONS, RELEASE, SENTENCE, WRITES
 from support import TINY_BACKBONE, cli
 
 import momentloc
+from momentloc.models.scorer import Video
+from momentloc.moments import TimedRows
+from momentloc.runs import adapted
 
 ANSWERS = json.loads((RELEASE / "answers.json").read_text())
 # That release looked an adapted run's queries up in the index without what the run had learnt, and so missed hits.
@@ -79,9 +83,15 @@ def test_an_adapted_run_finds_its_recorded_moments_and_gains_a_confidence(todays
     assert all(0 <= hit.confidence <= 1 for hit in hits)
 
 
+def test_an_adapted_runs_network_gives_its_recorded_answers():
+    scorer = adapted.load_scorer(SimpleNamespace(path=refiner.FOLDER, words=SimpleNamespace(dim=refiner.DIM)))
+    recorded = json.loads((refiner.FOLDER / "answers.json").read_text())
+    assert_holds(refiner.answers(scorer, Video, TimedRows), recorded, "answers")
+
+
 def test_a_run_that_learnt_nothing_is_todays_zero_shot(todays_rules):
-    plain, adapted = (momentloc.open_library("own-library", run) for run in (None, "own-library/runs/adapted"))
-    assert format_2.plain(adapted.search(SENTENCE)) == format_2.plain(plain.search(SENTENCE))
+    plain, unlearnt = (momentloc.open_library("own-library", run) for run in (None, "own-library/runs/adapted"))
+    assert format_2.plain(unlearnt.search(SENTENCE)) == format_2.plain(plain.search(SENTENCE))
 
 
 def test_a_search_reads_the_released_index(caplog):

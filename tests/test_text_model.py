@@ -8,9 +8,12 @@ import pytest
 from support import cli, cli_json, refusal, write_video
 
 from momentloc import moments
+from momentloc.encoders import phrase_bank
+from momentloc.encoders.embedder import Embedder
 from momentloc.encoders.image_text import ModelFiles
 from momentloc.encoders.text.base import embed_one
 from momentloc.encoders.text.tower import TextTower
+from momentloc.recipes import Imported, Recipe
 from momentloc.store.reader import Store
 
 IMPORT = "extract", "--dataset", "custom", "--features", "rows.h5", "--annotations", "labels.csv", "--out", "store"
@@ -18,13 +21,14 @@ IMPORT = "extract", "--dataset", "custom", "--features", "rows.h5", "--annotatio
 
 @pytest.fixture
 def text_model(image_text_model):
-    """Writes five videos of 40 s. Each shows "red light" for 8 s, and "blue" for the rest."""
+    """Writes five videos of 40 s. Each shows "red light" for 8 s, and its opposite for the rest."""
     tower = TextTower(ModelFiles.find(f"hf:{image_text_model}"))
-    red, blue = (moments.unit(embed_one(tower, sentence)[-1]) for sentence in ("red light", "blue"))
+    embedder = Embedder(Recipe(Imported("rows", 0, 1, tower.model.record())), Path(), model_folder=image_text_model)
+    red = moments.unit(embed_one(tower, "red light")[-1]) - phrase_bank.load(embedder).background
     lines = ["video,start,end,sentence,duration"]
     with h5py.File("rows.h5", "w") as file:
         for number in range(5):
-            rows = np.tile(blue, (40, 1))
+            rows = np.tile(-red, (40, 1))
             rows[4 + 5 * number : 12 + 5 * number] = red
             file[f"v{number}"] = rows
             lines.append(f"v{number},{4 + 5 * number},{12 + 5 * number},red light,40")

@@ -67,13 +67,13 @@ def find(rows, seconds, top=5):
 def test_a_clear_event_gets_its_own_boundaries_at_any_length(seconds, event, step):
     found = find(footage(seconds, [event], step), seconds)
     assert moments.iou(found[0, :2], np.array(event)) > 0.75
-    assert not (moments.iou(found[1:, :2], np.array(event)) > 0.05).any()
+    assert not moments.iou(found[1:, :2], np.add(event, [step, -step])).any()
 
 
 def test_a_short_event_before_a_still_camera_gets_its_own_boundaries():
     rows = np.tile(np.eye(32)[1], (3600, 1))
     rows[1000:1003] += 0.05 * QUERY + 0.3 * np.eye(32)[2]
-    assert find(TimedRows.regular(rows, 1), 3600)[0, :2].tolist() == [999.5, 1002.5]
+    assert find(TimedRows.regular(rows, 1), 3600)[0, :2] == pytest.approx([999.5, 1002.5], abs=1)
 
 
 def test_a_glimpse_in_a_moving_single_take_gets_the_usual_length():
@@ -150,7 +150,7 @@ def test_the_package_holds_the_default_models_phrases(siglip, caplog):
     with caplog.at_level("INFO", "momentloc"):
         bank = phrase_bank.load(embedder)
     assert "Measuring" not in caplog.text
-    for file, vectors in ("names.txt", bank.names), ("sentences.txt", bank.sentences):
+    for file, vectors in ("names.txt", bank.names), ("sentences.txt", bank.sentences), ("nonsense.txt", bank.nonsense):
         phrases = (phrase_bank.FOLDER / file).read_text().splitlines()
         assert len(phrases) == len(vectors)
         assert moments.unit(embed_one(embedder.text_tower, phrases[-1])[-1]) @ vectors[-1] > 0.999

@@ -4,7 +4,7 @@ Each domain is judged with weights, or a cut, that only the other domains chose.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from domains import UNTOUCHED, Domain, Question
@@ -23,6 +23,7 @@ SHORTFALL = Signs._fields.index("shortfall")
 LIBRARY_SIZES = (1, 10, 100)
 LIBRARY_DRAWS = 5
 FALL = "a person falls"
+NONSENSE = ("vbnvbn", "trelk mozzin", "poiuy", "9931", "an", "glorp", "wwww", "ksjdhf ksjd", "fnarg the blit", "zq")
 
 
 @dataclass(frozen=True)
@@ -31,8 +32,13 @@ class Answers:
 
     questions: Sequence[Question]
     signs: np.ndarray  # [Q, H, signs]
+    senses: np.ndarray  # [Q]
     is_right: np.ndarray  # [Q, H]: whether the hit's video holds what was asked
     cosines: np.ndarray  # [Q]: the plain score, which is the best of any frame
+
+    def confidences(self, weights: np.ndarray) -> np.ndarray:
+        """`[Q, H]`."""
+        return self.senses[:, None] * expit(self.signs @ weights)
 
     @property
     def is_present(self) -> np.ndarray:
@@ -63,38 +69,42 @@ def report(domains: dict[str, Domain]) -> None:
     for name, own in answers.items():
         others = [each for other, each in fitted_on.items() if other != name]
         weights_for[name] = np.array(WEIGHTS) if name == UNTOUCHED else _fit(others)
-        confidences = expit(own.signs @ weights_for[name])  # [Q, H]
+        confidences = own.confidences(weights_for[name])  # [Q, H]
         sure = [_precision(own, confidences >= least) for least in (0.5, 0.9)]
         print(f"{name:34}", *_cells(own, confidences[:, 0] >= 0.5), *sure)
         print(f"{'  plain cut':34}", *_cells(own, own.cosines >= _plain_cut(others)))
         print(
             f"{'  queries':34}", *(f"{own.cell(kind, True).sum():6} /{own.cell(kind, False).sum():4}" for kind in KINDS)
         )
+    print()
+    for name, domain in domains.items():
+        nonsense = [Question("short", sentence, frozenset()) for sentence in NONSENSE]
+        confidences = _ask(domain, nonsense, domain.search.select(Filter())).confidences(weights_for[name])
+        print(f"Nonsense that matches in {name}: {np.sum(confidences[:, 0] >= 0.5)} of {len(NONSENSE)}")
     _report_sizes(domains["charades"], weights_for["charades"])
     _report_falls(domains["falls"], weights_for["falls"])
 
 
-def _search(
-    domain: Domain, sentence: str, videos: Selection, top: int, per_video: int
-) -> tuple[list[Moment], np.ndarray]:
-    """The hits, and their `[H, signs]`."""
+def _search(domain: Domain, sentence: str, videos: Selection, top: int, per_video: int) -> tuple[list[Moment], Scale]:
     pictures = domain.search.pictures
     hits = pictures.score(SearchRequest(sentence, videos, top, per_video, exact=True), videos.entries)
-    wordiness = domain.bank.wordiness(domain.scorer.words_of(sentence)[-1])
-    scale = Scale(pictures.yardstick(videos), wordiness, hits[0].score)
-    return hits, np.array([scale.signs(hit.score) for hit in hits])
+    words = domain.scorer.words_of(sentence)
+    probe = domain.scorer.runner.scorer.as_query(words)
+    return hits, Scale.of(domain.bank, pictures.yardstick(videos), words, probe, hits[0].score)
 
 
 def _ask(domain: Domain, questions: Sequence[Question], videos: Selection) -> Answers:
     frames = np.concatenate([domain.videos[entry.name.id].tensors["rows"] for entry in videos.entries])
     signs = []
+    senses = []
     is_right = []
     for question in questions:
-        hits, own_signs = _search(domain, question.sentence, videos, VIDEOS_FOR_EACH, per_video=1)
-        signs.append(own_signs)
+        hits, scale = _search(domain, question.sentence, videos, VIDEOS_FOR_EACH, per_video=1)
+        signs.append([scale.signs(hit.score) for hit in hits])
+        senses.append(scale.sense)
         is_right.append([hit.video in question.videos for hit in hits])
     vectors = unit(np.array([domain.scorer.words_of(question.sentence)[-1] for question in questions]))
-    return Answers(questions, np.array(signs), np.array(is_right), (vectors @ frames.T).max(1))
+    return Answers(questions, np.array(signs), np.array(senses), np.array(is_right), (vectors @ frames.T).max(1))
 
 
 def _fit(domains: Sequence[Answers]) -> np.ndarray:
@@ -160,15 +170,15 @@ def _report_sizes(domain: Domain, weights: np.ndarray) -> None:
             questions += [Question("sentence", label.sentence, frozenset([label.video])) for label in own_labels]
             parts.append(_ask(domain, questions, videos))
         questions = [question for part in parts for question in part.questions]
-        joined = Answers(questions, np.concatenate([part.signs for part in parts]), np.zeros(0), np.zeros(0))
-        print(f"{size:<34}", *_cells(joined, joined.signs[:, 0] @ weights >= 0))
+        is_match = np.concatenate([part.confidences(weights)[:, 0] >= 0.5 for part in parts])
+        print(f"{size:<34}", *_cells(replace(parts[0], questions=questions), is_match))
 
 
 def _report_falls(domain: Domain, weights: np.ndarray) -> None:
     falls = {label.video: np.array(label.moments) for label in domain.labels if label.sentence == FALL}
-    hits, signs = _search(domain, FALL, domain.search.select(Filter()), top=100, per_video=100)
+    hits, scale = _search(domain, FALL, domain.search.select(Filter()), top=100, per_video=100)
     for name, own_weights in ("the other domains' weights", weights), ("the weights in use", np.array(WEIGHTS)):
-        matches = [hit for hit, log_odds in zip(hits, signs @ own_weights, strict=True) if log_odds >= 0]
+        matches = [hit for hit in hits if scale.sense * expit(own_weights @ scale.signs(hit.score)) >= 0.5]
         found = [
             hit.video
             for hit in matches

@@ -6,8 +6,9 @@ Most of them are not in any one frame, so they show what a score means for that 
 import io
 import logging
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -25,6 +26,7 @@ FOLDER = Path(__file__).with_name("phrases")  # the lists, and a copy of the def
 class PhraseBank:
     names: np.ndarray  # [K, D] unit vectors of places, things, people, actions and kinds of footage
     sentences: np.ndarray  # [S, D] unit vectors of whole sentences
+    nonsense: np.ndarray  # [N, D] unit vectors of strings that describe nothing
 
     @cached_property
     def background(self) -> np.ndarray:
@@ -38,16 +40,23 @@ class PhraseBank:
 
     def wordiness(self, vector: np.ndarray) -> float:
         """About 0 for the `[D]` vector of a name and 1 for that of a sentence, in any language."""
-        axis = self.sentence_axis
-        return float((unit(vector) - self.background) @ axis / max(axis @ axis, 1e-9))
+        return _share_along(unit(vector) - self.background, self.sentence_axis)
+
+    def emptiness(self, difference: np.ndarray) -> float:
+        """About 0 for a `[D]` vector less the background if it describes something, and 1 if it is nonsense."""
+        return _share_along(difference, self.nonsense.mean(0) - self.background)
+
+
+def _share_along(vector: np.ndarray, axis: np.ndarray) -> float:
+    return float(vector @ axis / max(axis @ axis, 1e-9))
 
 
 def load(embedder: Embedder) -> PhraseBank:
     """The phrases are embedded once for each model, and cached."""
-    names = files.read_text(FOLDER / "names.txt").splitlines()
-    sentences = files.read_text(FOLDER / "sentences.txt").splitlines()
-    vectors = _vectors(embedder, names + sentences).astype(np.float32)
-    return PhraseBank(vectors[: len(names)], vectors[len(names) :])
+    lists = [files.read_text(FOLDER / f"{field.name}.txt").splitlines() for field in fields(PhraseBank)]
+    vectors = _vectors(embedder, list(chain.from_iterable(lists))).astype(np.float32)
+    list_ends = np.cumsum([len(phrases) for phrases in lists])
+    return PhraseBank(*np.split(vectors, list_ends[:-1]))
 
 
 def _vectors(embedder: Embedder, phrases: list[str]) -> np.ndarray:

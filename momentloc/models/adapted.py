@@ -12,7 +12,7 @@ NAME = "adapted"
 
 # These are cosines between the meanings of two sentences.
 FAMILIAR = 0.3  # a sentence that is less like every label than this keeps zero-shot's boundaries
-RELATED = 0.7  # a label begins to say what a sentence looks like
+RELATED = 0.5  # a label begins to say what a sentence looks like
 SAME = 0.999
 
 REJECTED_WEIGHT = 0.5  # a rejected hit has much in common with what was meant, so it pushes less than another pulls

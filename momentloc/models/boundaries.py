@@ -24,9 +24,9 @@ EDITED_SPREAD = 1.25
 # A change of picture is a cosine distance. It is ordinary up to a multiple of the quiet quarter of the changes nearby,
 # so that a small event stands out from a still camera and does not from a shaky one.
 QUIET_QUANTILE = 0.25
-QUIET_MULTIPLE = 8
+QUIET_MULTIPLE = 12
 LEAST_ORDINARY_CHANGE = 0.02
-MOST_ORDINARY_CHANGE = 0.11
+MOST_ORDINARY_CHANGE = 0.125
 STRONGEST_CUT = 3  # in ordinary changes, beyond the first
 
 NOISE_SHARE = 0.3  # of the ordinary change: added to the spread of the fit, so that a flat curve is not blown up
@@ -50,8 +50,8 @@ class Cues(NamedTuple, Generic[Value]):
 
 
 ZERO_SHOT_WEIGHTS = Cues(
-    inside=2.0,
-    edges=1.0,
+    inside=1.5,
+    edges=1.5,
     cuts=1.25,
     opens_video=1.5,
     closes_video=1.5,
@@ -121,6 +121,14 @@ class RuledCurve(Curve):
             later_than_peak=(middles - peak - 0.5) / (ends - starts),
         )
 
+    def _edges_standing_for(self, edges: np.ndarray, counts: np.ndarray, towards_peak: int) -> np.ndarray:
+        """Where the fit jumps most, so that a long scene ends at its cut. The outermost edge stays."""
+        chosen = edges.copy()
+        for number in np.flatnonzero(counts[:-1] > 1).tolist():
+            run = edges[number] + towards_peak * np.arange(counts[number])
+            chosen[number] = run[np.abs(self.fit[run] - self.fit[run - 1]).argmax()]
+        return chosen
+
     def _changes_near(self, peak: int) -> np.ndarray:
         reach = self.steps_in(CONTEXT_SECONDS)
         first = max(peak - reach, 1)
@@ -128,6 +136,9 @@ class RuledCurve(Curve):
         return self.picture_changes(np.arange(first, max(end, first + 1)))
 
     def _cuts(self, edges: np.ndarray, ordinary_change: float) -> np.ndarray:
-        strengths = (self.picture_changes(edges) / ordinary_change - 1).clip(0, STRONGEST_CUT)
+        """A cut is both sudden, unlike a pan, and lasting, unlike a flash."""
+        sudden = self.picture_changes(edges, reach_seconds=self.step_seconds)
+        changes = np.minimum(sudden, self.picture_changes(edges))
+        strengths = (changes / ordinary_change - 1).clip(0, STRONGEST_CUT)
         is_inside_video = (edges > 0) & (edges < len(self.fit))
         return np.where(is_inside_video, strengths, 0)

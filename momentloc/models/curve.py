@@ -107,13 +107,15 @@ class Curve(ABC):
         low, high = steps.run_around(peak, free)
         before, start_counts = _offsets(peak - low)
         after, end_counts = _offsets(high - peak - 1)
-        starts, ends = np.meshgrid(peak - before, peak + 1 + after, indexing="ij")
+        start_edges = self._edges_standing_for(peak - before, start_counts, towards_peak=1)
+        end_edges = self._edges_standing_for(peak + 1 + after, end_counts, towards_peak=-1)
+        starts, ends = np.meshgrid(start_edges, end_edges, indexing="ij")
         return Grid(starts.ravel(), ends.ravel(), np.log(np.outer(start_counts, end_counts)).ravel())
 
-    def picture_changes(self, edges: np.ndarray) -> np.ndarray:
+    def picture_changes(self, edges: np.ndarray, reach_seconds: float = EDGE_SECONDS) -> np.ndarray:
         """The cosine distance between the footage before and after each of some edges between steps."""
         distinct, place = np.unique(edges, return_inverse=True)
-        reach = np.arange(self.steps_in(EDGE_SECONDS))
+        reach = np.arange(self.steps_in(reach_seconds))
         before = self._mean_picture(distinct[:, None] - 1 - reach)
         after = self._mean_picture(distinct[:, None] + reach)
         return (1 - np.vecdot(before, after))[place]
@@ -130,6 +132,10 @@ class Curve(ABC):
 
     def steps_in(self, seconds: float) -> int:
         return max(round(seconds / self.step_seconds), 1)
+
+    def _edges_standing_for(self, edges: np.ndarray, counts: np.ndarray, towards_peak: int) -> np.ndarray:
+        """One edge for each run of `counts` edges that begins at one of `edges`."""
+        return edges
 
     def _mean_picture(self, step_numbers: np.ndarray) -> np.ndarray:
         """`[N, D]` unit vectors, for `[N, reach]` steps."""

@@ -13,12 +13,15 @@ from typing import NamedTuple
 import numpy as np
 
 from momentloc.encoders.phrase_bank import PhraseBank
+from momentloc.models.zero_shot import Probe
 from momentloc.moments import Moment, unit
 from momentloc.results import LIKELY
 from momentloc.store.reader import Store
 from momentloc.store.records import Entry
 
 SAMPLE_ROWS = 12_000  # the most frames on which the bank is scored
+# Nonsense scores well on any picture. Over this range of its emptiness, a query loses all its confidence.
+NONSENSE_EMPTINESS = (0.5, 0.9)
 
 
 class Signs(NamedTuple):
@@ -54,9 +57,16 @@ class Scale:
     """Turns the scores of one search into confidences."""
 
     yardstick: Yardstick
-    wordiness: float
     best_score: float
+    wordiness: float
+    sense: float = 1  # the chance that the model makes anything of the query
     even_score: float | None = None  # if labels have taught it
+
+    @classmethod
+    def of(cls, bank: PhraseBank, yardstick: Yardstick, words: np.ndarray, probe: Probe, best_score: float) -> "Scale":
+        """For the sentence whose `[words + 1, D]` vectors gave the probe."""
+        sense = np.interp(bank.emptiness(probe.vector), NONSENSE_EMPTINESS, [1, 0])
+        return cls(yardstick, best_score, bank.wordiness(words[-1]), float(sense), probe.even_score)
 
     def signs(self, score: float) -> Signs:
         spread = self.yardstick.spread
@@ -72,7 +82,7 @@ class Scale:
             return 0.0
         if self.even_score is not None:
             return chance_of(TAUGHT_SLOPE * (score - self.even_score) / self.yardstick.spread)
-        return chance_of(float(np.dot(WEIGHTS, self.signs(score))))
+        return round(self.sense * chance_of(float(np.dot(WEIGHTS, self.signs(score)))), 4)
 
 
 def sample(entries: Iterable[Entry]) -> list[Entry]:

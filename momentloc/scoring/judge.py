@@ -40,7 +40,7 @@ class Judge:
         def score_of(hit: Moment) -> float:
             return hit.score if self.chose_the_hits else curve_of(hit.video).score_of(hit.start, hit.end)
 
-        scale = Scale(yardstick, self.bank.wordiness(words[-1]), score_of(hits[0]), probe.even_score)
+        scale = Scale.of(self.bank, yardstick, words, probe, best_score=score_of(hits[0]))
         judged = {}
         for number, hit in sorted(enumerate(hits), key=lambda pair: pair[1].video):  # so that each is read once
             curve = curve_of(hit.video)

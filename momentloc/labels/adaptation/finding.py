@@ -10,9 +10,12 @@ from momentloc.labels.adaptation.trials import Trial, are_enough
 from momentloc.models.adapted import Finding
 from momentloc.models.zero_shot import Probe
 
-RIDGE = 3  # this many times the frames' mean variance is added to their covariance before whitening
+RIDGE = 1  # this many times the frames' mean variance is added to their covariance before whitening
 # The first suits a sentence that the model half knows. The others suit words that it does not, such as a name.
 DOUBTS_LABELS = (30, 6, 1)
+LEAST_TEACHERS = 2  # A label is judged if those of other videos count as this many for its sentence.
+# A cautious mix seldom harms, and a few labels cannot prove its gain. So it need only gain this many points.
+LEAST_GAIN = 1
 
 
 @dataclass(frozen=True)
@@ -24,9 +27,9 @@ class FindingAttempt:
 
 
 def attempt(labelling: Labelling, ranker: Ranker, plain: Ranks) -> FindingAttempt | None:
-    """Return None if too few labels have a related one in another video. `plain` has zero-shot's ranks."""
+    """Return None if too few labels have related ones in other videos. `plain` has zero-shot's ranks."""
     accepted = np.flatnonzero(labelling.is_accepted)
-    has_teacher = np.array([labelling.teacher_weights(label).any() for label in accepted.tolist()])
+    has_teacher = np.array([labelling.teacher_weights(label).sum() >= LEAST_TEACHERS for label in accepted.tolist()])
     is_judged = has_teacher & ~np.isnan(plain.overall)  # [A]
     video_numbers = labelling.video_numbers[accepted[is_judged]]
     if not are_enough(video_numbers):
@@ -37,6 +40,7 @@ def attempt(labelling: Labelling, ranker: Ranker, plain: Ranks) -> FindingAttemp
         probes = list(map(finding.corrected, labelling.probes, weights))
         ranks = ranker.ranks(probes)
         trial = Trial.of(plain.overall[is_judged], ranks.overall[is_judged], video_numbers, ranks.sentences_fit)
+        trial = replace(trial, has_gain=trial.after - trial.before >= LEAST_GAIN)
         return FindingAttempt(finding, probes, ranks, trial)
 
     best = tried(_learn(labelling))

@@ -36,7 +36,7 @@ def attempt(labelling: Labelling, probes: Sequence[Probe], ranks: Ranks) -> Thre
     taught_verdicts = []
     for group in groups:
         words = labelling.cases[group[0]].words
-        usual = Scale(yardstick, labelling.bank.wordiness(words[-1]), best_score=scores[group].max())
+        usual = Scale.of(labelling.bank, yardstick, words, probes[group[0]], best_score=scores[group].max())
         for label in group.tolist():
             others = group[labelling.video_numbers[group] != labelling.video_numbers[label]]
             usual_verdicts.append(usual.confidence(scores[label]) >= LIKELY)

@@ -21,23 +21,21 @@ class Trial:
     after: float
     interval: tuple[float, float]  # of the gain
     labels: int  # how many it was judged on
+    has_gain: bool
     labels_fit: bool  # if they are mixed up, every answer is a guess, and better guessing would pass for a gain
 
     @classmethod
     def of(cls, before: np.ndarray, after: np.ndarray, video_numbers: np.ndarray, labels_fit: bool) -> "Trial":
         """From each label's two scores, which run from 0 to 1."""
+        least_gain, most_gain = _interval(100 * (after - before), video_numbers)
         return cls(
             before=round(100 * float(before.mean()), 2),
             after=round(100 * float(after.mean()), 2),
-            interval=_interval(100 * (after - before), video_numbers),
+            interval=(least_gain, most_gain),
             labels=len(before),
+            has_gain=least_gain > 0,
             labels_fit=labels_fit,
         )
-
-    @property
-    def has_gain(self) -> bool:
-        least_gain, _ = self.interval
-        return least_gain > 0
 
     @property
     def is_clear(self) -> bool:
