@@ -14,6 +14,7 @@ from momentloc.models.scorer import Encoded
 from momentloc.models.zero_shot import Probe
 
 MOST_WINDOWS = 3000
+LEAST_REJECTED = 3  # hits of a sentence, for them to count as rivals
 
 
 @dataclass(frozen=True)
@@ -28,9 +29,12 @@ class Ranks:
 
     @property
     def overall(self) -> np.ndarray:
-        """`[A]`: the mean over the rivals that a search would meet."""
-        shares = np.ma.masked_invalid([self.in_own_video, self.in_library, self.over_rejected])
-        return shares.mean(0).filled(np.nan)
+        """`[A]`: over the rejected hits if there are some, and otherwise over other footage.
+
+        Where a user has judged hits, zero-shot chose them, so it beats other footage by construction.
+        """
+        over_footage = np.ma.masked_invalid([self.in_own_video, self.in_library]).mean(0).filled(np.nan)
+        return np.where(np.isnan(self.over_rejected), over_footage, self.over_rejected)
 
     @property
     def accepted_beat_rejected(self) -> bool:
@@ -71,11 +75,14 @@ class Ranker:
             is_unlabelled = ~np.isin(window_videos, labelling.video_numbers[is_related])
             is_elsewhere = labelling.video_numbers != labelling.video_numbers[label]
             is_unrelated = is_accepted & ~is_related & is_elsewhere
+            rejected_scores = levelled_scores[~is_accepted & (likeness > SAME)]
             vector = vectors[label]
             shares = (
                 _share_in_own_video(labelling.cases[label], probes[label]),
                 share_beaten(own_scores[label], (windows @ vector)[is_unlabelled]),
-                share_beaten(levelled_scores[label], levelled_scores[~is_accepted & (likeness > SAME)]),
+                share_beaten(levelled_scores[label], rejected_scores)
+                if len(rejected_scores) >= LEAST_REJECTED
+                else np.nan,
                 share_beaten(own_scores[label], (self._mean_frames @ vector)[is_unrelated]),
             )
             rows.append(shares)

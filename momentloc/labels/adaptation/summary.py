@@ -59,7 +59,7 @@ def _labels(taught: Taught) -> str:
 def _finding(trial: Trial | None) -> str:
     if not trial:
         return f"unchanged. It needs {LEAST_LABELS} labels of the same or similar sentences, in {LEAST_VIDEOS} videos."
-    figures = f"Your moments ranked above {trial.before:.0f}% of other footage before, and {trial.after:.0f}% after."
+    figures = f"Your moments ranked above {trial.before:.0f}% of the wrong ones before, and {trial.after:.0f}% after."
     change = f"learnt from the {counted(trial.labels, 'accepted label')} whose sentences recur."
     return f"{_decision(trial, change)} {figures}"
 
