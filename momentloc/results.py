@@ -23,6 +23,36 @@ class Scores(Heading):
     prior: NotRequired[Metrics]
 
 
+class AtThreshold(TypedDict):
+    """Of the hits that have the least confidence or more."""
+
+    found: int  # labelled moments
+    false_alarms: int
+    precision: float | None  # None if no hit passed
+    recall: float
+    false_alarms_per_hour: float  # for one sentence
+
+
+class OccurrenceScores(TypedDict):
+    moments: int  # that are labelled
+    average_precision: float
+    at_threshold: AtThreshold | None  # None where there is no confidence
+
+
+class SentenceScores(OccurrenceScores):
+    sentence: str
+
+
+class FindAllScores(OccurrenceScores):
+    """Of searching many videos for each sentence. Average precision is the sentences' mean; the rest pool the hits."""
+
+    videos: int  # that were searched
+    hours: float
+    seen_in_training: int | None  # of those videos; None if unknown
+    min_confidence: float | None
+    sentences: list[SentenceScores]  # those with the most moments first
+
+
 class ScorerScores(Scores):
     """Of a run, or of zero-shot."""
 
@@ -35,6 +65,7 @@ class ScorerScores(Scores):
     query_set: str  # a fingerprint
     seen_in_training: int | None  # queries on videos that trained the run or chose its epoch; None if unknown
     unseen: NotRequired[Metrics]  # without those
+    find_all: NotRequired[FindAllScores]
 
 
 Baselines = TypedDict(

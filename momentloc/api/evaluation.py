@@ -9,8 +9,9 @@ from momentloc.api.arguments import AnyPath, Paths, as_path, as_paths
 from momentloc.errors import explained, require
 from momentloc.experiments import comparison, evaluation
 from momentloc.metrics import tables
-from momentloc.results import Baselines, Comparison, ScorerScores, Scores
+from momentloc.results import LIKELY, Baselines, Comparison, ScorerScores, Scores
 from momentloc.retrieval import default_scorer
+from momentloc.retrieval.search import check_confidence
 from momentloc.training.config import resolve
 
 
@@ -22,6 +23,8 @@ def evaluate(
     zero_shot: bool = False,
     split: str | None = None,
     iou: Sequence[float] = (),
+    find_all: bool = False,
+    min_confidence: float | None = None,
     write_predictions: AnyPath | None = None,
     report: AnyPath | None = None,
     device: str = "auto",
@@ -35,13 +38,19 @@ def evaluate(
         zero_shot: Whether to use no run, but the image-text model itself.
         split: Which labels. By default, the test split.
         iou: IoU thresholds, in place of the dataset's.
+        find_all: Whether to add `find_all`: how well a search of many videos finds every occurrence of each sentence.
+        min_confidence: As `find_all`, but with this least confidence in place of 0.5.
         write_predictions: A file to save the answers in, as JSON Lines.
         report: A file to write a page of charts to.
         device: "auto", "cpu", "cuda", "cuda:1" and so on.
         precision: "auto", "fp32", "bf16" or "fp16".
     """
+    if find_all and min_confidence is None:
+        min_confidence = LIKELY
+    if min_confidence is not None:
+        check_confidence(min_confidence)
     scorer, opened = default_scorer.open_meant(as_path(run), as_path(store), zero_shot, device, precision)
-    return evaluation.evaluate(scorer, opened, split, iou, as_path(write_predictions), as_path(report))
+    return evaluation.evaluate(scorer, opened, split, iou, as_path(write_predictions), as_path(report), min_confidence)
 
 
 @explained()

@@ -17,9 +17,11 @@ from momentloc.results import (
     LIKELY,
     Baselines,
     Comparison,
+    FindAllScores,
     Heading,
     Intervals,
     ListedRun,
+    OccurrenceScores,
     RunSummary,
     ScorerScores,
     Scores,
@@ -33,6 +35,8 @@ if TYPE_CHECKING:
 Result = TypeVar("Result")
 
 METRICS_IN_A_BLOCK = 9  # This many columns of scores fit across a terminal.
+LISTED_SENTENCES = 12
+SENTENCE_CHARACTERS = 40  # A longer sentence is cut short, so that its row fits.
 # Control characters other than the newline, and the surrogates that stand for undecodable bytes.
 UNPRINTABLE = r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]"
 
@@ -84,6 +88,30 @@ def scorer_scores(result: ScorerScores) -> None:
     rows.append(_metrics_row("clips shuffled", result["shuffled"]))
     rows.extend(_prior_rows(result))
     _print_in_blocks(rows)
+    if "find_all" in result:
+        say("")
+        find_all_scores(result["find_all"])
+
+
+def find_all_scores(result: FindAllScores) -> None:
+    """Print how well every occurrence was found: overall, and for the sentences that have the most labels."""
+    sentences = result["sentences"]
+    footage = f"{counted(result['videos'], 'video')} ({60 * result['hours']:,.1f} min)"
+    header = ["", "moments", "AP"]
+    if result["min_confidence"] is None:
+        threshold = "these hits have no confidence, so there is only AP"
+    else:
+        threshold = f"a match has a confidence of {100 * result['min_confidence']:g}% or more"
+        header += ["precision", "recall", "false alarms/h"]
+    say(f"Finding all: {counted(len(sentences), 'sentence')} in {footage}; {threshold}")
+
+    rows = [header, _occurrence_row("all sentences", result)]
+    for scores in sentences[:LISTED_SENTENCES]:
+        rows.append(_occurrence_row(f"  {_shortened(scores['sentence'])}", scores))
+    columns(rows)
+    if len(sentences) > LISTED_SENTENCES:
+        say(f"  and {len(sentences) - LISTED_SENTENCES:,} more, which --json lists")
+    say("A hit is right if it overlaps a labelled moment, so an occurrence with no label counts as a false alarm.")
 
 
 def file_scores(result: Scores) -> None:
@@ -288,6 +316,20 @@ def _prior_rows(result: Scores | Baselines) -> list[list[str]]:
     if not prior:
         return []
     return [_metrics_row("prior (no video)", prior)]
+
+
+def _occurrence_row(name: str, scores: OccurrenceScores) -> list[str]:
+    row = [name, f"{scores['moments']:,}", f"{scores['average_precision']:.2f}"]
+    if passed := scores["at_threshold"]:
+        precision = "-" if passed["precision"] is None else f"{passed['precision']:.2f}"
+        row += [precision, f"{passed['recall']:.2f}", f"{passed['false_alarms_per_hour']:,.2f}"]
+    return row
+
+
+def _shortened(sentence: str) -> str:
+    if len(sentence) <= SENTENCE_CHARACTERS:
+        return sentence
+    return sentence[: SENTENCE_CHARACTERS - len("...")] + "..."
 
 
 def _header_row(metrics: Mapping[str, float]) -> list[str]:

@@ -9,6 +9,7 @@ import click
 import momentloc
 from momentloc import models, settings
 from momentloc.cli import options, output
+from momentloc.cli.ask import CHANCE
 from momentloc.cli.options import PATH
 from momentloc.errors import require
 
@@ -18,6 +19,8 @@ from momentloc.errors import require
 @options.store
 @options.split
 @options.iou
+@click.option("--find-all", is_flag=True, help="Also score finding every occurrence of each sentence in many videos.")
+@click.option("--min-confidence", type=CHANCE, metavar="P", help="As --find-all, from this confidence, such as 0.8.")
 @click.option("--write-predictions", type=PATH, metavar="FILE", help="Save the answers as JSON Lines.")
 @click.option("--report", type=PATH, metavar="FILE.html", help="Write a self-contained page of charts.")
 @click.option("--predictions", type=PATH, metavar="FILE", help="Score this file instead of a run.")
@@ -38,7 +41,7 @@ def evaluate(
         output.emit(momentloc.evaluate(**arguments), as_json, output.scorer_scores)
         return
     require(dataset, "--predictions needs --dataset.")
-    for name in ("run", "zero_shot", "store", "write_predictions", "report"):
+    for name in ("run", "zero_shot", "store", "find_all", "min_confidence", "write_predictions", "report"):
         require(
             not arguments[name], f"--{name.replace('_', '-')} is for scoring a run. Leave it out with --predictions."
         )

@@ -8,7 +8,7 @@ import numpy as np
 
 from momentloc import datasets, files
 from momentloc.datasets import Query
-from momentloc.experiments import report
+from momentloc.experiments import find_all, report
 from momentloc.exports import protection
 from momentloc.metrics import baselines, highlights, measures, predictions, tables
 from momentloc.progress import counted
@@ -29,8 +29,12 @@ def evaluate(
     thresholds: Sequence[float],
     predictions_file: Path | None,
     report_file: Path | None,
+    min_confidence: float | None = None,
 ) -> ScorerScores:
-    """Score one split, beside the baselines, and write the predictions and the report if files are named."""
+    """Score one split, beside the baselines, and write the predictions and the report if files are named.
+
+    With a `min_confidence`, also score how well a search finds every occurrence of each sentence.
+    """
     run = scorer.run
     output_files = [path for path in (predictions_file, report_file) if path]
     protection.check_outputs(output_files, store, run)
@@ -65,6 +69,8 @@ def evaluate(
         unseen_answers = [answers[index] for index in unseen]
         unseen_queries = [queries[index] for index in unseen]
         result["unseen"] = measures.score(unseen_answers, unseen_queries, convention)
+    if min_confidence is not None:
+        result["find_all"] = find_all.evaluate(scorer, examples, min_confidence)
 
     if predictions_file:
         predictions.write(predictions_file, queries, answers, examples.durations)

@@ -22,7 +22,7 @@ from momentloc.results import LIKELY, QueryResult
 from momentloc.retrieval import explanation, label_results
 from momentloc.retrieval.encoded_video import EncodedVideo
 from momentloc.retrieval.filters import Filter
-from momentloc.retrieval.search import Search, check_count, check_length
+from momentloc.retrieval.search import FIRST_LOOK, Search, check_count, check_length
 from momentloc.runs import lookup
 from momentloc.scoring.loaded_scorer import LoadedScorer
 from momentloc.store.reader import Store
@@ -35,7 +35,6 @@ if TYPE_CHECKING:
 
 AnyPath = str | os.PathLike[str]
 SUGGESTED_PER_VIDEO = 2
-FIRST_LOOK = 32  # how many hits `find_all` looks at, before it looks deeper
 
 
 class Library:

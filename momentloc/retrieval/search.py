@@ -22,6 +22,7 @@ from momentloc.tracks.registry import TRACKS
 
 MAX_TOP = 1000
 REMEMBERED_FILTERS = 4
+FIRST_LOOK = 32  # how many hits `find_all` looks at, before it looks deeper
 DEEPER = 4  # how many times as many hits `find_all` looks at each time
 
 
@@ -56,7 +57,7 @@ class Search:
 
     def find_all(self, request: SearchRequest, min_confidence: float, only_track: str | None = None) -> list[Moment]:
         """Every hit that is confident enough. The request's `top` is only how many to look at first."""
-        require(0 < min_confidence <= 1, f"min_confidence must be above 0 and at most 1, not {min_confidence}.")
+        check_confidence(min_confidence)
         require(
             self._scorer.has_confidence,
             f"{self.store.path} holds {self.store.pictures.backbone} features, whose hits have no confidence. "
@@ -104,6 +105,10 @@ def merge(hits: Mapping[TrackSearch, list[Moment]], top: int, per_video: int) ->
 
 def check_count(count: int, name: str = "top") -> None:
     require(1 <= count <= MAX_TOP, f"{name} must be from 1 to {MAX_TOP}, not {count}.")
+
+
+def check_confidence(min_confidence: float) -> None:
+    require(0 < min_confidence <= 1, f"min_confidence must be above 0 and at most 1, not {min_confidence}.")
 
 
 def check_length(seconds: float | None) -> None:

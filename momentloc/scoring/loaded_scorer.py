@@ -1,7 +1,8 @@
 """A scorer with the embedder that feeds it, so that it can be given sentences and files."""
 
+import copy
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -12,6 +13,7 @@ import numpy as np
 from momentloc.datasets import parsing
 from momentloc.encoders import phrase_bank
 from momentloc.encoders.embedder import Embedder
+from momentloc.encoders.text import tower
 from momentloc.encoders.text.base import embed_one
 from momentloc.errors import MomentlocError, require
 from momentloc.models.scorer import Video
@@ -21,6 +23,7 @@ from momentloc.progress import abridged
 from momentloc.runs import adapted
 from momentloc.runs.run import Run
 from momentloc.scoring.confidence import Yardstick
+from momentloc.scoring.examples import Vocabulary
 from momentloc.scoring.judge import Judge, covers_most
 from momentloc.scoring.runner import Footage, ScorerRunner
 
@@ -30,6 +33,8 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 ZERO_SHOT = "zero-shot"
 REMEMBERED_SENTENCES = 64
+
+WordsOf = Callable[[str], np.ndarray]  # from a sentence to its `[words, word_dim]` vectors
 
 
 class LoadedScorer:
@@ -42,8 +47,8 @@ class LoadedScorer:
         self._device = device
         self._precision = precision
         self.runner = self._load_runner()
-        self.words_of = lru_cache(REMEMBERED_SENTENCES)(self._embed)
-        self._image_text_words_of = lru_cache(REMEMBERED_SENTENCES)(self._embed_for_pictures)
+        self.words_of: WordsOf = lru_cache(REMEMBERED_SENTENCES)(self._embed)
+        self._image_text_words_of: WordsOf = lru_cache(REMEMBERED_SENTENCES)(self._embed_for_pictures)
 
     def _load_runner(self) -> ScorerRunner:
         if not self.run:
@@ -57,6 +62,20 @@ class LoadedScorer:
 
         precision = "auto" if self._precision == "int8" else self._precision  # int8 is for the backbone alone
         return ScorerRunner.of_run(self.run, Hardware.choose(self._device, precision))
+
+    def with_stored_words(self, vocabulary: Vocabulary, sentences: Collection[str]) -> "LoadedScorer":
+        """The same scorer for only these sentences, which it reads from the store and so need not embed one by one.
+
+        `vocabulary` must be that of the scorer's own text encoder.
+        """
+        scorer = copy.copy(self)
+        vocabulary.prepare(sentences)
+        scorer.words_of = vocabulary.words
+        if self.has_confidence:
+            for_pictures = _image_text_vocabulary(vocabulary)
+            for_pictures.prepare(sentences)
+            scorer._image_text_words_of = for_pictures.words
+        return scorer
 
     @property
     def name(self) -> str:
@@ -131,6 +150,16 @@ class LoadedScorer:
         if self.embedder.encoder is self.embedder.text_tower:
             return self.words_of(sentence)
         return embed_one(self.embedder.text_tower, cleaned(sentence))
+
+
+def _image_text_vocabulary(own: Vocabulary) -> Vocabulary:
+    """The same store's sentences as its image-text model reads them."""
+    words = own.embedder.recipe.words
+    if words is None or words.tokenizer == tower.TOKENIZER:
+        return own
+    store = own.store
+    text = next((text for text in store.texts if text.recipe.tokenizer == tower.TOKENIZER), None)
+    return Vocabulary(store, store.embedder(text), text)
 
 
 def cleaned(sentence: str) -> str:
