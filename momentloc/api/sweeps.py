@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from momentloc import models
 from momentloc.api.arguments import AnyPath, Paths, as_names, as_path, as_paths
 from momentloc.errors import explained
-from momentloc.experiments.sweeps import scores, table_formats, table_rows, trials
+from momentloc.experiments.sweeps import entrants, scores, table_formats, table_rows, trials
 from momentloc.ingest.compute import Compute
 from momentloc.results import SweepSummary, Table
 from momentloc.runs import summaries
@@ -74,8 +74,9 @@ def sweep(
 
 @explained()
 def table(
-    runs: Paths,
+    runs: Paths = (),
     *,
+    zero_shot: bool = False,
     export: AnyPath | None = None,
     published: bool = False,
     metric: Sequence[str] = (),
@@ -88,7 +89,8 @@ def table(
     """Return the mean and the spread of runs over their seeds, as `table --json` prints them.
 
     Args:
-        runs: Runs, or folders of runs.
+        runs: Runs, or folders of runs. They may be trained or adapted.
+        zero_shot: Whether to add a row for zero-shot on the runs' stores. With no runs, on `store` or the latest.
         export: A .csv, .md or .tex file to write the table to.
         published: Whether to add the rows of the 2D-TAN and ROLE papers.
         metric: The only columns to show, such as "R1@0.5".
@@ -100,7 +102,8 @@ def table(
     """
     write = table_formats.writer(Path(export)) if export else None  # refuses a bad name before the work
     scoring = scores.Scoring(as_path(store), as_names(split), iou, device, precision)
-    result = table_rows.build(summaries.find(as_paths(runs)), scoring, as_names(metric), published)
+    scored = entrants.score(summaries.find(as_paths(runs)), scoring, zero_shot)
+    result = table_rows.build(scored, as_names(metric), published)
     if write:
         write(result)
     return result

@@ -48,7 +48,8 @@ def _values(text: str) -> list[str]:
 
 
 @click.command(cls=options.Command)
-@click.argument("runs", type=PATH, nargs=-1, required=True, metavar="DIR|RUN ...")
+@click.argument("runs", type=PATH, nargs=-1, metavar="[DIR|RUN ...]")
+@click.option("--zero-shot", is_flag=True, help="Add a row for the image-text model itself. It needs no run.")
 @click.option("--export", type=PATH, metavar="FILE", help="A .csv, .md or .tex file.")
 @click.option("--published", is_flag=True, help="Add the rows of the 2D-TAN and ROLE papers.")
 @click.option("--metric", multiple=True, metavar="NAME", help="Only this column, such as R1@0.5. Repeatable.")

@@ -101,8 +101,8 @@ def _seen_in_training(run: Run | None, examples: Examples) -> list[bool] | None:
 
 
 def _prior_answers(run: Run | None, examples: Examples) -> list[np.ndarray] | None:
-    """Answer with the run's own prior. Zero-shot has none, so one is learnt from the store's training split."""
-    if run:
+    """Answer with the run's own prior. Only training makes one, so for the rest it comes from the training split."""
+    if run and not run.is_adapted:
         prior = run.prior
         dataset = datasets.get(run.dataset)
     else:

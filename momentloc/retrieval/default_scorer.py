@@ -6,6 +6,7 @@ whichever of the latest library and the latest run is newer decides.
 """
 
 import logging
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -107,7 +108,16 @@ def open_both(
         return zero_shot_of(opened, device, precision), opened
     scorer = load_run(run, device, precision)
     assert scorer.run
-    return scorer, lookup.store_for(scorer.run, store)
+    return scorer, lookup.store_for(scorer.run, store or enclosing_store(scorer.run))
+
+
+def enclosing_store(run: Run) -> Path | None:
+    """The run's own store, if the run is inside it, as `adapt` leaves one. That store need not be under ./work."""
+    for folder in run.path.absolute().parents:
+        with suppress(MomentlocError):  # the manifest may be some other program's
+            if (folder / MANIFEST).is_file() and read_manifest(folder).id == run.store_id:
+                return folder
+    return None
 
 
 def load_run(path: Path | None, device: str, precision: str) -> LoadedScorer:

@@ -11,7 +11,9 @@ from momentloc.experiments import evaluation
 from momentloc.metrics import tables
 from momentloc.results import ScorerScores
 from momentloc.retrieval import default_scorer
+from momentloc.runs import lookup
 from momentloc.runs.run import BEST, Run
+from momentloc.scoring.loaded_scorer import LoadedScorer
 from momentloc.store.reader import Store
 from momentloc.training.job import labels_of
 
@@ -71,7 +73,21 @@ def of(run: Run, scoring: Scoring) -> list[ScorerScores]:
 
 
 def measure(run: Run, scoring: Scoring) -> list[ScorerScores]:
-    scorer, store = default_scorer.open_both(run.path, scoring.store, False, scoring.device, scoring.precision)
+    scorer = default_scorer.load_run(run.path, scoring.device, scoring.precision)
+    return _measure(scorer, store_of(run, scoring), scoring)
+
+
+def measure_zero_shot(store: Store, scoring: Scoring) -> list[ScorerScores]:
+    scorer = default_scorer.zero_shot_of(store, scoring.device, scoring.precision)
+    return _measure(scorer, store, scoring)
+
+
+def store_of(run: Run, scoring: Scoring) -> Store:
+    """Open the store to score a run on."""
+    return lookup.store_for(run, scoring.store or default_scorer.enclosing_store(run))
+
+
+def _measure(scorer: LoadedScorer, store: Store, scoring: Scoring) -> list[ScorerScores]:
     return [
         evaluation.evaluate(scorer, store, split, scoring.thresholds, predictions_file=None, report_file=None)
         for split in _splits(store, scoring)

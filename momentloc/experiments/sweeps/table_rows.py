@@ -1,20 +1,15 @@
-"""Builds a table from runs. It has a row for each set-up, and a group of columns for each set of queries."""
+"""Builds a table from scores. It has a row for each set-up, and a group of columns for each set of queries."""
 
-import logging
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from momentloc.errors import require
-from momentloc.experiments.sweeps import published, scores
+from momentloc.experiments.sweeps import published
+from momentloc.experiments.sweeps.entrants import Scored
 from momentloc.progress import abridged, counted
-from momentloc.results import Cell, Metrics, ScorerScores, Table, TableRow
-from momentloc.runs import summaries
-from momentloc.runs.run import Run
-
-log = logging.getLogger(__name__)
+from momentloc.results import Cell, Metrics, Table, TableRow
 
 # The marks that a row can carry. Each refers to a note under the table.
 LEAK = "*"
@@ -29,31 +24,11 @@ NOTES = {
 }
 
 
-@dataclass(frozen=True)
-class _Scored:
-    """One run's scores on one set of queries."""
-
-    run: Run
-    name: str  # Of its set-up, which the runs of several seeds share.
-    scores: ScorerScores
-
-    @property
-    def metrics(self) -> Metrics:
-        """Every metric, and then the first one again as measured with the clips shuffled."""
-        shuffled = self.scores["shuffled"]
-        first = next(iter(shuffled))
-        return self.scores["metrics"] | {f"{first} shuffled": shuffled[first]}
+_QuerySets = Mapping[str, Sequence[Scored]]  # The scores on each set of queries, by its title in the table.
 
 
-_QuerySets = Mapping[str, Sequence[_Scored]]  # The scores on each set of queries, by its title in the table.
-
-
-def build(runs: Sequence[Run], scoring: scores.Scoring, metrics: Sequence[str], with_published: bool) -> Table:
-    """Tabulate the finished runs, then the baselines, then any published rows. No `metrics` means all of them."""
-    runs = _finished(runs)
-    every_score = []
-    for run, name in zip(runs, summaries.names(runs), strict=True):
-        every_score += [_Scored(run, name, split_scores) for split_scores in scores.of(run, scoring)]
+def build(every_score: Sequence[Scored], metrics: Sequence[str], with_published: bool) -> Table:
+    """Tabulate the scorers, then the baselines, then any published rows. No `metrics` means all of them."""
     query_sets = _by_query_set(every_score)
 
     names = dict.fromkeys(scored.name for members in query_sets.values() for scored in members)
@@ -68,20 +43,11 @@ def build(runs: Sequence[Run], scoring: scores.Scoring, metrics: Sequence[str], 
     return {"columns": columns, "rows": rows, "notes": notes}
 
 
-def _finished(runs: Sequence[Run]) -> list[Run]:
-    unfinished = [str(run.path) for run in runs if not run.is_finished]
-    if unfinished:
-        log.warning("Leaving out %s that did not finish: %s", counted(len(unfinished), "run"), abridged(unfinished, 3))
-    finished = [run for run in runs if run.is_finished]
-    require(finished, "No run has finished. Run `sweep` or `train --resume` again.")
-    return finished
-
-
-def _by_query_set(every_score: Sequence[_Scored]) -> _QuerySets:
+def _by_query_set(every_score: Sequence[Scored]) -> _QuerySets:
     groups = defaultdict(list)
     for scored in every_score:
         groups[scored.scores["dataset"], scored.scores["split"], scored.scores["query_set"]].append(scored)
-    query_sets: dict[str, list[_Scored]] = {}
+    query_sets: dict[str, list[Scored]] = {}
     for members in groups.values():
         first = members[0].scores
         title = f"{first['dataset']} {first['split']}, {counted(first['queries'], 'query')}"
@@ -91,7 +57,7 @@ def _by_query_set(every_score: Sequence[_Scored]) -> _QuerySets:
     return query_sets
 
 
-def _columns(members: Sequence[_Scored], wanted: Sequence[str]) -> list[str]:
+def _columns(members: Sequence[Scored], wanted: Sequence[str]) -> list[str]:
     present = list(dict.fromkeys(metric for scored in members for metric in scored.metrics))
     if not wanted:
         return present
@@ -148,7 +114,7 @@ def _published_rows(query_sets: _QuerySets) -> list[TableRow]:
         for paper in published.TABLES:
             if ours["dataset"] != paper.dataset or ours["split"] != "test":
                 continue
-            same_features = all(scored.run.recipe.pictures.backbone in paper.backbones for scored in members)
+            same_features = all(scored.backbone in paper.backbones for scored in members)
             marks = [PUBLISHED]
             if not same_features or ours["queries"] != paper.queries:
                 marks.append(INCOMPARABLE)
