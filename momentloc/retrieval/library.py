@@ -276,6 +276,11 @@ class Locator:
         """If not, the order of a search over many videos is rough."""
         return self._scorer.runner.scorer.comparable_scores
 
+    @property
+    def has_confidence(self) -> bool:
+        """Whether its hits for a sentence have a confidence, which `Library.find_all` needs."""
+        return self._scorer.has_confidence
+
     def unknown_words(self, sentence: str) -> list[str]:
         """The words that the text encoder lacks, can only spell out, or does not reach.
 

@@ -39,6 +39,13 @@ def as_seconds(value: str | float) -> float:
     return seconds
 
 
+def as_switch(value: str) -> bool:
+    """Convert "1" or "0", or raise ValueError."""
+    if value not in ("0", "1"):
+        raise ValueError
+    return value == "1"
+
+
 def as_count(value: str | float) -> int:
     """Convert to a whole number, 0 or more, or raise ValueError."""
     count = int(value)

@@ -11,14 +11,14 @@ from flask import Blueprint, abort, request
 
 from momentloc import Filter, Library, Moment, MomentlocError, files
 from momentloc.media import playback
-from momentloc.results import QueryResult
+from momentloc.results import LIKELY, QueryResult
 from momentloc.scoring import confidence
-from momentloc.server.parameters import as_count, as_seconds, optional, required
+from momentloc.server.parameters import as_count, as_seconds, as_switch, optional, required
 from momentloc.server.session import current_session
 
 routes = Blueprint("search", __name__)
 
-DEFAULT_HIT_COUNT = 12  # `/api/search` returns this many hits, unless the request gives `top`.
+DEFAULT_HIT_COUNT = 12  # `/api/search` returns this many hits, unless the request gives `top` or asks for all.
 MAX_LISTED_VIDEOS = 30  # `/api/videos` returns at most this many ids.
 MOMENTS_IN_VIDEO = 5  # `/api/moments` returns this many from one video.
 MOMENTS_IN_STORE = 10  # `/api/moments` returns this many from the whole store.
@@ -40,6 +40,7 @@ def describe_state() -> dict[str, Any]:
         "videos": len(library.durations),
         "tracks": library.tracks,
         "comparable": locator.scores_compare_across_videos,
+        "has_confidence": locator.has_confidence,
         "can_adapt": library.can_adapt,
         "adapting": asdict(session.adapting),
     }
@@ -59,31 +60,43 @@ def list_videos() -> dict[str, Any]:
 
 @routes.get("/api/search")
 def search() -> dict[str, Any]:
-    """Search by a sentence, or by an example: a moment (`like`) or an uploaded picture (`image`)."""
+    """Search by a sentence, or by an example: a moment (`like`) or an uploaded picture (`image`).
+
+    `all` or `min_confidence` asks for every match. `top` then limits those that are returned, but not their `count`.
+    """
     session = current_session()
     library = session.library
     sentence = request.args.get("sentence", "")
-    top = optional("top", as_count) or DEFAULT_HIT_COUNT
+    min_confidence = _requested_confidence()
+    asked_top = optional("top", as_count) or None
+    top = asked_top or DEFAULT_HIT_COUNT
+    seconds = optional("seconds", as_seconds)
     per_video = optional("per_video", as_count)
     where = _requested_filter(library)
     track = optional("track", str)
 
-    unknown_words: list[str] = []
     with session.scorer_lock:
         example = _requested_example()
+        if example and min_confidence is not None:
+            abort(400, "Hits for a picture have no confidence. Ask for the top ones.")
         if example:
-            hits = library.search_image(example, top, per_video=per_video, where=where)
+            hits = library.search_image(example, top, per_video=per_video, where=where, seconds=seconds)
+        elif min_confidence is None:
+            hits = library.search(sentence, top, track=track, per_video=per_video, where=where, seconds=seconds)
         else:
-            hits = library.search(sentence, top, track=track, per_video=per_video, where=where)
-            if track != "speech":
-                unknown_words = library.locator.unknown_words(sentence)
+            hits = library.find_all(
+                sentence, min_confidence, track=track, per_video=per_video, where=where, seconds=seconds
+            )
+        unknown_words = [] if example or track == "speech" else library.locator.unknown_words(sentence)
 
     # If the sentence was found in speech, it does not matter which words the picture model lacks.
     if any(hit.line and confidence.is_match([hit]) for hit in hits):
         unknown_words = []
     every_word_is_unknown = bool(unknown_words) and len(unknown_words) == len(sentence.split())
     return {
-        "moments": [_hit_with_file_name(hit) for hit in hits],
+        "moments": [_hit_with_file_name(hit) for hit in hits[:asked_top]],
+        "count": len(hits),
+        "video_count": len({hit.video for hit in hits}),
         "match": False if every_word_is_unknown else confidence.is_match(hits),
         "unknown": unknown_words,
     }
@@ -156,6 +169,13 @@ def find_moments() -> dict[str, Any]:
         encoded = library.video(video)
         hits = encoded.locate(sentence, MOMENTS_IN_VIDEO)
         return {"moments": [asdict(hit) for hit in hits], "why": encoded.explain(sentence)}
+
+
+def _requested_confidence() -> float | None:
+    """Return the least confidence of a search for every match, or None for a search for the best ones."""
+    wants_all = optional("all", as_switch)
+    min_confidence = optional("min_confidence", float)
+    return LIKELY if wants_all and min_confidence is None else min_confidence
 
 
 def _requested_filter(library: Library) -> Filter:

@@ -4,6 +4,9 @@
 /** The keys that narrow a search. Each is also the name of a field in the search form. */
 export const FILTER_KEYS = ["scope", "folder", "since", "until", "min_seconds", "max_seconds", "per_video", "track"];
 
+/** The keys that say which hits are wanted, and how long. They too are fields of the search form. */
+export const OPTION_KEYS = ["all", "min_percent", "seconds"];
+
 /** The keys of a search by example, which is an uploaded picture or a moment of a video. */
 export const EXAMPLE_KEYS = ["image", "like", "like_start", "like_end"];
 

@@ -23,6 +23,8 @@ export function hitCard(hit, addressChanges = {}) {
   const card = button("card", open, picture, videoName(hit.video), facts);
   if (hit.confidence !== null && hit.confidence < LIKELY_CONFIDENCE) {
     card.classList.add("unlikely");
+  } else if (hit.throughout) {
+    card.append(element("span", "soft", "fits most of the video"));
   }
 
   const quotedLine = hit.line ? `“${hit.line}”` : "";

@@ -3,15 +3,17 @@
 import {
   EXAMPLE_KEYS,
   FILTER_KEYS,
+  OPTION_KEYS,
   addressPart,
   currentAddress,
   encodeSpan,
   navigate,
   onAddressChange,
 } from "./address.js";
+import { describeAnswer, describeCount } from "./answer_text.js";
 import { hitCard, videoCard } from "./cards.js";
 import { byId, fillList } from "./dom.js";
-import { formatSpan } from "./format.js";
+import { leastPercent, optionParameters, showOptions } from "./search_options.js";
 import { get } from "./server.js";
 import { iou } from "./spans.js";
 import { showHitsOnTimeline } from "./stage.js";
@@ -19,7 +21,6 @@ import { showHitsOnTimeline } from "./stage.js";
 const PAGE_SIZE = 12; // How many hits are shown at first, and how many "Show more" adds.
 const MAX_HITS = 1000;
 const MAX_LABELS = 1000; // How many of a sentence's labels are fetched to make the badges.
-const MAX_UNKNOWN_WORDS = 8; // How many words that the model lacks are named.
 const BADGE_IOU = 0.1; // A hit gets a label's badge if it overlaps the label by more than this.
 const WIDE_WINDOW = "(min-width: 901px)"; // In a narrower window, the style sheet puts the player above the hits.
 const QUERY_KEYS = ["sentence", ...EXAMPLE_KEYS, ...FILTER_KEYS];
@@ -30,7 +31,7 @@ const grid = byId("hits");
 // Each key is a string that is compared with the next, to see whether anything has changed.
 const state = {
   queryKey: null, // The query that the form shows.
-  requestKey: "", // The query and the count of hits last requested. A slow answer to any other request is dropped.
+  requestKey: "", // The parameters last requested. A slow answer to any other request is dropped.
   gridKey: "", // The hits or videos that the grid shows.
   hits: [],
   library: {}, // What `/api/state` answered.
@@ -52,15 +53,17 @@ export function startSearch(addressChanges) {
 
 async function update(address, { stale }) {
   const query = addressPart(QUERY_KEYS);
-  const queryKey = JSON.stringify(query);
+  const queryKey = JSON.stringify([query, addressPart(OPTION_KEYS)]);
   if (queryKey !== state.queryKey) {
     state.queryKey = queryKey;
     showNewQuery(address);
   }
+  showOptions(address, state.library);
   markOpenHit();
 
   const top = hitCountOf(address);
-  const requestKey = JSON.stringify([query, top]);
+  const parameters = { ...query, ...optionParameters(address, state.library), top };
+  const requestKey = JSON.stringify(parameters);
   if (requestKey === state.requestKey && !stale) {
     return;
   }
@@ -70,7 +73,7 @@ async function update(address, { stale }) {
   form.ariaBusy = String(isSearch && !stale);
   try {
     if (isSearch) {
-      await search(query, top, requestKey);
+      await search(parameters, leastPercent(address, state.library), requestKey);
     } else {
       await listVideos(address, requestKey);
     }
@@ -81,6 +84,7 @@ async function update(address, { stale }) {
     // Forgetting the request lets the next update try it again.
     state.requestKey = "";
     showHits([]);
+    byId("hit-count").textContent = "";
     byId("message").textContent = error.message;
   }
   if (requestKey === state.requestKey || !state.requestKey) {
@@ -88,31 +92,38 @@ async function update(address, { stale }) {
   }
 }
 
+// Every match comes at once, since the server has to find them all to count them. Their stills load only when seen.
 function hitCountOf(address) {
+  if (leastPercent(address, state.library) !== null) {
+    return MAX_HITS;
+  }
   return Number(address.top) || PAGE_SIZE;
 }
 
 // Fills the form from the address, and clears what the previous query found.
 function showNewQuery(address) {
-  for (const name of ["sentence", ...FILTER_KEYS]) {
+  for (const name of ["sentence", ...FILTER_KEYS, ...OPTION_KEYS]) {
     form.elements[name].value = address[name] ?? "";
   }
   const filterCount = Object.keys(addressPart(FILTER_KEYS)).length;
   byId("filter-count").textContent = filterCount || "";
   byId("lists").scrollTop = 0;
+  byId("hit-count").textContent = "";
   byId("message").textContent = "";
   byId("more-hits").hidden = true;
   showHits([]);
 }
 
-async function search(query, top, requestKey) {
-  const answer = await get("/api/search", { ...query, top });
+async function search(parameters, percent, requestKey) {
+  const { sentence, top } = parameters;
+  const answer = await get("/api/search", parameters);
   if (requestKey !== state.requestKey) {
     return;
   }
   const hits = answer.moments;
   showHits(hits);
-  byId("message").textContent = describeAnswer(answer, query);
+  byId("hit-count").textContent = describeCount(answer, percent);
+  byId("message").textContent = describeAnswer(answer, parameters, state.library, percent);
   byId("more-hits").hidden = hits.length < top || top >= MAX_HITS;
 
   if (state.shouldOpenBestHit && hits.length > 0) {
@@ -120,8 +131,8 @@ async function search(query, top, requestKey) {
   }
   state.shouldOpenBestHit = false;
   markOpenHit();
-  if (query.sentence) {
-    await showLabelBadges(query.sentence, requestKey);
+  if (sentence) {
+    await showLabelBadges(sentence, requestKey);
   }
 }
 
@@ -147,30 +158,6 @@ function showHits(hits) {
     state.gridKey = gridKey;
   }
   showHitsOnTimeline(hits);
-}
-
-function describeAnswer(answer, query) {
-  const notes = [];
-  if (query.image) {
-    notes.push("Moments that look like your picture.");
-  }
-  if (query.like) {
-    const span = [Number(query.like_start), Number(query.like_end)];
-    notes.push(`Moments that look like ${query.like}, ${formatSpan(span)}.`);
-  }
-  if (answer.moments.length === 0) {
-    notes.push("No match: nothing passes the filters, or those words were never said.");
-  } else if (answer.match === false) {
-    notes.push("No match: nothing is likely. These are the nearest moments.");
-  }
-  if (answer.unknown.length > 0) {
-    const words = answer.unknown.slice(0, MAX_UNKNOWN_WORDS);
-    notes.push(`The model does not know: ${words.join(", ")}.`);
-  }
-  if (query.sentence && !query.scope && state.library.comparable === false) {
-    notes.push(`${state.library.model} scores do not compare across videos, so this order is rough.`);
-  }
-  return notes.join(" ");
 }
 
 // Nothing is opened if a video is open already, if the user has left this tab, or if the player would hide the hits.

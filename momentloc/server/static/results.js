@@ -3,6 +3,7 @@
 import {
   EXAMPLE_KEYS,
   FILTER_KEYS,
+  OPTION_KEYS,
   cleared,
   currentAddress,
   encodeSpanList,
@@ -81,7 +82,7 @@ function resultRow({ video, sentence, truth, prediction, iou, duration }) {
 
   // Opening a row also searches for its sentence in its video.
   const addressChanges = {
-    ...cleared([...EXAMPLE_KEYS, ...FILTER_KEYS]),
+    ...cleared([...EXAMPLE_KEYS, ...FILTER_KEYS, ...OPTION_KEYS]),
     sentence,
     scope: video,
     truth: encodeSpanList(truth),

@@ -1,6 +1,6 @@
-// The form at the top of the Find tab. It starts a search from a sentence, a change of filter, or a picture.
+// The form at the top of the Find tab. It starts a search from a sentence, a change of filter or option, or a picture.
 
-import { EXAMPLE_KEYS, FILTER_KEYS, NO_MOMENT, cleared, currentAddress, navigate } from "./address.js";
+import { EXAMPLE_KEYS, FILTER_KEYS, NO_MOMENT, OPTION_KEYS, cleared, currentAddress, navigate } from "./address.js";
 import { byId } from "./dom.js";
 import { startSearch } from "./find.js";
 import { get, upload } from "./server.js";
@@ -12,9 +12,9 @@ const form = byId("ask");
 const pictureInput = byId("picture");
 
 function searchWithFilters(changes) {
-  const filters = {};
-  for (const name of FILTER_KEYS) {
-    filters[name] = form.elements[name].value.trim();
+  const fields = {};
+  for (const name of [...FILTER_KEYS, ...OPTION_KEYS]) {
+    fields[name] = form.elements[name].value.trim();
   }
 
   // A new search closes the open moment, except for a row of the Results tab whose own sentence is searched again.
@@ -22,7 +22,7 @@ function searchWithFilters(changes) {
   const openSentence = address.text ?? address.sentence;
   const keepsMoment = address.truth && changes.sentence && changes.sentence === openSentence;
   const momentChanges = keepsMoment ? {} : NO_MOMENT;
-  startSearch({ ...momentChanges, top: "", ...filters, ...changes });
+  startSearch({ ...momentChanges, top: "", ...fields, ...changes });
 }
 
 function searchBySentence() {
@@ -36,6 +36,12 @@ function searchBySentence() {
   // With no sentence, a search by example carries on, so that its filters can be changed.
   const exampleChanges = sentence ? cleared(EXAMPLE_KEYS) : {};
   searchWithFilters({ sentence, ...exampleChanges });
+}
+
+function searchIfValid(event) {
+  if (event.target.reportValidity()) {
+    searchBySentence();
+  }
 }
 
 async function searchByPicture(file) {
@@ -89,6 +95,9 @@ form.onsubmit = (event) => {
 };
 for (const name of FILTER_KEYS) {
   form.elements[name].onchange = searchBySentence;
+}
+for (const name of OPTION_KEYS) {
+  form.elements[name].onchange = searchIfValid;
 }
 for (const name of ["scope", "folder"]) {
   form.elements[name].oninput = suggestNames;

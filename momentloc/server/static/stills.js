@@ -6,7 +6,7 @@ import { url } from "./server.js";
 // A browser opens six connections to a server, and the video must always get one.
 const MAX_LOADING_AT_ONCE = 2;
 
-const waitingImages = [];
+const waitingImages = new Set(); // In sight, and not yet asked for.
 const visibilityObserver = new IntersectionObserver(queueVisibleImages);
 let loadingCount = 0;
 
@@ -22,19 +22,23 @@ export function stillImage(video, seconds) {
   return image;
 }
 
+// An image that scrolls out of sight gives up its turn, so that a long list's last ones do not wait for all the rest.
 function queueVisibleImages(entries) {
   for (const entry of entries) {
     if (entry.isIntersecting) {
-      visibilityObserver.unobserve(entry.target);
-      waitingImages.push(entry.target);
+      waitingImages.add(entry.target);
+    } else {
+      waitingImages.delete(entry.target);
     }
   }
   loadWaitingImages();
 }
 
 function loadWaitingImages() {
-  while (loadingCount < MAX_LOADING_AT_ONCE && waitingImages.length > 0) {
-    const image = waitingImages.shift();
+  while (loadingCount < MAX_LOADING_AT_ONCE && waitingImages.size > 0) {
+    const [image] = waitingImages;
+    waitingImages.delete(image);
+    visibilityObserver.unobserve(image);
     if (image.isConnected) {
       loadImage(image);
     }

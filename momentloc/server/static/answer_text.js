@@ -1,0 +1,49 @@
+// What the Find tab says about a search's answer. `leastPercent` is null unless every match was asked for.
+
+import { formatCount, formatSpan } from "./format.js";
+
+const MAX_UNKNOWN_WORDS = 8; // How many words that the model lacks are named.
+
+/** Say how much a search for every match found. */
+export function describeCount(answer, leastPercent) {
+  if (leastPercent === null || answer.count === 0) {
+    return "";
+  }
+  const found = `${formatCount(answer.count, "moment")} in ${formatCount(answer.video_count, "video")}`;
+  const text = `${found}, with a confidence of ${leastPercent}% or more.`;
+  const shownCount = answer.moments.length;
+  return shownCount < answer.count ? `${text} Showing the best ${shownCount.toLocaleString("en")}.` : text;
+}
+
+/** Say what the hits stand for, and any reason to doubt them. */
+export function describeAnswer(answer, query, library, leastPercent) {
+  const notes = [];
+  if (query.image) {
+    notes.push("Moments that look like your picture.");
+  }
+  if (query.like) {
+    const span = [Number(query.like_start), Number(query.like_end)];
+    notes.push(`Moments that look like ${query.like}, ${formatSpan(span)}.`);
+  }
+  if (answer.moments.length === 0) {
+    notes.push(describeNoHits(leastPercent));
+  } else if (answer.match === false) {
+    notes.push("No match: nothing is likely. These are the nearest moments.");
+  }
+  if (answer.unknown.length > 0) {
+    const words = answer.unknown.slice(0, MAX_UNKNOWN_WORDS);
+    notes.push(`The model does not know: ${words.join(", ")}.`);
+  }
+  if (query.sentence && !query.scope && library.comparable === false) {
+    notes.push(`${library.model} scores do not compare across videos, so this order is rough.`);
+  }
+  return notes.join(" ");
+}
+
+function describeNoHits(leastPercent) {
+  if (leastPercent === null) {
+    return "No match: nothing passes the filters, or those words were never said.";
+  }
+  const advice = "Lower that, check the filters, or show the best matches.";
+  return `No match: nothing has a confidence of ${leastPercent}% or more. ${advice}`;
+}

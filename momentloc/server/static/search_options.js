@@ -1,0 +1,43 @@
+// The controls under the sentence, which choose between the best matches and every match, and set a moment's length.
+
+import { addressPart } from "./address.js";
+import { byId } from "./dom.js";
+
+const DEFAULT_PERCENT = 50; // The server's least confidence, which the field shows as its placeholder.
+
+/** Show the controls that apply. Hits for a picture, and those of some stores, have no confidence to choose by. */
+export function showOptions(address, library) {
+  const canFindAll = hasConfidence(address, library);
+  showControl("show", canFindAll);
+  showControl("least-confidence", canFindAll && Boolean(address.all));
+}
+
+/** Return the least confidence in percent if every match is wanted and can be found, and otherwise null. */
+export function leastPercent(address, library) {
+  if (!address.all || !hasConfidence(address, library)) {
+    return null;
+  }
+  return Number(address.min_percent ?? DEFAULT_PERCENT);
+}
+
+/** Return the parameters of `/api/search` that the controls stand for. */
+export function optionParameters(address, library) {
+  const parameters = addressPart(["seconds"]);
+  const percent = leastPercent(address, library);
+  if (percent !== null) {
+    parameters.all = 1;
+    parameters.min_confidence = percent / 100;
+  }
+  return parameters;
+}
+
+function hasConfidence(address, library) {
+  return Boolean(library.has_confidence) && !address.image && !address.like;
+}
+
+// A hidden field is also disabled, or a bad value in it would stop the form with no sign of why.
+function showControl(labelId, isShown) {
+  const label = byId(labelId);
+  label.hidden = !isShown;
+  label.control.disabled = !isShown;
+}
