@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 from known_rows import LABELS, LONG_SENTENCE, extract_known_rows
+from released import format_2
 from support import cli, cli_json, refusal
 
 import momentloc
@@ -92,6 +93,17 @@ def test_a_trained_run_has_a_threshold_and_warns_of_its_videos(words, image_text
     assert scores["at_threshold"]["recall"] == 100 * scores["at_threshold"]["found"]
     assert scores["average_precision"] > 0
     assert "1 of the 1 video to search trained the run" in result.stderr
+
+
+def test_an_adapted_run_is_scored_as_itself_and_warns_of_its_videos(monkeypatch):
+    format_2.unpack(monkeypatch)
+    command = "evaluate", "--store", "library", "--split", "train", "--find-all"
+    result = cli(*command, "--json")
+    adapted = json.loads(result.stdout)["find_all"]
+    zero_shot = cli_json(*command, "--zero-shot")["find_all"]
+    assert adapted["seen_in_training"] > zero_shot["seen_in_training"] == 0
+    assert adapted["sentences"] != zero_shot["sentences"]
+    assert "videos to search trained the run" in result.stderr
 
 
 def test_without_a_confidence_there_is_only_average_precision(learnable_store):
