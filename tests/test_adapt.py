@@ -130,7 +130,7 @@ def test_rejecting_weak_hits_teaches_that_sentence_a_threshold():
 
 def test_labels_that_zero_shot_already_meets_keep_it():
     outcome, _ = learn(labels(20, before=0.5, after=-0.5))
-    assert not outcome.has_gain
+    assert not outcome.helps
 
 
 def mixed_sentences(rng):
@@ -150,7 +150,7 @@ def mixed_verdicts(rng):
 @pytest.mark.parametrize("mixed", [mixed_sentences, mixed_times, mixed_verdicts])
 def test_mixed_up_labels_keep_zero_shot(mixed):
     outcomes = [learn(mixed(np.random.default_rng(seed)))[0] for seed in range(10)]
-    assert sum(outcome.has_gain for outcome in outcomes) <= 1
+    assert sum(outcome.helps for outcome in outcomes) <= 1
 
 
 @pytest.fixture

@@ -14,8 +14,8 @@ from momentloc.encoders.text.tower import TOKENIZER
 from momentloc.errors import MomentlocError, require
 from momentloc.labels import editor
 from momentloc.labels.adaptation import cases, learning
+from momentloc.labels.adaptation.gains import LEAST_LABELS, LEAST_VIDEOS, Gain
 from momentloc.labels.adaptation.summary import Taught, summary
-from momentloc.labels.adaptation.trials import LEAST_LABELS, LEAST_VIDEOS, Trial
 from momentloc.models.adapted import NAME, Adapted, Lessons
 from momentloc.results import Adaptation, AdaptedPart
 from momentloc.runs import adapted
@@ -40,31 +40,31 @@ def adapt(store: Store, annotations: Path | None, out: Path | None) -> Adaptatio
     require(text, f"{store.path} has only other word vectors. Run `extract` again without --words.")
     embedder = store.embedder(text)
     bank = phrase_bank.load(embedder)
-    outcome = learning.Outcome(Lessons())
+    conclusion = learning.Conclusion(Lessons())
     if len(accepted) >= LEAST_LABELS and video_count >= LEAST_VIDEOS:
-        outcome = learning.learn(cases.prepare(accepted, rejected, Vocabulary.of(embedder, store), bank))
-    scorer = Adapted(bank.background, bank.sentence_axis, outcome.lessons)
-    learnt_from = accepted + rejected if outcome.has_gain else []
+        conclusion = learning.learn(cases.prepare(accepted, rejected, Vocabulary.of(embedder, store), bank))
+    scorer = Adapted(bank.background, bank.sentence_axis, conclusion.lessons)
+    learnt_from = accepted + rejected if conclusion.helps else []
 
-    words = summary(outcome, taught)
+    words = summary(conclusion, taught)
     with files.sole_writer(out):
         run_in_use = _run_in_use(store)
         # An attempt that gains nothing must not replace an earlier run that learnt something.
-        keeps_earlier_run = not outcome.has_gain and adapted.has_learnt(out)
+        keeps_earlier_run = not conclusion.helps and adapted.has_learnt(out)
         if not keeps_earlier_run:
             with adapted.replacing(out) as scratch:
                 _write_run(scratch, scorer, embedder, store, learnt_from, words)
-        if outcome.has_gain:
+        if conclusion.helps:
             adapted.set_run_of(store.path, out)
         elif run_in_use:
-            words = summary(outcome, taught, kept="the earlier adapted run") + f" {run_in_use} stays in use."
+            words = summary(conclusion, taught, kept="the earlier adapted run") + f" {run_in_use} stays in use."
         else:
             adapted.set_run_of(store.path, None)
             if keeps_earlier_run:
                 words += f" The earlier adapted run, {out}, is unchanged and not in use."
-    overall = outcome.overall
+    overall = conclusion.overall
     return {
-        "adapted": outcome.has_gain,
+        "adapted": conclusion.helps,
         "run": str(out),
         "labels": len(accepted),
         "rejected": len(rejected),
@@ -72,22 +72,22 @@ def adapt(store: Store, annotations: Path | None, out: Path | None) -> Adaptatio
         "before": overall.before if overall else None,
         "after": overall.after if overall else None,
         "interval": list(overall.interval) if overall else None,
-        "finding": _part(outcome.finding),
-        "threshold": _part(outcome.threshold),
-        "boundaries": _part(outcome.boundaries),
+        "finding": _part(conclusion.finding),
+        "threshold": _part(conclusion.threshold),
+        "boundaries": _part(conclusion.boundaries),
         "summary": words,
     }
 
 
-def _part(trial: Trial | None) -> AdaptedPart | None:
-    if not trial:
+def _part(gain: Gain | None) -> AdaptedPart | None:
+    if not gain:
         return None
     return {
-        "kept": trial.is_clear,
-        "labels": trial.labels,
-        "before": trial.before,
-        "after": trial.after,
-        "interval": list(trial.interval),
+        "kept": gain.is_clear,
+        "labels": gain.labels,
+        "before": gain.before,
+        "after": gain.after,
+        "interval": list(gain.interval),
     }
 
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from momentloc.labels.adaptation.cases import Labelling
+from momentloc.labels.adaptation.gains import Gain, are_enough
 from momentloc.labels.adaptation.ranks import Ranker, Ranks
-from momentloc.labels.adaptation.trials import Trial, are_enough
 from momentloc.models.adapted import Finding
 from momentloc.models.zero_shot import Probe
 
@@ -23,7 +23,7 @@ class FindingAttempt:
     finding: Finding
     probes: list[Probe]  # each label's sentence, corrected by the labels of other videos
     ranks: Ranks  # with those
-    trial: Trial  # of the share of rivals that an accepted moment beats
+    gain: Gain  # of the share of rivals that an accepted moment beats
 
 
 def attempt(labelling: Labelling, ranker: Ranker, plain: Ranks) -> FindingAttempt | None:
@@ -39,15 +39,15 @@ def attempt(labelling: Labelling, ranker: Ranker, plain: Ranks) -> FindingAttemp
         weights = map(labelling.teacher_weights, range(len(labelling.cases)))
         probes = list(map(finding.corrected, labelling.probes, weights))
         ranks = ranker.ranks(probes)
-        trial = Trial.of(plain.overall[is_judged], ranks.overall[is_judged], video_numbers, ranks.sentences_fit)
-        trial = replace(trial, has_gain=trial.after - trial.before >= LEAST_GAIN)
-        return FindingAttempt(finding, probes, ranks, trial)
+        gain = Gain.of(plain.overall[is_judged], ranks.overall[is_judged], video_numbers, ranks.sentences_fit)
+        gain = replace(gain, helps=gain.after - gain.before >= LEAST_GAIN)
+        return FindingAttempt(finding, probes, ranks, gain)
 
     best = tried(_learn(labelling))
     for doubt_labels in DOUBTS_LABELS[1:]:
         bolder = tried(replace(best.finding, doubt_labels=np.array(doubt_labels)))
-        comparison = Trial.of(best.ranks.overall[is_judged], bolder.ranks.overall[is_judged], video_numbers, True)
-        if not comparison.has_gain:
+        comparison = Gain.of(best.ranks.overall[is_judged], bolder.ranks.overall[is_judged], video_numbers, True)
+        if not comparison.helps:
             break
         best = bolder
     return best

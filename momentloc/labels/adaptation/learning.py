@@ -9,8 +9,8 @@ import numpy as np
 from momentloc import moments
 from momentloc.labels.adaptation import finding, shapes, thresholds
 from momentloc.labels.adaptation.cases import Case, Labelling
+from momentloc.labels.adaptation.gains import Gain
 from momentloc.labels.adaptation.ranks import Ranker
-from momentloc.labels.adaptation.trials import Trial
 from momentloc.models.adapted import Lessons
 from momentloc.models.zero_shot import Probe
 
@@ -18,21 +18,21 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Outcome:
-    """The lessons, and each part's trial. A part that had too few labels has none."""
+class Conclusion:
+    """The lessons, and each part's gain. A part that had too few labels has none."""
 
     lessons: Lessons
-    finding: Trial | None = None
-    threshold: Trial | None = None
-    boundaries: Trial | None = None
-    overall: Trial | None = None  # of the IoU of the first answer in each label's video
+    finding: Gain | None = None
+    threshold: Gain | None = None
+    boundaries: Gain | None = None
+    overall: Gain | None = None  # of the IoU of the first answer in each label's video
 
     @property
-    def has_gain(self) -> bool:
+    def helps(self) -> bool:
         return any(vars(self.lessons).values())
 
 
-def learn(labelling: Labelling) -> Outcome:
+def learn(labelling: Labelling) -> Conclusion:
     ranker = Ranker(labelling)
     lessons = Lessons()
     probes = labelling.probes
@@ -40,18 +40,18 @@ def learn(labelling: Labelling) -> Outcome:
 
     log.info("Learning which footage the sentences mean")
     found = finding.attempt(labelling, ranker, ranks)
-    if found and found.trial.is_clear:
+    if found and found.gain.is_clear:
         lessons = replace(lessons, finding=found.finding)
         probes = found.probes
         ranks = found.ranks
 
     divided = thresholds.attempt(labelling, probes, ranks)
-    if divided and divided.trial.is_clear:
+    if divided and divided.gain.is_clear:
         lessons = replace(lessons, thresholds=divided.thresholds)
 
     log.info("Learning where their moments begin and end")
     shaped = shapes.attempt(labelling, probes, ranks)
-    if shaped and shaped.trial.is_clear:
+    if shaped and shaped.gain.is_clear:
         lessons = replace(lessons, shapes=shaped.shapes)
 
     overall = None
@@ -62,22 +62,22 @@ def learn(labelling: Labelling) -> Outcome:
             label: replace(probes[label], rules=rules) if counts_shapes else probes[label]
             for label, rules in shaped.rules.items()
         }
-        overall = _overall_trial(labelling, list(final_probes), list(final_probes.values()))
-    return Outcome(
+        overall = _overall_gain(labelling, list(final_probes), list(final_probes.values()))
+    return Conclusion(
         lessons,
-        finding=found.trial if found else None,
-        threshold=divided.trial if divided else None,
-        boundaries=shaped.trial if shaped else None,
+        finding=found.gain if found else None,
+        threshold=divided.gain if divided else None,
+        boundaries=shaped.gain if shaped else None,
         overall=overall,
     )
 
 
-def _overall_trial(labelling: Labelling, labels: Sequence[int], probes: Sequence[Probe]) -> Trial:
+def _overall_gain(labelling: Labelling, labels: Sequence[int], probes: Sequence[Probe]) -> Gain:
     cases = [labelling.cases[label] for label in labels]
     plain_probes = [labelling.probes[label] for label in labels]
     before = np.array(list(map(_first_answer_iou, cases, plain_probes)))
     after = np.array(list(map(_first_answer_iou, cases, probes)))
-    return Trial.of(before, after, labelling.video_numbers[list(labels)], labels_fit=True)
+    return Gain.of(before, after, labelling.video_numbers[list(labels)], labels_fit=True)
 
 
 def _first_answer_iou(case: Case, probe: Probe) -> float:

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from momentloc.labels.adaptation.cases import Case, Labelling
-from momentloc.labels.adaptation.trials import beat_chance, share_beaten
+from momentloc.labels.adaptation.gains import beat_chance, share_beaten
 from momentloc.models import steps
 from momentloc.models.adapted import RELATED, SAME
 from momentloc.models.scorer import Encoded

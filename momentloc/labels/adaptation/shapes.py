@@ -8,8 +8,8 @@ import numpy as np
 
 from momentloc import moments
 from momentloc.labels.adaptation.cases import Case, Labelling
+from momentloc.labels.adaptation.gains import Gain, are_enough
 from momentloc.labels.adaptation.ranks import Ranks
-from momentloc.labels.adaptation.trials import Trial, are_enough
 from momentloc.models.adapted import SAME, Shapes
 from momentloc.models.boundaries import ZERO_SHOT_WEIGHTS, RuledCurve, Rules, usual_seconds
 from momentloc.models.curve import CONTEXT_SECONDS, best_guess, softmax
@@ -27,7 +27,7 @@ OUTWARDS = (-1, 1)  # The directions in which padding moves a span's start and e
 class ShapesAttempt:
     shapes: Shapes
     rules: dict[int, Rules]  # by label, as they were learnt from other videos
-    trial: Trial  # of the IoU of the moment that is found near each label
+    gain: Gain  # of the IoU of the moment that is found near each label
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,8 +80,8 @@ def attempt(labelling: Labelling, probes: Sequence[Probe], ranks: Ranks) -> Shap
 
     before = np.array([sighting.iou(sighting.plain_answer) for sighting in sightings])
     after = np.array([sighting.iou(sighting.answer(rules[sighting.label])) for sighting in sightings])
-    trial = Trial.of(before, after, video_numbers, ranks.sentences_fit and ranks.times_fit)
-    return ShapesAttempt(_learn(labelling, sightings), rules, trial)
+    gain = Gain.of(before, after, video_numbers, ranks.sentences_fit and ranks.times_fit)
+    return ShapesAttempt(_learn(labelling, sightings), rules, gain)
 
 
 def _sighting(labelling: Labelling, label: int, probe: Probe) -> Sighting:

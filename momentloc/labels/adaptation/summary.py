@@ -8,8 +8,8 @@ import numpy as np
 
 from momentloc.datasets import Query
 from momentloc.labels.adaptation import shapes, thresholds
-from momentloc.labels.adaptation.learning import Outcome
-from momentloc.labels.adaptation.trials import LEAST_LABELS, LEAST_VIDEOS, Trial
+from momentloc.labels.adaptation.gains import LEAST_LABELS, LEAST_VIDEOS, Gain
+from momentloc.labels.adaptation.learning import Conclusion
 from momentloc.models.adapted import Shapes
 from momentloc.progress import abridged, counted
 
@@ -29,21 +29,21 @@ class Taught:
     origin: str
 
 
-def summary(outcome: Outcome, taught: Taught, kept: str = "zero-shot") -> str:
+def summary(conclusion: Conclusion, taught: Taught, kept: str = "zero-shot") -> str:
     """One line for the whole, and one for each part. `kept` names the scorer that stays in use if nothing helps."""
     amount = f"{counted(len(taught.accepted), 'label')} in {counted(taught.video_count, 'video')}"
-    if not outcome.boundaries:
+    if not conclusion.boundaries:
         return f"Kept {kept}: {amount}. Judging a gain needs at least {LEAST_LABELS} in {LEAST_VIDEOS} videos."
     lines = [
-        f"Adapted to {amount}." if outcome.has_gain else f"Kept {kept}: {amount} gave no clear gain.",
+        f"Adapted to {amount}." if conclusion.helps else f"Kept {kept}: {amount} gave no clear gain.",
         f"Labels: {_labels(taught)}",
-        f"What to find: {_finding(outcome.finding)}",
-        f"What counts as a match: {_threshold(outcome)}",
-        f"Where moments begin and end: {_boundaries(outcome.boundaries, outcome.lessons.shapes)}",
+        f"What to find: {_finding(conclusion.finding)}",
+        f"What counts as a match: {_threshold(conclusion)}",
+        f"Where moments begin and end: {_boundaries(conclusion.boundaries, conclusion.lessons.shapes)}",
         "Each label was checked without the labels of its own video.",
     ]
-    if not outcome.has_gain:
-        is_already_met = outcome.boundaries.before > ALREADY_MET_MIOU
+    if not conclusion.helps:
+        is_already_met = conclusion.boundaries.before > ALREADY_MET_MIOU
         advice = "Label moments that search missed or cut badly" if is_already_met else "Label more videos"
         lines[-1] += f" {advice}, and try again."
     return "\n".join(lines)
@@ -56,29 +56,29 @@ def _labels(taught: Taught) -> str:
     return f"{verdicts}, for {abridged(commonest)}."
 
 
-def _finding(trial: Trial | None) -> str:
-    if not trial:
+def _finding(gain: Gain | None) -> str:
+    if not gain:
         return f"unchanged. It needs {LEAST_LABELS} labels of the same or similar sentences, in {LEAST_VIDEOS} videos."
-    figures = f"Your moments ranked above {trial.before:.0f}% of the wrong ones before, and {trial.after:.0f}% after."
-    change = f"learnt from the {counted(trial.labels, 'accepted label')} whose sentences recur."
-    return f"{_decision(trial, change)} {figures}"
+    figures = f"Your moments ranked above {gain.before:.0f}% of the wrong ones before, and {gain.after:.0f}% after."
+    change = f"learnt from the {counted(gain.labels, 'accepted label')} whose sentences recur."
+    return f"{_decision(gain, change)} {figures}"
 
 
-def _threshold(outcome: Outcome) -> str:
-    trial = outcome.threshold
-    if not trial:
+def _threshold(conclusion: Conclusion) -> str:
+    gain = conclusion.threshold
+    if not gain:
         return f"unchanged. It needs {thresholds.LEAST_OF_EACH} accepted and as many rejected hits of one sentence."
-    learnt = outcome.lessons.thresholds
+    learnt = conclusion.lessons.thresholds
     change = f"learnt for {counted(len(learnt.even_scores) if learnt else 0, 'sentence')}."
-    figures = f"Search agreed with {trial.before:.0f}% of your verdicts before, and {trial.after:.0f}% after."
-    return f"{_decision(trial, change)} {figures}"
+    figures = f"Search agreed with {gain.before:.0f}% of your verdicts before, and {gain.after:.0f}% after."
+    return f"{_decision(gain, change)} {figures}"
 
 
-def _boundaries(trial: Trial, learnt: Shapes | None) -> str:
-    used = f"{trial.labels:,} of the labels" if trial.labels == shapes.MOST_LABELS else "the accepted labels"
+def _boundaries(gain: Gain, learnt: Shapes | None) -> str:
+    used = f"{gain.labels:,} of the labels" if gain.labels == shapes.MOST_LABELS else "the accepted labels"
     change = f"learnt from {used}{_shape_changes(learnt) if learnt else ''}."
-    figures = f"Answers overlapped your moments by {trial.before:.0f}% before, and {trial.after:.0f}% after."
-    return f"{_decision(trial, change)} {figures}"
+    figures = f"Answers overlapped your moments by {gain.before:.0f}% before, and {gain.after:.0f}% after."
+    return f"{_decision(gain, change)} {figures}"
 
 
 def _shape_changes(learnt: Shapes) -> str:
@@ -94,9 +94,9 @@ def _shape_changes(learnt: Shapes) -> str:
     return f", so that moments {' and '.join(changes)}" if changes else ""
 
 
-def _decision(trial: Trial, change: str) -> str:
-    if trial.is_clear:
+def _decision(gain: Gain, change: str) -> str:
+    if gain.is_clear:
         return change
-    if trial.has_gain:
+    if gain.helps:
         return "unchanged, since the labels fit no better than chance. Check that they are not mixed up, or label more."
     return "unchanged, since the gain is not clear."

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from momentloc.labels.adaptation.cases import Case, Labelling
+from momentloc.labels.adaptation.gains import Gain, are_enough
 from momentloc.labels.adaptation.ranks import Ranks
-from momentloc.labels.adaptation.trials import Trial, are_enough
 from momentloc.models.adapted import SAME, Thresholds
 from momentloc.models.zero_shot import Probe
 from momentloc.results import LIKELY
@@ -19,7 +19,7 @@ LEAST_OF_EACH = 3  # a sentence needs this many accepted hits, and as many rejec
 @dataclass(frozen=True)
 class ThresholdsAttempt:
     thresholds: Thresholds
-    trial: Trial  # of the share of labels on the right side of 50%
+    gain: Gain  # of the share of labels on the right side of 50%
 
 
 def attempt(labelling: Labelling, probes: Sequence[Probe], ranks: Ranks) -> ThresholdsAttempt | None:
@@ -48,8 +48,8 @@ def attempt(labelling: Labelling, probes: Sequence[Probe], ranks: Ranks) -> Thre
         meanings=labelling.meanings[[group[0] for group in groups]],
         even_scores=np.array([_even_score(scores[group], is_accepted[group]) for group in groups]),
     )
-    trial = Trial.of(was_right, is_right, labelling.video_numbers[judged], ranks.accepted_beat_rejected)
-    return ThresholdsAttempt(thresholds, trial)
+    gain = Gain.of(was_right, is_right, labelling.video_numbers[judged], ranks.accepted_beat_rejected)
+    return ThresholdsAttempt(thresholds, gain)
 
 
 def _sentence_groups(labelling: Labelling, is_usable: np.ndarray) -> list[np.ndarray]:

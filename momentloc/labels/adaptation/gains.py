@@ -14,18 +14,18 @@ LEAST_VIDEOS = 3
 
 
 @dataclass(frozen=True)
-class Trial:
+class Gain:
     """A score in percent, without and with one part. Each label is answered by a scorer that never saw its video."""
 
     before: float
     after: float
     interval: tuple[float, float]  # of the gain
     labels: int  # how many it was judged on
-    has_gain: bool
+    helps: bool
     labels_fit: bool  # if they are mixed up, every answer is a guess, and better guessing would pass for a gain
 
     @classmethod
-    def of(cls, before: np.ndarray, after: np.ndarray, video_numbers: np.ndarray, labels_fit: bool) -> "Trial":
+    def of(cls, before: np.ndarray, after: np.ndarray, video_numbers: np.ndarray, labels_fit: bool) -> "Gain":
         """From each label's two scores, which run from 0 to 1."""
         least_gain, most_gain = _interval(100 * (after - before), video_numbers)
         return cls(
@@ -33,13 +33,13 @@ class Trial:
             after=round(100 * float(after.mean()), 2),
             interval=(least_gain, most_gain),
             labels=len(before),
-            has_gain=least_gain > 0,
+            helps=least_gain > 0,
             labels_fit=labels_fit,
         )
 
     @property
     def is_clear(self) -> bool:
-        return self.has_gain and self.labels_fit
+        return self.helps and self.labels_fit
 
 
 def are_enough(video_numbers: np.ndarray) -> bool:
