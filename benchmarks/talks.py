@@ -27,13 +27,19 @@ class Sentence:
     paraphrase: str
 
 
+def read() -> dict[str, list[tuple[str, str]]]:
+    """Each talk's sentences, with their paraphrases. Most have an empty one."""
+    talks = [talk.splitlines() for talk in Path(__file__).with_suffix(".txt").read_text().split("# ")[1:]]
+    return {name: [line.partition(" | ")[::2] for line in lines] for name, *lines in talks}
+
+
 def make(footage: Path, folder: Path) -> list[Sentence]:
     """Once; a later call reads what the first one made."""
     if not (record := folder / "sentences.json").exists():
         folder.mkdir(parents=True, exist_ok=True)
-        talks = [talk.splitlines() for talk in Path(__file__).with_suffix(".txt").read_text().split("# ")[1:]]
         sentences = []
-        for number, ((name, *lines), pictures) in enumerate(zip(talks, sorted(footage.glob("*.mp4")), strict=False)):
+        talks = zip(read().items(), sorted(footage.glob("*.mp4")), strict=False)
+        for number, ((name, lines), pictures) in enumerate(talks):
             said, samples = speak(f"talk-{name}", lines, VOICES[number % len(VOICES)], np.random.default_rng(number))
             write(folder / f"talk-{name}.mp4", pictures, samples)
             sentences += said
@@ -41,14 +47,15 @@ def make(footage: Path, folder: Path) -> list[Sentence]:
     return [Sentence(**fields) for fields in json.loads(record.read_text())]
 
 
-def speak(video: str, lines: list[str], voice: str, rng: np.random.Generator) -> tuple[list[Sentence], np.ndarray]:
+def speak(
+    video: str, lines: list[tuple[str, str]], voice: str, rng: np.random.Generator
+) -> tuple[list[Sentence], np.ndarray]:
     from piper import PiperVoice
 
     stem = f"en/{voice}/{voice.replace('/', '-')}"
     speaker = PiperVoice.load(*(hf_hub_download("rhasspy/piper-voices", stem + x) for x in (".onnx", ".onnx.json")))
     parts, sentences = [], []
-    for line in lines:
-        text, _, paraphrase = line.partition(" | ")
+    for text, paraphrase in lines:
         parts.append(np.zeros(round(rng.uniform(*PAUSE_SECONDS) * RATE)))
         sentences.append(Sentence(video, sum(map(len, parts)) / RATE, text, paraphrase))
         parts += [0.5 * chunk.audio_float_array for chunk in speaker.synthesize(text)]
