@@ -1,7 +1,7 @@
 """Search synthesised talks; transcribe sound that has no speech; and time Whisper beside transformers' pipeline.
 
-The talks are ordered by name. The even ones are the half on which the confidence is fitted. A query is right if the
-first hit of an ordinary search, over both tracks, is in the right talk and starts within 2 s of its sentence.
+A query is right if the first hit of an ordinary search, over both tracks, is in the right talk and starts within 2 s of
+its sentence. `speech_confidence.py` fits and measures the confidence.
 """
 
 import argparse
@@ -12,16 +12,12 @@ from pathlib import Path
 
 import numpy as np
 import talks
-from scipy.optimize import minimize
 from talks import Sentence
 
 import momentloc
 from momentloc.encoders.speech import whisper
 from momentloc.media import sound
 from momentloc.media.lines import words
-from momentloc.store.reader import Store
-from momentloc.tracks.base import SearchRequest, Selection
-from momentloc.tracks.speech_search import SpeechSearch
 from momentloc.tracks.speech_settings import SpeechSettings
 
 NEAR_SECONDS = 2
@@ -39,17 +35,16 @@ def is_right(video: str, start: float, sentence: Sentence) -> bool:
     return Path(video).name == sentence.video and abs(start - sentence.start) <= NEAR_SECONDS
 
 
-def search(library: momentloc.Library, halves: dict[str, list[Sentence]]) -> None:
+def search(library: momentloc.Library, sentences: list[Sentence]) -> None:
     def share(asked: list[tuple[str, Sentence]], track: str | None = None) -> str:
         hits = [(library.search(query, 1, track=track), sentence) for query, sentence in asked]
         right = [any(is_right(hit.video, hit.start, sentence) for hit in found) for found, sentence in hits]
         return f"{np.mean(right):.1%} of {len(right)}"
 
-    for name, sentences in halves.items():
-        phrases = [(phrase_of(sentence), sentence) for sentence in sentences]
-        paraphrases = [(sentence.paraphrase, sentence) for sentence in sentences if sentence.paraphrase]
-        print(f"{name}: phrases {share(phrases)}; paraphrases {share(paraphrases)},", end=" ")
-        print(f"or {share(paraphrases, 'speech')} in speech alone", flush=True)
+    phrases = [(phrase_of(sentence), sentence) for sentence in sentences]
+    paraphrases = [(sentence.paraphrase, sentence) for sentence in sentences if sentence.paraphrase]
+    print(f"phrases {share(phrases)}; paraphrases {share(paraphrases)},", end=" ")
+    print(f"or {share(paraphrases, 'speech')} in speech alone", flush=True)
 
 
 def pictures(library: momentloc.Library, labels: list[dict[str, str]]) -> None:
@@ -57,35 +52,6 @@ def pictures(library: momentloc.Library, labels: list[dict[str, str]]) -> None:
         firsts = [library.search(row["sentence"], 1, track=track)[0].video for row in labels]
         right = [first == Path(row["video"]).stem for first, row in zip(firsts, labels, strict=True)]
         print(f"picture queries, {track or 'both tracks'}: right video first {np.mean(right):.1%}", flush=True)
-
-
-def fit(store: Store, tuning: list[Sentence], unsaid: list[str]) -> None:
-    """Two logistic curves. The first weighs a passage's evidence. The second scales that as pictures' confidence is
-    scaled: on the best hits of paraphrases against those of sentences that were not said, at even odds."""
-    speech = SpeechSearch(store)
-    videos = Selection(list(store.videos.values()))
-    rows = []
-    asked = [(each.paraphrase, each) for each in tuning if each.paraphrase] + [(text, None) for text in unsaid]
-    # Paraphrases avoid a sentence's words on purpose. People also search by a few that they remember.
-    asked += [(" ".join(sorted(words(each.text), key=len)[-2:]), each) for each in tuning if not each.paraphrase]
-    weighed = [speech.candidates(SearchRequest(query, videos, top=1, per_video=1)) for query, _ in asked]
-    for (_, sentence), passages in zip(asked, weighed, strict=True):
-        for found in passages:
-            right = sentence is not None and is_right(found.entry.name.id, found.said[0].start, sentence)
-            rows.append((1, found.cosine, found.words_share, 1 if right else -1))
-    table = np.array(rows)
-    odds = minimize(lambda weights: np.logaddexp(0, -table[:, 3] * (table[:, :3] @ weights)).sum(), np.zeros(3)).x
-    best = np.array(
-        [
-            max(odds @ (1, found.cosine, found.words_share) for found in passages) if passages else -20
-            for passages in weighed
-        ]
-    )
-    said, absent = best[[bool(x and x.paraphrase) for _, x in asked]], best[[x is None for _, x in asked]]
-    slope, shift = minimize(
-        lambda x: np.logaddexp(0, -x[0] * said - x[1]).mean() + np.logaddexp(0, x[0] * absent + x[1]).mean(), [1, 0]
-    ).x
-    print("base, cosine and words odds:", (slope * odds + np.array([shift, 0, 0])).round(1))
 
 
 def no_speech(footage: Path, scratch: Path, model: str) -> None:
@@ -142,25 +108,21 @@ def main() -> None:
     parser.add_argument("annotations", type=Path, help="the library's labels, as CSV")
     parser.add_argument("--keep", type=Path, required=True, help="a folder for the videos that are made")
     parser.add_argument("--model", default=SpeechSettings.speech_model)
-    parser.add_argument("--only", choices=["fit", "search", "pictures", "no-speech", "speed"], action="append")
+    parser.add_argument("--only", choices=["search", "pictures", "no-speech", "speed"], action="append")
     arguments = parser.parse_args()
     parts, folder = arguments.only or ["search", "pictures", "no-speech", "speed"], arguments.keep / "talks"
     sentences = talks.make(arguments.footage, folder)
     with arguments.annotations.open(encoding="utf-8-sig") as file:
         labels = list(csv.DictReader(file))
     names = sorted({sentence.video for sentence in sentences})
-    halves = {name: [s for s in sentences if s.video in names[n::2]] for n, name in enumerate(["tuning", "held out"])}
-    if {"fit", "search", "pictures"} & set(parts):
+    if {"search", "pictures"} & set(parts):
         momentloc.index(folder, out=arguments.store, speech=True, settings={"speech_model": arguments.model})
         library = momentloc.open_library(arguments.store)
         print(
             f"{sum(x for video, x in library.durations.items() if Path(video).name in names) / 60:.1f} minutes of talks"
         )
-    if "fit" in parts:
-        even = sorted({row["video"] for row in labels})[::2]
-        fit(Store(arguments.store), halves["tuning"], [row["sentence"] for row in labels if row["video"] in even])
     if "search" in parts:
-        search(library, halves)
+        search(library, sentences)
     if "pictures" in parts:
         pictures(library, labels)
     if "no-speech" in parts:

@@ -3,12 +3,13 @@
 import math
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
-from itertools import islice
+from itertools import groupby, islice, pairwise
 
 import numpy as np
 
+from momentloc.encoders.speech import scripts
 from momentloc.encoders.speech.meaning import SentenceEncoder
 from momentloc.media import lines
 from momentloc.moments import Moment
@@ -18,8 +19,10 @@ from momentloc.store.line_table import LinePlace
 from momentloc.store.reader import Store
 from momentloc.store.records import SPEECH, Entry, Rows, Said
 from momentloc.tracks.base import SearchRequest, TrackSearch
+from momentloc.tracks.speech_evidence import EXACT_ODDS, Passage, with_shortfalls
 
 QUOTED = re.compile(r'["\u201c\u201e\u00ab]([^"\u201c\u201d\u00bb]+)["\u201c\u201d\u00bb]')
+UNSPACED_LETTER = re.compile(f"[{lines.UNSPACED}]")
 PHRASE_WORDS = 3  # a query this long that was said word for word needs no quotes
 NEARBY_LINES = 2  # on each side of the first quoted phrase, in which any others must be said
 
@@ -34,28 +37,6 @@ CANDIDATES_PER_HIT = 4
 # A word that is in more lines than both of these proposes none.
 COMMON_SHARE = 0.05
 COMMON_LINES = 50
-
-# Log-odds that what was asked for was said, fitted as docs/measurements.md describes.
-BASE_ODDS = -11.7
-COSINE_ODDS = 33.1
-WORDS_ODDS = 11.2
-EXACT_ODDS = 6.0
-
-
-@dataclass(frozen=True)
-class Passage:
-    """A few lines that may answer a query, with the evidence that they do."""
-
-    entry: Entry
-    said: list[Said]
-    cosine: float
-    words_share: float  # of the query's words that it holds, rare ones weighing more
-    is_exact: bool  # whether it holds the query's phrase word for word
-
-    @property
-    def odds(self) -> float:
-        odds = BASE_ODDS + COSINE_ODDS * self.cosine + WORDS_ODDS * self.words_share
-        return EXACT_ODDS + max(odds, 0) + self.cosine if self.is_exact else odds
 
 
 class SpeechSearch(TrackSearch):
@@ -72,25 +53,24 @@ class SpeechSearch(TrackSearch):
         if not (spoken and words):
             return []
         count = max(FEWEST_CANDIDATES, CANDIDATES_PER_HIT * request.top)
-        query = self._encoder.embed([sentence])[0]
-        cosines = {content: _in_context(self._vectors_of(content) @ query) for content in spoken}
-        line_counts = {word: self._lines.count(word) for word in words}
+        cosines = self._cosines(sentence, spoken)
+        line_counts = {term: self._lines.count(term) for term in _terms(sentence)}
         rarity = self._rarity(line_counts)
 
         def weigh(said: list[Said], is_exact: bool) -> Passage:
-            held = set(lines.words(" ".join(line.text for line in said)))
-            words_share = sum(value for word, value in rarity.items() if word in held) / sum(rarity.values())
-            cosine = float(cosines[said[0].content][said[0].position])
+            text = _spaced_words(said)
+            words_share = sum(value for term, value in rarity.items() if f" {term} " in text) / sum(rarity.values())
+            cosine = float(cosines[said[0].content][said[0].position]) if cosines else 0
             return Passage(spoken[said[0].content], said, cosine, words_share, is_exact)
 
         quoted = [phrase for phrase in map(lines.words, QUOTED.findall(sentence)) if phrase]
         if quoted:
             return [weigh(said, True) for said in self._saying(quoted, spoken, count)]
         exact = self._saying([words], spoken, count) if len(words) >= PHRASE_WORDS else []
-        by_meaning = _nearest(cosines, count)
-        by_words = self._holding([[word] for word in self._rare(line_counts)], spoken)[:count]
+        by_meaning = _nearest(cosines, count) if cosines else []
+        by_words = self._holding([term.split() for term in self._rare(line_counts)], spoken)[:count]
         inexact = [self._passage_at(place) for place in dict.fromkeys(by_meaning + by_words)]
-        return [weigh(said, True) for said in exact] + [weigh(said, False) for said in inexact]
+        return with_shortfalls([weigh(said, True) for said in exact] + [weigh(said, False) for said in inexact])
 
     def score(self, request: SearchRequest, candidates: Sequence[Passage]) -> list[Moment]:
         """A hit's score is its log-odds. One that overlaps a better hit is left out."""
@@ -147,8 +127,8 @@ class SpeechSearch(TrackSearch):
         if not phrases:
             return True
         nearby = self._lines.read(place.content, max(place.position - NEARBY_LINES, 0), 2 * NEARBY_LINES + 1)
-        text = " ".join(word for line in nearby for word in lines.words(line.text))
-        return all(f" {' '.join(phrase)} " in f" {text} " for phrase in phrases)
+        text = _spaced_words(nearby)
+        return all(f" {' '.join(phrase)} " in text for phrase in phrases)
 
     def _lines_of_phrase(self, phrase: list[str], place: LinePlace) -> list[Said]:
         """The lines that the phrase runs over, if it begins in the line at `place`; otherwise none."""
@@ -165,9 +145,19 @@ class SpeechSearch(TrackSearch):
                 return said[: line_of_word[end - 1] + 1]
         return []
 
+    def _cosines(self, sentence: str, spoken: Mapping[str, Entry]) -> dict[str, np.ndarray]:
+        """`[lines]` for each content; or nothing, if the encoder cannot read the sentence."""
+        if not scripts.is_readable(sentence):
+            return {}
+        query = self._encoder.embed([scripts.readable_part(sentence)])[0]
+        return {content: _in_context(self._vectors_of(content) @ query) for content in spoken}
+
     def _vectors_of(self, content: str) -> np.ndarray:
+        """`[lines, H]`, with zeros for the lines that the encoder could not read."""
         if content not in self._vectors:
-            self._vectors[content] = self._store.timed_rows(self._rows[content]).vectors
+            vectors = self._store.timed_rows(self._rows[content]).vectors
+            is_readable = np.array([scripts.is_readable(line.text) for line in self._lines.read(content)])
+            self._vectors[content] = vectors * is_readable[:, None]
         return self._vectors[content]
 
     @cached_property
@@ -186,6 +176,25 @@ def as_moment(store: Store, entry: Entry, said: Sequence[Said], score: float) ->
         track=SPEECH,
         line=" ".join(line.text for line in said),
     )
+
+
+def _terms(sentence: str) -> list[str]:
+    """Its words. In a script without spaces, any long line holds most single letters, so those are taken in pairs."""
+    terms = []
+    for part in sentence.split():
+        for is_unspaced, group in groupby(lines.words(part), lambda word: bool(UNSPACED_LETTER.match(word))):
+            words = list(group)
+            if is_unspaced and len(words) > 1:
+                terms += [" ".join(pair) for pair in pairwise(words)]
+            else:
+                terms += words
+    return terms
+
+
+def _spaced_words(said: Sequence[Said]) -> str:
+    """Each word has a space on both sides."""
+    words = [word for line in said for word in lines.words(line.text)]
+    return f" {' '.join(words)} "
 
 
 def _in_context(cosines: np.ndarray) -> np.ndarray:

@@ -11,6 +11,7 @@ from momentloc.models.zero_shot import CurveScorer
 from momentloc.moments import unit
 from momentloc.scoring.loaded_scorer import LoadedScorer
 from momentloc.tracks import picture_index, picture_index_parts, picture_search
+from momentloc.tracks.speech_evidence import Passage
 
 
 def command_line():
@@ -31,7 +32,7 @@ def treat_small_libraries_as_large(monkeypatch):
 
 
 def score_as_released(monkeypatch):
-    """Zero-shot's rules and its confidence have been corrected since. With that release's own, its answers must hold.
+    """Zero-shot's rules and both confidences have been corrected since. With that release's own, its answers hold.
 
     An adapted run of format 2 still uses those rules. That release gave its tiny models no confidence.
     """
@@ -45,6 +46,12 @@ def score_as_released(monkeypatch):
     monkeypatch.setattr(LoadedScorer, "_zero_shot", property(cache(released_zero_shot)))
     monkeypatch.setattr(LoadedScorer, "has_confidence", False)
     monkeypatch.setattr(picture_search, "ZeroShot", ReleasedZeroShot)
+    monkeypatch.setattr(Passage, "odds", property(released_speech_odds))
+
+
+def released_speech_odds(passage):
+    odds = -11.7 + 33.1 * passage.cosine + 11.2 * passage.words_share
+    return 6 + max(odds, 0) + passage.cosine if passage.is_exact else odds
 
 
 class ReleasedZeroShot(CurveScorer):
