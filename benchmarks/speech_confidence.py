@@ -53,15 +53,18 @@ def ask(library: Library, question: Question) -> Answer:
 
 
 def report(name: str, answers: Sequence[Answer]) -> None:
-    print(f"\n{name:44} queries  pictures    speech      both  and a match  speech first")
+    print(f"\n{name:44} queries  pictures    speech      both  and a match  speech first  in top 5")
     cells = sorted({(each.question.kind, each.question.is_present) for each in answers})
     for kind, is_present in cells:
         own = [each for each in answers if (each.question.kind, each.question.is_present) == (kind, is_present)]
         right = [sum(each.is_right(track) for each in own) for track in (PICTURES, SPEECH, "both")]
         matches = sum(each.is_right("both") and bool(is_match(each.hits["both"])) for each in own)
         speech_first = sum(each.hits["both"][0].track == SPEECH for each in own)
+        listed = sum(any(map(each.question.is_right, each.hits["both"])) for each in own)
         title = f"{kind}: {'first hit right' if is_present else 'absent, no match'}"
-        print(f"{title:44}{len(own):8}", *(f"{count:9}" for count in right), f"{matches:12}{speech_first:14}")
+        print(
+            f"{title:44}{len(own):8}", *(f"{count:9}" for count in right), f"{matches:12}{speech_first:14}{listed:10}"
+        )
     judged = [(hit.confidence, each.question.is_right(hit)) for each in answers for hit in each.hits[SPEECH]]
     for low, high in BANDS:
         in_band = [is_right for confidence, is_right in judged if low <= confidence < high]
