@@ -9,11 +9,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 from domains import UNTOUCHED, Domain, Question
 from scipy.optimize import minimize
-from scipy.special import expit
 
 from momentloc import Filter, Moment, moments
 from momentloc.moments import unit
-from momentloc.scoring.confidence import WEIGHTS, Scale, Signs
+from momentloc.scoring.confidence import WEIGHTS, Scale, Signs, picture_chance
 from momentloc.tracks.base import SearchRequest, Selection
 
 KINDS = ("short", "sentence", "translated")
@@ -38,7 +37,7 @@ class Answers:
 
     def confidences(self, weights: np.ndarray) -> np.ndarray:
         """`[Q, H]`."""
-        return self.senses[:, None] * expit(self.signs @ weights)
+        return self.senses[:, None] * np.vectorize(picture_chance)(self.signs @ weights)
 
     @property
     def is_present(self) -> np.ndarray:
@@ -178,7 +177,7 @@ def _report_falls(domain: Domain, weights: np.ndarray) -> None:
     falls = {label.video: np.array(label.moments) for label in domain.labels if label.sentence == FALL}
     hits, scale = _search(domain, FALL, domain.search.select(Filter()), top=100, per_video=100)
     for name, own_weights in ("the other domains' weights", weights), ("the weights in use", np.array(WEIGHTS)):
-        matches = [hit for hit in hits if scale.sense * expit(own_weights @ scale.signs(hit.score)) >= 0.5]
+        matches = [hit for hit in hits if scale.sense * picture_chance(own_weights @ scale.signs(hit.score)) >= 0.5]
         found = [
             hit.video
             for hit in matches

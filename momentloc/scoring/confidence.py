@@ -20,6 +20,7 @@ from momentloc.store.reader import Store
 from momentloc.store.records import Entry
 
 SAMPLE_ROWS = 12_000  # the most frames on which the bank is scored
+SUREST = 0.95  # A picture of which a query is only half true can score as high as any, so no hit is certain.
 # Nonsense scores well on any picture. Over this range of its emptiness, a query loses all its confidence.
 NONSENSE_EMPTINESS = (0.5, 0.9)
 
@@ -81,8 +82,8 @@ class Scale:
         if not math.isfinite(score):  # in damaged footage
             return 0.0
         if self.even_score is not None:
-            return chance_of(TAUGHT_SLOPE * (score - self.even_score) / self.yardstick.spread)
-        return round(self.sense * chance_of(float(np.dot(WEIGHTS, self.signs(score)))), 4)
+            return picture_chance(TAUGHT_SLOPE * (score - self.even_score) / self.yardstick.spread)
+        return round(self.sense * picture_chance(float(np.dot(WEIGHTS, self.signs(score)))), 4)
 
 
 def sample(entries: Iterable[Entry]) -> list[Entry]:
@@ -113,6 +114,14 @@ def thinned(frames: np.ndarray) -> np.ndarray:
 def chance_of(log_odds: float) -> float:
     """The logistic function, in a form that cannot overflow."""
     return round(0.5 + 0.5 * math.tanh(log_odds / 2), 4)
+
+
+def picture_chance(log_odds: float) -> float:
+    """The logistic function, with its upper half lowered to end at `SUREST`."""
+    chance = chance_of(log_odds)
+    if chance <= LIKELY:
+        return chance
+    return round(LIKELY + (chance - LIKELY) * (SUREST - LIKELY) / (1 - LIKELY), 4)
 
 
 def is_match(moments: Sequence[Moment]) -> bool | None:
