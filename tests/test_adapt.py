@@ -197,6 +197,18 @@ def test_too_few_labels_give_a_run_that_is_zero_shot(library):
     assert "none of the videos" in refusal("adapt", "--annotations", "few.csv")
 
 
+def test_the_later_of_two_opposite_verdicts_counts(library):
+    editor = momentloc.open_library(library).labels
+    editor.change(delete=[label.id for label in editor.all()])
+    video = min(momentloc.open_library(library).durations)
+    for start, kinds in (1, ["accepted", "rejected"]), (3, ["accepted", "rejected"]), (5, ["rejected", "accepted"]):
+        for kind in kinds:
+            editor.add(video, start, start + 2, "red", kind)
+    result = momentloc.adapt()
+    assert (result["labels"], result["rejected"]) == (1, 2)
+    assert "the 2 rejected cannot be used" in result["summary"]
+
+
 def test_a_deleted_run_is_named_and_a_benchmark_store_is_refused(library, learnable_store):
     shutil.rmtree(momentloc.adapt(out="run")["run"])
     assert "is gone" in cli("search", "red").stderr

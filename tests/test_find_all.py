@@ -15,7 +15,7 @@ from momentloc.moments import unit
 from momentloc.scoring.confidence import Scale, Yardstick
 
 AXES = np.eye(16, dtype=np.float32)
-WORDS = {"red": AXES[0], "green": AXES[1], "blue": AXES[2], "zxqv": AXES[15]}
+WORDS = {"red": AXES[0], "green": AXES[1], "blue": AXES[2], "zxqv": AXES[15], "text": AXES[15]}
 BANK = PhraseBank(names=np.concatenate([AXES[4:14], -AXES[4:14]]), sentences=AXES[14:15], nonsense=AXES[15:])
 RED_STARTS = range(20, 2000, 40)  # 50 times in each of three videos
 
@@ -25,7 +25,8 @@ def store(isolated, image_text_model, monkeypatch):
     """Each word means one axis. Red recurs in three videos, green fills a fourth, and blue is nowhere."""
 
     def embed(_, sentences):
-        return np.array([WORDS[sentence] for sentence in sentences]), list(np.arange(len(sentences))[:, None])
+        rows = [np.full(3 if sentence == "zxqv" else 2, number) for number, sentence in enumerate(sentences)]
+        return np.array([WORDS[sentence] for sentence in sentences]), rows
 
     monkeypatch.setattr(TextTower, "embed", embed)
     monkeypatch.setattr(TextTower, "dim", 16)
@@ -36,7 +37,7 @@ def store(isolated, image_text_model, monkeypatch):
         for video in "a", "b", "c", "lawn":
             rows = AXES[15] + rng.normal(0, 0.02, (2000, 16)) * (np.arange(16) > 3)
             if video == "lawn":
-                rows += 0.1 * WORDS["green"]
+                rows += rng.normal(0.1, 0.002, (2000, 1)) * WORDS["green"]
                 lines.append("lawn,0,2000,green,2000")
             else:
                 for start in RED_STARTS:
@@ -73,12 +74,23 @@ def test_strict_exits_1_only_with_no_match():
     assert cli("search", "blue", "--strict", status=1).stdout.startswith("No match")
     assert "50% or more" in cli("search", "blue", "--all", "--strict", status=1).stdout
     assert cli_json("search", "blue", "--all") == {"moments": [], "match": False, "model": "zero-shot"}
-    cli("search", "blue", "--min-confidence", 0.01, "--per-video", 1, "--strict")
+    assert "No match" not in cli("search", "blue", "--min-confidence", 0.01, "--per-video", 1, "--strict").stdout
 
 
 def test_nonsense_does_not_match_though_every_frame_scores_high_for_it():
     [hit] = momentloc.search("zxqv", top=1)["moments"]
     assert hit["score"] > 0.9 and hit["confidence"] == 0
+    assert "nonsense" in cli("search", "zxqv").stderr
+    assert momentloc.search("text", top=1)["match"]  # as vague, but one token
+
+
+def test_hits_that_touch_are_one_occurrence():
+    library = momentloc.open_library()
+    pieces = library.search("green", 1000, where=momentloc.Filter(video="lawn"))
+    joined = library.find_all("green")
+    assert len(joined) < len(pieces)
+    assert sum(hit.end - hit.start for hit in joined) == pytest.approx(sum(hit.end - hit.start for hit in pieces))
+    assert not {hit.start for hit in joined} & {hit.end for hit in joined}
 
 
 def test_a_word_that_fits_a_whole_video_says_so():

@@ -93,6 +93,7 @@ def test_a_given_length_is_kept_inside_the_video_and_around_the_peak(seconds, st
     assert end - start == pytest.approx(min(length, seconds))
     assert start - step <= curve.peaks.argmax() * step <= end + step
     assert (found[:, 0] >= 0).all() and (found[:, 1] <= seconds).all()
+    assert (np.diff(found[found[:, 0].argsort(), :2].ravel()) > -1e-9).all()
     assert (np.diff(found[:, :2]) > 0).all() and (np.diff(found[:, :2]) < length + 1e-9).all()
 
 

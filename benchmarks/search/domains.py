@@ -57,7 +57,8 @@ class RememberingScorer(LoadedScorer):
 
     def _embed(self, sentence: str) -> np.ndarray:
         self.prepare([sentence])
-        return self._known[sentence][None]
+        token_count = len(self.embedder.text_tower.tokens(sentence))
+        return np.tile(self._known[sentence], (token_count + 1, 1))  # zero-shot reads only the last row, and counts
 
 
 @dataclass

@@ -87,7 +87,7 @@ def search(
         moments = library.find_all(
             caption, min_confidence, per_video=per_video, where=where, track=track, exact=exact, seconds=seconds
         )
-    return _deliver(moments, caption, model, cut, pad_seconds, export)
+    return _deliver(moments, caption, model, cut, pad_seconds, export, min_confidence)
 
 
 @explained()
@@ -168,6 +168,7 @@ def _deliver(
     cut: AnyPath | None,
     pad_seconds: float,
     export: AnyPath | None,
+    min_confidence: float | None = None,
 ) -> Hits:
     if export:
         exports.export(moments, export, sentence=sentence)
@@ -175,4 +176,4 @@ def _deliver(
     if cut:
         for hit, clip in zip(hits, exports.cut(moments, cut, sentence=sentence, pad_seconds=pad_seconds), strict=True):
             hit["clip"] = str(clip)
-    return {"moments": hits, "match": confidence.is_match(moments), "model": model}
+    return {"moments": hits, "match": confidence.is_match(moments, min_confidence), "model": model}

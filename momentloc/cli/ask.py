@@ -55,7 +55,7 @@ def locate(strict: bool, as_json: bool, **arguments: Any) -> None:
     result = momentloc.locate(**arguments)
     output.emit(result, as_json, _print_hits)
     if strict:
-        _require_match(result, min_confidence=None)
+        _require_match(result)
 
 
 @click.command(cls=options.Command)
@@ -99,13 +99,12 @@ def search(
     result = momentloc.search(**arguments, where=where)
     output.emit(result, as_json, partial(_print_hits, min_confidence=least))
     if strict:
-        _require_match(result, least)
+        _require_match(result)
 
 
-def _require_match(result: Hits, min_confidence: float | None) -> None:
-    """With a threshold of the user's own, whatever passed it is a match."""
+def _require_match(result: Hits) -> None:
     require(result["match"] is not None, "These hits have no confidence, so --strict cannot tell whether any matches.")
-    if not (result["moments"] if min_confidence else result["match"]):
+    if not result["match"]:
         click.get_current_context().exit(1)
 
 

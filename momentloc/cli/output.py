@@ -111,7 +111,7 @@ def find_all_scores(result: FindAllScores) -> None:
     columns(rows)
     if len(sentences) > LISTED_SENTENCES:
         say(f"  and {len(sentences) - LISTED_SENTENCES:,} more, which --json lists")
-    say("A hit is right if it overlaps a labelled moment, so an occurrence with no label counts as a false alarm.")
+    say("Scores are percentages. A hit that overlaps no label is a false alarm, even if the thing is there.")
 
 
 def file_scores(result: Scores) -> None:

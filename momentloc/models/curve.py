@@ -151,14 +151,17 @@ class Curve(ABC):
         # Many windows fit a short event in still footage equally well. The middle one has it in its middle.
         best = firsts[np.isclose(fits, fits.max(), rtol=0, atol=1e-7)]
         first = best[len(best) // 2]
-        return np.array([first, first + length])
+        span = np.array([first, first + length])
+        # The first and the last step of a video stand for less than a whole step's time.
+        while np.ptp(self.seconds(span)) < length_seconds - 1e-9 and np.ptp(span) < high - low:
+            span += (0, 1) if span[1] < high else (-1, 0)
+        return span
 
     def _exactly(self, span: np.ndarray, length_seconds: float) -> tuple[float, float]:
-        """A window's seconds, made the asked length unless other moments or damage left no room for it."""
+        """A window's seconds, trimmed to the asked length. It is shorter if there was no room for that."""
         start, end = self.seconds(span).tolist()
-        if end - start + self.step_seconds / 2 < length_seconds:
-            return start, end
-        return moments.resized(start, end, length_seconds, self.video.duration_seconds)
+        excess = max(end - start - length_seconds, 0)
+        return start + excess / 2, end - excess / 2
 
 
 def best_guess(spans: np.ndarray, chances: np.ndarray) -> np.ndarray:

@@ -64,6 +64,8 @@ class Search:
             "Ask for the top hits, or make a store with `index` or `extract --text-model`.",
         )
         hits = {track: _all_of(track, request, min_confidence) for track in self._chosen(only_track)}
+        if request.length_seconds is None and self.pictures in hits:
+            hits[self.pictures] = _joined(hits[self.pictures])
         return merge(hits, sys.maxsize, request.per_video)
 
     def _chosen(self, name: str | None) -> list[TrackSearch]:
@@ -85,6 +87,27 @@ def _all_of(track: TrackSearch, request: SearchRequest, min_confidence: float) -
         if len(hits) < request.top or not any(is_confident[-request.top // DEEPER :]):
             return list(compress(hits, is_confident))
         request = replace(request, top=DEEPER * request.top)
+
+
+def _joined(hits: list[Moment]) -> list[Moment]:
+    """Hits that touch are one occurrence. It has the place, the score and the confidence of the best of them."""
+    runs: list[list[int]] = []  # each has the ranks of hits that touch
+    run_end_seconds = 0.0
+    for rank, hit in sorted(enumerate(hits), key=lambda pair: (pair[1].video, pair[1].start)):
+        if runs and hits[runs[-1][0]].video == hit.video and hit.start <= run_end_seconds:
+            runs[-1].append(rank)
+            run_end_seconds = max(run_end_seconds, hit.end)
+        else:
+            runs.append([rank])
+            run_end_seconds = hit.end
+
+    joined = []
+    for run in sorted(runs, key=min):
+        parts = [hits[rank] for rank in run]
+        end = max(part.end for part in parts)
+        throughout = any(part.throughout for part in parts)
+        joined.append(replace(hits[min(run)], start=parts[0].start, end=end, throughout=throughout))
+    return joined
 
 
 def merge(hits: Mapping[TrackSearch, list[Moment]], top: int, per_video: int) -> list[Moment]:

@@ -66,7 +66,9 @@ class Scale:
     @classmethod
     def of(cls, bank: PhraseBank, yardstick: Yardstick, words: np.ndarray, probe: Probe, best_score: float) -> "Scale":
         """For the sentence whose `[words + 1, D]` vectors gave the probe."""
-        sense = np.interp(bank.emptiness(probe.vector), NONSENSE_EMPTINESS, [1, 0])
+        # A word that has a token of its own is real, even if it is as vague as "text" or "news".
+        is_one_token = len(words) == 2
+        sense = 1 if is_one_token else np.interp(bank.emptiness(probe.vector), NONSENSE_EMPTINESS, [1, 0])
         return cls(yardstick, best_score, bank.wordiness(words[-1]), float(sense), probe.even_score)
 
     def signs(self, score: float) -> Signs:
@@ -124,9 +126,9 @@ def picture_chance(log_odds: float) -> float:
     return round(LIKELY + (chance - LIKELY) * (SUREST - LIKELY) / (1 - LIKELY), 4)
 
 
-def is_match(moments: Sequence[Moment]) -> bool | None:
-    """Whether any of them is likely to be right; None if they have no confidence."""
+def is_match(moments: Sequence[Moment], min_confidence: float | None = None) -> bool | None:
+    """Whether any of them is likely, or reaches the user's own threshold; None if they have no confidence."""
     confidences = [moment.confidence for moment in moments if moment.confidence is not None]
     if len(confidences) < len(moments):
         return None
-    return any(confidence >= LIKELY for confidence in confidences)
+    return any(confidence >= (min_confidence or LIKELY) for confidence in confidences)

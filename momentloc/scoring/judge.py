@@ -1,5 +1,6 @@
 """The confidence stage for pictures. It always asks the image-text model, whichever scorer chose the moments."""
 
+import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -13,6 +14,8 @@ from momentloc.models.zero_shot import ZeroShot
 from momentloc.moments import Moment
 from momentloc.results import LIKELY
 from momentloc.scoring.confidence import Scale, Yardstick
+
+log = logging.getLogger(__name__)
 
 # A query fits throughout a video if its moment covers this share of it, or if that share of its steps would match.
 MOST_OF_VIDEO = 0.5
@@ -41,6 +44,8 @@ class Judge:
             return hit.score if self.chose_the_hits else curve_of(hit.video).score_of(hit.start, hit.end)
 
         scale = Scale.of(self.bank, yardstick, words, probe, best_score=score_of(hits[0]))
+        if scale.sense <= LIKELY and scale.even_score is None:
+            log.warning("The picture model makes little more of this query than of nonsense. Try other words")
         judged = {}
         for number, hit in sorted(enumerate(hits), key=lambda pair: pair[1].video):  # so that each is read once
             curve = curve_of(hit.video)

@@ -97,7 +97,7 @@ def search() -> dict[str, Any]:
         "moments": [_hit_with_file_name(hit) for hit in hits[:asked_top]],
         "count": len(hits),
         "video_count": len({hit.video for hit in hits}),
-        "match": False if every_word_is_unknown else confidence.is_match(hits),
+        "match": False if every_word_is_unknown else confidence.is_match(hits, min_confidence),
         "unknown": unknown_words,
     }
 

@@ -32,7 +32,7 @@ def adapt(store: Store, annotations: Path | None, out: Path | None) -> Adaptatio
     _require_room(out)
     store.warn_of_edited_labels()
     accepted = cases.usable(_accepted_labels(store, annotations), store)
-    rejected = cases.usable([label.query() for label in store.marked(REJECTED)], store)
+    rejected = cases.usable(_standing(store, REJECTED), store)
     video_count = len({store.videos[query.video].name.content for query in accepted})
     taught = Taught(accepted, rejected, video_count, origin=annotations.name if annotations else "the store")
 
@@ -93,13 +93,21 @@ def _part(gain: Gain | None) -> AdaptedPart | None:
 
 def _accepted_labels(store: Store, annotations: Path | None) -> list[Query]:
     if not annotations:
-        return [label.query() for label in store.marked(ACCEPTED)]
+        return _standing(store, ACCEPTED)
     labels = editor.read_file(store, annotations)
     require(
         any(label.video in store.videos for label in labels),
         f"{store.path} has none of the videos that {annotations} names. Check --store.",
     )
     return labels
+
+
+def _standing(store: Store, kind: str) -> list[Query]:
+    """The store's labels of one kind, less those whose very moment was given the opposite verdict later."""
+    oldest_first = sorted([*store.marked(ACCEPTED), *store.marked(REJECTED)], key=lambda label: label.id)
+    last_verdicts = {(label.video, label.sentence, label.moments): label.kind for label in oldest_first}
+    labels = store.marked(kind)
+    return [label.query() for label in labels if last_verdicts[label.video, label.sentence, label.moments] == kind]
 
 
 def _require_room(out: Path) -> None:

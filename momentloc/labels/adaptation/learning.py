@@ -25,7 +25,7 @@ class Conclusion:
     finding: Gain | None = None
     threshold: Gain | None = None
     boundaries: Gain | None = None
-    overall: Gain | None = None  # of the IoU of the first answer in each label's video
+    overall: Gain | None = None  # of the IoU of the first answer in each label's video, from the kept parts
 
     @property
     def helps(self) -> bool:
@@ -56,12 +56,9 @@ def learn(labelling: Labelling) -> Conclusion:
 
     overall = None
     if shaped:
-        # If nothing is kept, this says what the boundaries would have done.
-        counts_shapes = lessons.shapes or not (lessons.finding or lessons.thresholds)
-        final_probes = {
-            label: replace(probes[label], rules=rules) if counts_shapes else probes[label]
-            for label, rules in shaped.rules.items()
-        }
+        final_probes = {label: probes[label] for label in shaped.rules}
+        if lessons.shapes:
+            final_probes = {label: replace(probes[label], rules=rules) for label, rules in shaped.rules.items()}
         overall = _overall_gain(labelling, list(final_probes), list(final_probes.values()))
     return Conclusion(
         lessons,

@@ -33,7 +33,10 @@ def summary(conclusion: Conclusion, taught: Taught, kept: str = "zero-shot") -> 
     """One line for the whole, and one for each part. `kept` names the scorer that stays in use if nothing helps."""
     amount = f"{counted(len(taught.accepted), 'label')} in {counted(taught.video_count, 'video')}"
     if not conclusion.boundaries:
-        return f"Kept {kept}: {amount}. Judging a gain needs at least {LEAST_LABELS} in {LEAST_VIDEOS} videos."
+        needed = f"Judging a gain needs at least {LEAST_LABELS} accepted labels in {LEAST_VIDEOS} videos."
+        if taught.rejected:
+            needed += f" Until then, the {len(taught.rejected):,} rejected cannot be used."
+        return f"Kept {kept}: {amount}. {needed}"
     lines = [
         f"Adapted to {amount}." if conclusion.helps else f"Kept {kept}: {amount} gave no clear gain.",
         f"Labels: {_labels(taught)}",
@@ -59,7 +62,7 @@ def _labels(taught: Taught) -> str:
 def _finding(gain: Gain | None) -> str:
     if not gain:
         return f"unchanged. It needs {LEAST_LABELS} labels of the same or similar sentences, in {LEAST_VIDEOS} videos."
-    figures = f"Your moments ranked above {gain.before:.0f}% of the wrong ones before, and {gain.after:.0f}% after."
+    figures = f"Your moments outrank {gain.before:.0f}% of the wrong ones without it, and {gain.after:.0f}% with it."
     change = f"learnt from the {counted(gain.labels, 'accepted label')} whose sentences recur."
     return f"{_decision(gain, change)} {figures}"
 
@@ -70,14 +73,14 @@ def _threshold(conclusion: Conclusion) -> str:
         return f"unchanged. It needs {thresholds.LEAST_OF_EACH} accepted and as many rejected hits of one sentence."
     learnt = conclusion.lessons.thresholds
     change = f"learnt for {counted(len(learnt.even_scores) if learnt else 0, 'sentence')}."
-    figures = f"Search agreed with {gain.before:.0f}% of your verdicts before, and {gain.after:.0f}% after."
+    figures = f"Search would agree with {gain.before:.0f}% of your verdicts without it, and {gain.after:.0f}% with it."
     return f"{_decision(gain, change)} {figures}"
 
 
 def _boundaries(gain: Gain, learnt: Shapes | None) -> str:
     used = f"{gain.labels:,} of the labels" if gain.labels == shapes.MOST_LABELS else "the accepted labels"
     change = f"learnt from {used}{_shape_changes(learnt) if learnt else ''}."
-    figures = f"Answers overlapped your moments by {gain.before:.0f}% before, and {gain.after:.0f}% after."
+    figures = f"Answers overlap your moments by {gain.before:.0f}% without it, and {gain.after:.0f}% with it."
     return f"{_decision(gain, change)} {figures}"
 
 
@@ -98,5 +101,5 @@ def _decision(gain: Gain, change: str) -> str:
     if gain.is_clear:
         return change
     if gain.helps:
-        return "unchanged, since the labels fit no better than chance. Check that they are not mixed up, or label more."
-    return "unchanged, since the gain is not clear."
+        return "not used, since the labels fit no better than chance. Check that they are not mixed up, or label more."
+    return "not used, since the gain is not clear."

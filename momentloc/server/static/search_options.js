@@ -9,12 +9,12 @@ const DEFAULT_PERCENT = 50; // The server's least confidence, which the field sh
 export function showOptions(address, library) {
   const canFindAll = hasConfidence(address, library);
   showControl("show", canFindAll);
-  showControl("least-confidence", canFindAll && Boolean(address.all));
+  showControl("least-confidence", canFindAll && address.all === "1");
 }
 
 /** Return the least confidence in percent if every match is wanted and can be found, and otherwise null. */
 export function leastPercent(address, library) {
-  if (!address.all || !hasConfidence(address, library)) {
+  if (address.all !== "1" || !hasConfidence(address, library)) {
     return null;
   }
   return Number(address.min_percent ?? DEFAULT_PERCENT);
