@@ -104,7 +104,7 @@ def _accepted_labels(store: Store, annotations: Path | None) -> list[Query]:
 
 def _standing(store: Store, kind: str) -> list[Query]:
     """The store's labels of one kind, less those whose very moment was given the opposite verdict later."""
-    oldest_first = sorted([*store.marked(ACCEPTED), *store.marked(REJECTED)], key=lambda label: label.id)
+    oldest_first = sorted([*store.marked(ACCEPTED), *store.marked(REJECTED)], key=lambda label: label.id or 0)
     last_verdicts = {(label.video, label.sentence, label.moments): label.kind for label in oldest_first}
     labels = store.marked(kind)
     return [label.query() for label in labels if last_verdicts[label.video, label.sentence, label.moments] == kind]
