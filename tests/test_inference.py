@@ -75,7 +75,7 @@ def test_sentences_and_videos_that_cannot_be_answered(runs, footage, learnable_s
     assert "No such video" in refusal("locate", "gone.mp4", RED, *run)
     assert "not a readable video" in refusal("locate", footage / "annotations.csv", RED, *run)
     cli("train", "--store", learnable_store, "--out", "imported", "--epochs", 0, *sets(TINY_MODELS["2d-tan"]))
-    assert "trained on imported features" in refusal("locate", video, RED, "--run", "imported")
+    assert "comes from imported features" in refusal("locate", video, RED, "--run", "imported")
 
 
 @pytest.mark.parametrize("model", ["2d-tan", "role"])
