@@ -151,7 +151,7 @@ def test_int8_agrees_with_fp32_is_recorded_and_survives_a_damaged_cache(image_te
 
 def test_int8_is_refused_where_it_does_not_apply(extract, footage, learnable_store):
     assert "int8 is for the backbone" in refusal("train", "--store", learnable_store, "--precision", "int8")
-    assert "SigLIP and vgg16" in refusal(*extract, "--dataset", "custom", "--videos", footage, "--precision", "int8")
+    assert "and for vgg16" in refusal(*extract, "--dataset", "custom", "--videos", footage, "--precision", "int8")
 
 
 def test_the_published_vgg16_holds_in_int8(data, tmp_path):
