@@ -13,7 +13,7 @@ from momentloc.encoders.text.tower import TextTower
 
 AXES = np.eye(16, dtype=np.float32)
 WORDS = {"red": AXES[0], "green": AXES[1], "blue": AXES[2]}
-BANK = PhraseBank(names=np.concatenate([AXES[4:14], -AXES[4:14]]), sentences=AXES[14:15])
+BANK = PhraseBank(names=np.concatenate([AXES[4:14], -AXES[4:14]]), sentences=AXES[14:15], nonsense=AXES[15:])
 LONG_SENTENCE = "blue is a colour that none of these videos shows"
 SECONDS = 900
 # The colour, the start and the strength of each event. It lasts 6 s.
