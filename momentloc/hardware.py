@@ -35,6 +35,13 @@ class Hardware:
     def dtype(self) -> torch.dtype:
         return DTYPES[self.precision]
 
+    @property
+    def gpu_memory_bytes(self) -> int:
+        """All the memory of a CUDA device, used or not, and 0 for any other device."""
+        if self.device.type != "cuda":
+            return 0
+        return torch.cuda.get_device_properties(self.device).total_memory
+
     @contextmanager
     def autocast(self) -> Iterator[None]:
         with self.true_fp32(), torch.autocast(self.device.type, self.dtype, enabled=self.precision != "fp32"):

@@ -41,7 +41,8 @@ def test_mixed_precision_follows_fp32(name, precision, device):
     for each in "fp32", precision:
         model, training = make(name)
         learner = Learner(model, training, Hardware.choose(device, each))
-        losses.append(learner.step([Part(model.collate(BATCH, slice(None), np.random.default_rng(0)), 1, 0)]))
+        inputs = model.collate(BATCH, slice(None), np.random.default_rng(0))
+        losses.append(float(learner.step([Part(inputs, 1, 0)])))
         with torch.no_grad(), learner.hardware.autocast():
             assert np.isfinite(model.eval().predict(model.encode([BATCH[0].video]), [BATCH[0].words], 5)[0]).all()
     assert losses[1] != losses[0]

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from momentloc import moments
 from momentloc.media.clip_windows import clip_windows
-from momentloc.models.tensors import span_means
+from momentloc.models.pooling import span_means
 from momentloc.progress import timestamp
 
 spans = st.tuples(st.integers(0, 40), st.integers(1, 20)).map(lambda pair: (pair[0], sum(pair)))

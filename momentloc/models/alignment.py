@@ -14,8 +14,9 @@ from torch.nn.utils.rnn import pad_sequence
 
 from momentloc import moments, settings
 from momentloc.models.base import Inputs
+from momentloc.models.pooling import means_from_sums
 from momentloc.models.scorer import Encoded, Example, Video
-from momentloc.models.tensors import pad_words, span_means, to_device
+from momentloc.models.tensors import pad_words, pick_from_each, send, to_device
 from momentloc.models.windows import OWN_NEGATIVE_IOU, TACOS_FPS, WINDOW_PRESETS, WindowConfig, WindowModel
 
 MIN_MOMENT_SECONDS = 0.01  # offsets that would leave a window shorter than this are ignored
@@ -96,8 +97,8 @@ class AligningModel(WindowModel):
         query = self.read_query(inputs)
         # Every query is scored on the positive window of every query of the batch.
         outputs = self(query, self.project_windows(inputs["positives"][None]))  # [part, B, 3]
-        part_size, batch_size, _ = outputs.shape
-        own_outputs = outputs[torch.arange(part_size), inputs["position"]]  # [part, 3]
+        batch_size = outputs.shape[1]
+        own_outputs = pick_from_each(outputs, inputs["position"])  # [part, 3]
 
         # Equation 6.
         aligned_loss = (1 + 1 / batch_size) * functional.softplus(-own_outputs[:, 0])
@@ -115,19 +116,23 @@ class AligningModel(WindowModel):
         encoded = []
         for video in videos:
             spans = self.candidates(video.duration_seconds)
-            features = self._with_context(video, spans).to(self.device)
+            features = send(self._with_context(video, spans), self.device)
             tensors = self.project_windows(features) | {"spans": torch.from_numpy(spans)}
             encoded.append(Encoded(video.duration_seconds, tensors))
         return encoded
 
     def score(self, videos: Sequence[Encoded], words: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
         queries = self.read_query(to_device(pad_words(words), self.device))
-        spans = []
-        scores = []
+        outputs_on_device = []
         for index, video in enumerate(videos):
             query = _one_query(queries, index, word_count=len(words[index]))
             windows = {name: tensor[None] for name, tensor in video.tensors.items() if name != "spans"}
-            outputs = self(query, windows)[0].cpu()  # [C, 3]
+            outputs_on_device.append(self(query, windows)[0])  # [C, 3]
+        all_outputs = torch.cat(outputs_on_device).cpu().split([len(outputs) for outputs in outputs_on_device])
+
+        spans = []
+        scores = []
+        for video, outputs in zip(videos, all_outputs, strict=True):
             spans.append(self._move_ends(video, offsets=outputs[:, 1:]))
             scores.append(outputs[:, 0].sigmoid())
         return pad_sequence(spans, batch_first=True), pad_sequence(scores, batch_first=True, padding_value=-math.inf)
@@ -146,7 +151,7 @@ class AligningModel(WindowModel):
         before = np.column_stack([starts - self.config.context_seconds, starts])
         after = np.column_stack([ends, ends + self.config.context_seconds])
         all_spans = np.stack([before, spans, after], 1).reshape(-1, 2)  # [3 * C, 2]
-        means = span_means(video.read(), video.duration_seconds, all_spans)
+        means = means_from_sums(self.prepared_inputs(video)["sums"], video.duration_seconds, all_spans)
         return means.view(len(spans), 3, -1)
 
 

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from momentloc import moments
-from momentloc.models.scorer import Encoded, Example, Scorer
+from momentloc.models.scorer import Encoded, Example, Scorer, Video
 
 Inputs = dict[str, Tensor]
 
@@ -69,9 +69,25 @@ class Model(nn.Module, Scorer):
             examples: The training examples.
         """
 
+    def prepare_inputs(self, video: Video) -> Inputs:
+        """Do the work on a video that depends on neither the weights nor a query. Training does it only once.
+
+        Args:
+            video: The video whose rows to read.
+        """
+        return {"rows": video.read()}
+
+    def prepared_inputs(self, video: Video) -> Inputs:
+        """Return what `prepare_inputs` makes of a video. It may be on the CPU or the device, and must not be changed.
+
+        Args:
+            video: A video that `collate` or `encode` was given.
+        """
+        return video.prepared or self.prepare_inputs(video)
+
     @abstractmethod
     def collate(self, batch: Sequence[Example], part: slice, rng: np.random.Generator) -> Inputs:
-        """Return the inputs and targets of `batch[part]`, on the CPU.
+        """Return the inputs and targets of `batch[part]`, on the CPU or wherever the prepared inputs are.
 
         Args:
             batch: All the examples of one update. Those outside the part may supply negatives.
@@ -84,7 +100,7 @@ class Model(nn.Module, Scorer):
         """Return the mean loss of the part's queries.
 
         Args:
-            inputs: What `collate` returned, moved to the model's device.
+            inputs: What `collate` returned, moved to the model's device. A name that ends in `_on_cpu` is not moved.
         """
 
     @abstractmethod

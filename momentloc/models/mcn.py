@@ -13,8 +13,9 @@ from torch.nn.utils.rnn import pad_sequence
 
 from momentloc import settings
 from momentloc.models.base import Inputs
+from momentloc.models.pooling import mean_row, means_from_sums
 from momentloc.models.scorer import Encoded, Example, Video
-from momentloc.models.tensors import at_last_word, pad_words, run_recurrent, span_means, to_device
+from momentloc.models.tensors import at_last_word, pad_words, run_recurrent, to_device, word_counts_on_cpu
 from momentloc.models.windows import POSITIVE_IOU, WindowConfig, WindowModel
 
 
@@ -59,9 +60,9 @@ class Mcn(WindowModel):
             `means`, the `[C, 2, D]` mean features of each window and of the whole video, and `ends`, each window's
             `[C, 2]` start and end as shares of the video.
         """
-        rows = video.read()
-        window_means = span_means(rows, video.duration_seconds, spans)  # [C, D]
-        video_mean = rows.mean(0).expand_as(window_means)
+        sums = self.prepared_inputs(video)["sums"]
+        window_means = means_from_sums(sums, video.duration_seconds, spans)  # [C, D]
+        video_mean = mean_row(sums).expand_as(window_means)
         return {
             "means": torch.stack([window_means, video_mean], 1),
             "ends": torch.from_numpy(spans / video.duration_seconds).float(),
@@ -84,9 +85,8 @@ class Mcn(WindowModel):
         Args:
             inputs: The padded `words`, and their `word_counts`.
         """
-        counts = inputs["word_counts"]
-        states = run_recurrent(self.lstm, inputs["words"], counts)  # [B, W, H]
-        return self.query_output(at_last_word(states, counts)).float()
+        states = run_recurrent(self.lstm, inputs["words"], word_counts_on_cpu(inputs))  # [B, W, H]
+        return self.query_output(at_last_word(states, inputs["word_counts"])).float()
 
     def collate(self, batch: Sequence[Example], part: slice, rng: np.random.Generator) -> Inputs:
         # Draw for the whole batch, so that a query gets the same windows however the batch is divided.

@@ -12,10 +12,19 @@ from momentloc import settings
 from momentloc.models.alignment import AligningModel, ContextConfig
 from momentloc.models.base import Inputs
 from momentloc.models.scorer import Encoded
-from momentloc.models.tensors import at_last_word, length_mask, pad_words, run_recurrent, to_device
+from momentloc.models.tensors import (
+    at_last_word,
+    length_mask,
+    pad_words,
+    run_recurrent,
+    send,
+    to_device,
+    word_counts_on_cpu,
+)
 
 # Attention makes a [B, C, W, attention_size] tensor. It is made in blocks of this many numbers, which stay in cache.
 ATTENTION_BLOCK_NUMBERS = 1 << 21
+GPU_ATTENTION_BLOCK_NUMBERS = 1 << 26  # on a GPU, many small blocks would cost more to start than to compute
 
 
 @dataclass(frozen=True)
@@ -65,15 +74,18 @@ class Role(AligningModel):
         if self.config.ablation == "eq":
             return query
 
-        states = run_recurrent(self.lstm, words, counts)  # Equation 1: [B, W, 2 * H]
+        counts_on_cpu = word_counts_on_cpu(inputs)
+        states = run_recurrent(self.lstm, words, counts_on_cpu)  # Equation 1: [B, W, 2 * H]
         if self.config.ablation == "bi":
             forward, backward = states.chunk(2, -1)
             final_states = torch.cat([at_last_word(forward, counts), backward[:, 0]], 1)
             return query | {"final": final_states}
 
-        real_keys = self.word_key(states[is_real])  # the padding is skipped to save time
-        keys = real_keys.new_zeros(*is_real.shape, real_keys.shape[1])  # [B, W, attention_size]
-        return query | {"key": keys.index_put((is_real,), real_keys)}
+        # The padding is skipped to save time. Finding the real words on the device would mean waiting for it.
+        real_places = send(length_mask(counts_on_cpu, words.shape[1]).flatten().nonzero()[:, 0], words.device)
+        real_keys = self.word_key(states.flatten(0, 1)[real_places])
+        keys = real_keys.new_zeros(is_real.numel(), real_keys.shape[1]).index_put_((real_places,), real_keys)
+        return query | {"key": keys.view(*is_real.shape, -1)}  # [B, W, attention_size]
 
     def attention(self, query: Inputs, window_keys: Tensor) -> Tensor:
         """Return the weight of each word for each window: Equation 2, with a softmax.
@@ -93,7 +105,8 @@ class Role(AligningModel):
 
         query_count, _, word_count = is_real.shape
         numbers_per_query = window_keys[0].numel() * word_count
-        queries_per_block = max(ATTENTION_BLOCK_NUMBERS // numbers_per_query, 1)
+        block_numbers = ATTENTION_BLOCK_NUMBERS if window_keys.is_cpu else GPU_ATTENTION_BLOCK_NUMBERS
+        queries_per_block = max(block_numbers // numbers_per_query, 1)
         word_blocks = query["key"].split(queries_per_block)
         window_blocks = window_keys.expand(query_count, -1, -1).split(queries_per_block)
         blocks = zip(word_blocks, window_blocks, strict=True)

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 import numpy as np
@@ -34,6 +34,8 @@ class Video:
     duration_seconds: float
     read: Callable[[], "Tensor"]  # [rows, feature_dim], spread evenly
     read_timed: Callable[[], TimedRows] | None = None  # the same rows as they are stored, each with its own times
+    # While a model trains, this holds what its `prepare_inputs` made of the rows. A changed copy starts without it.
+    prepared: dict[str, "Tensor"] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
     def of(cls, video: str, duration_seconds: float, read_timed: Callable[[], TimedRows]) -> "Video":

@@ -19,11 +19,12 @@ from momentloc import moments
 from momentloc.models import scenes, span_windows
 from momentloc.models.base import Inputs, Model
 from momentloc.models.calibration import Standardise, sample_videos
+from momentloc.models.pooling import span_means
 from momentloc.models.scorer import Encoded, Example, Video
 from momentloc.models.span_config import SpanConfig, size_windows
 from momentloc.models.span_network import CHANGE_CHANNELS, Boundaries, Match, changes, drop
 from momentloc.models.span_pretrained import Correction, PretrainedMatch, with_fit
-from momentloc.models.tensors import pad_words, span_means, to_device
+from momentloc.models.tensors import pad_words, pick_from_each, send, to_device
 
 WINDOWS_AT_ONCE = 128  # bounds the memory that a long video needs
 # This share of whole videos is not marked as whole in training, so that the network also learns to do without
@@ -95,11 +96,20 @@ class Span(Model):
             standard_rows = (self.standardise(video.read()) for video in sample_videos(examples))
             self.least_break.fill_(scenes.threshold(standard_rows))
 
+    def prepare_inputs(self, video: Video) -> Inputs:
+        """A video that is one window always has the same steps. A longer one is seen through changing windows."""
+        rows = video.read()
+        if video.duration_seconds > self.config.whole_seconds:
+            return {"rows": rows}
+        whole_video = np.array([[0.0, video.duration_seconds]])
+        return {"steps": self._step_features({"rows": rows}, video.duration_seconds, whole_video)}
+
     def collate(self, batch: Sequence[Example], part: slice, rng: np.random.Generator) -> Inputs:
         windows = np.stack([span_windows.training_window(example, self.config, rng) for example in batch])  # [B, 2]
         features = []
         for example, window in zip(batch, windows, strict=True):
-            features.append(self._step_features(example.video.read(), example.video.duration_seconds, window[None]))
+            prepared = self.prepared_inputs(example.video)
+            features.append(self._step_features(prepared, example.video.duration_seconds, window[None]))
 
         is_whole = np.array([example.video.duration_seconds <= self.config.whole_seconds for example in batch])
         shows_position = is_whole & (rng.random(len(batch)) > HIDDEN_POSITION_SHARE)
@@ -123,7 +133,7 @@ class Span(Model):
             query_keys = self.pretrained.query_keys(inputs["words"], inputs["word_counts"])  # [part, D]
             video_keys = self.pretrained.video_keys(features)  # [B, T, D]
             fit = torch.einsum("qd,btd->qbt", query_keys, video_keys).float()  # [part, B, T]
-            change = with_fit(change, fit[torch.arange(len(fit)), inputs["own"]])
+            change = with_fit(change, pick_from_each(fit, inputs["own"]))
             first_log_odds = self.pretrained(fit)
 
         losses = []
@@ -137,9 +147,9 @@ class Span(Model):
         return torch.stack(losses).sum() / len(self.members)
 
     def encode(self, videos: Sequence[Video]) -> list[Encoded]:
-        rows = [video.read() for video in videos]
+        prepared = [self.prepared_inputs(video) for video in videos]
         durations = np.array([video.duration_seconds for video in videos])
-        layouts = [self._layout(video_rows, seconds) for video_rows, seconds in zip(rows, durations, strict=True)]
+        layouts = [self._layout(inputs, seconds) for inputs, seconds in zip(prepared, durations, strict=True)]
 
         # The windows of all the videos go through the networks together, a block at a time.
         windows = np.concatenate([layout.windows for layout in layouts])
@@ -154,8 +164,8 @@ class Span(Model):
             steps = []
             for index in np.unique(video_of_window[block]):
                 own_windows = windows[block[video_of_window[block] == index]]
-                steps.append(self._step_features(rows[index], durations[index], own_windows))
-            features = self.standardise(torch.cat(steps).to(self.device))  # [block, T, D]
+                steps.append(self._step_features(prepared[index], durations[index], own_windows))
+            features = self.standardise(send(torch.cat(steps), self.device))  # [block, T, D]
             keys.append(torch.stack([match.video_keys(features) for match, _ in self.members], 1))
             change.append(self._changes(features))
             if self.pretrained:
@@ -272,21 +282,23 @@ class Span(Model):
             log_odds.append(boundaries.span_means(step_log_odds))
         return torch.stack(log_odds).mean(0)
 
-    def _layout(self, rows: Tensor, duration_seconds: float) -> span_windows.WindowLayout:
+    def _layout(self, prepared: Inputs, duration_seconds: float) -> span_windows.WindowLayout:
         scene_spans = np.array([[0.0, duration_seconds]])
         if self.config.scenes and duration_seconds > self.config.whole_seconds:
             scene_spans = scenes.split(
-                self.standardise(rows.to(self.device)),
+                self.standardise(prepared["rows"].to(self.device)),
                 duration_seconds,
                 least_break=float(self.least_break),
                 least_seconds=SHORTEST_SCENE_WINDOWS * self.config.window_seconds,
             )
         return span_windows.cover_scenes(scene_spans, self.config)
 
-    def _step_features(self, rows: Tensor, duration_seconds: float, windows: np.ndarray) -> Tensor:
+    def _step_features(self, prepared: Inputs, duration_seconds: float, windows: np.ndarray) -> Tensor:
         """Return the `[windows, T, D]` mean features of each step of each window."""
+        if "steps" in prepared:
+            return prepared["steps"]
         step_spans = span_windows.in_seconds(windows, self.each_step / self.config.steps)
-        means = span_means(rows, duration_seconds, step_spans.reshape(-1, 2))
+        means = span_means(prepared["rows"], duration_seconds, step_spans.reshape(-1, 2))
         return means.view(len(windows), self.config.steps, -1)
 
     def _changes(self, features: Tensor) -> Tensor:
@@ -314,7 +326,7 @@ def _match_loss(match: Match, words: Tensor, features: Tensor, first_log_odds: T
     video_keys = match.video_keys(features)  # [B, T, H]
     cosines = torch.einsum("qh,bth->qbt", query_keys, video_keys)  # [part, B, T]
     log_odds = first_log_odds + match(cosines)
-    own_log_odds = log_odds[torch.arange(len(log_odds)), inputs["own"]]  # [part, T]
+    own_log_odds = pick_from_each(log_odds, inputs["own"])  # [part, T]
 
     moment_log_odds = (own_log_odds * inputs["inside"]).sum(1)
     miss_loss = functional.softplus(-moment_log_odds)

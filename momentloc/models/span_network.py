@@ -85,7 +85,7 @@ def _contrast(gram: Tensor, width: int) -> Tensor:
     mean_after = functional.normalize(is_after.float(), p=1, dim=1)
     mean_before = functional.normalize(is_before.float(), p=1, dim=1)
     weights = mean_after - mean_before
-    weights[0] = 0  # nothing comes before the first step
+    weights[0].zero_()  # nothing comes before the first step
     return _root((weights @ gram * weights).sum(2))
 
 

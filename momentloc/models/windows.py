@@ -9,9 +9,10 @@ import numpy as np
 
 from momentloc import moments, settings
 from momentloc.errors import require
-from momentloc.models.base import Model
+from momentloc.models.base import Inputs, Model
 from momentloc.models.calibration import Standardise
-from momentloc.models.scorer import Example
+from momentloc.models.pooling import running_sums
+from momentloc.models.scorer import Example, Video
 
 TACOS_FPS = 29.4
 POSITIVE_IOU = 0.5  # a positive window has more than this IoU with the labelled moment
@@ -64,6 +65,9 @@ class WindowModel(Model):
 
     def calibrate(self, examples: Sequence[Example]) -> None:
         self.standardise.calibrate(examples)
+
+    def prepare_inputs(self, video: Video) -> Inputs:
+        return {"sums": running_sums(video.read())}
 
     def candidates(self, duration_seconds: float) -> np.ndarray:
         chunk_seconds = self.config.chunk_seconds

@@ -11,7 +11,7 @@ from momentloc.results import ListedRun
 from momentloc.runs.run import RECORD, Run
 
 # These settings are left out of a run's name. Seeds of one set-up share a name, and the rest do not affect learning.
-UNNAMED_SETTINGS = ("seed", "memory_gb", "checkpoint_seconds", "map_form")
+UNNAMED_SETTINGS = ("seed", "memory_gb", "prepared_gb", "loaders", "checkpoint_seconds", "map_form")
 NAMED_RECIPE_FIELDS: Final = ("backbone", "fps", "clip_frames", "stride_frames", "words")
 
 

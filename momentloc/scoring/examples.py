@@ -36,6 +36,7 @@ class Vocabulary:
         self.embedder = embedder
         self._stored = store.sentences(text) if text else {}
         self.fresh: dict[str, np.ndarray] = {}  # [words, word_dim] of each sentence that the store lacks
+        self._kept: dict[str, np.ndarray] = {}
 
     @staticmethod
     def of(embedder: Embedder, store: Store) -> "Vocabulary":
@@ -51,7 +52,18 @@ class Vocabulary:
             vectors, rows = self.embedder.encoder.embed(readable)
             self.fresh |= {sentence: vectors[own] for sentence, own in zip(new, rows, strict=True)}
 
+    def keep_in_memory(self, sentences: Iterable[str], most_bytes: int) -> None:
+        """Read as many of the sentences as fit, so that `words` need not go to the store for them again."""
+        for sentence in dict.fromkeys(sentences):
+            vectors = self.words(sentence)
+            most_bytes -= vectors.nbytes
+            if most_bytes < 0:
+                return
+            self._kept[sentence] = vectors
+
     def words(self, sentence: str) -> np.ndarray:
+        if sentence in self._kept:
+            return self._kept[sentence].copy()  # a model may change what it is given
         return self.store.words(self._stored[sentence]) if sentence in self._stored else self.fresh[sentence]
 
 
@@ -135,7 +147,10 @@ class Examples(Sequence[Example]):
         return self.labelled.words(self.queries[index].sentence)
 
     def part(self, keys: Sequence[int]) -> "Examples":
-        return Examples(self.labelled, keys)
+        """Return some of the examples. They share these `Video`s, and so all that was prepared of them."""
+        part = Examples(self.labelled, keys)
+        part.videos = {video: self.videos.get(video, own) for video, own in part.videos.items()}
+        return part
 
 
 def queries_fingerprint(*parts: Examples) -> str:

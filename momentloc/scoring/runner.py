@@ -31,6 +31,8 @@ if TYPE_CHECKING:
 MAX_BATCH = 64
 MAX_BATCH_SECONDS = 8000
 BATCH_BYTES = 2 << 30
+# All three are multiplied by one for each this much memory that a GPU has, since small batches leave it idle.
+GPU_BYTES_PER_BATCH = 8 << 30
 
 
 class Window(NamedTuple):
@@ -189,11 +191,14 @@ class ScorerRunner:
 
     def _batches(self, durations_seconds: Sequence[float]) -> Iterator[list[int]]:
         """Indices, grouped by duration so that little is padded."""
-        fitting = BATCH_BYTES // max(self.scorer.bytes_per_query(), 1)
-        most = min(max(fitting, 1), MAX_BATCH)
+        gpu_bytes = self.hardware.gpu_memory_bytes if self.hardware else 0
+        factor = max(gpu_bytes // GPU_BYTES_PER_BATCH, 1)
+        fitting = factor * BATCH_BYTES // max(self.scorer.bytes_per_query(), 1)
+        most = min(max(fitting, 1), factor * MAX_BATCH)
+        most_seconds = factor * MAX_BATCH_SECONDS
         batch: list[int] = []
         for index in np.argsort(durations_seconds, kind="stable").tolist():
-            if len(batch) == most or len(batch) * durations_seconds[index] > MAX_BATCH_SECONDS:
+            if len(batch) == most or len(batch) * durations_seconds[index] > most_seconds:
                 yield batch
                 batch = []
             batch.append(index)

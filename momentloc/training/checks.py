@@ -78,7 +78,7 @@ def holds_in_bf16(name: str, settings: Mapping[str, Any]) -> None:
         model, training = _fresh_model(name, settings, batch)
         learner = Learner(model, training, Hardware(torch.device("cpu"), precision))
         inputs = model.collate(batch, slice(None), np.random.default_rng(0))
-        losses[precision] = learner.step([Part(inputs, share=1, seed=0)])
+        losses[precision] = float(learner.step([Part(inputs, share=1, seed=0)]))
         with learner.hardware.answering():
             answers = _predict(model.eval(), batch, top=1)
         require(np.isfinite(answers).all(), f"{name} overflows in {precision}.")

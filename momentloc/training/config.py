@@ -10,6 +10,8 @@ from momentloc.encoders.text import tower
 from momentloc.errors import require
 from momentloc.recipes import Recipe
 
+MOST_LOADERS = 64
+
 
 @dataclass(frozen=True)
 class TrainingConfig:
@@ -21,15 +23,20 @@ class TrainingConfig:
     average: float = 0  # the decay of a moving average of the weights, or 0 for no average
     patience: int = 0  # stop after this many epochs without a better one, or never if 0
     seed: int = 0
-    memory_gb: float = 4  # the budget for activations; a batch that needs more is split
+    # For these three, 0 leaves the choice to `budgets`.
+    memory_gb: float = 0  # the budget for activations; a batch that needs more is split
+    prepared_gb: float = 0  # the budget for prepared videos; if they need more, they are memory-mapped
+    loaders: int = 0  # how many threads put batches together
     checkpoint_seconds: float = 300  # the time between checkpoints within an epoch
 
     def __post_init__(self) -> None:
-        settings.require_positive(self, "batch", "lr", "clip_norm", "memory_gb")
+        settings.require_positive(self, "batch", "lr", "clip_norm")
+        settings.require_positive(self, "memory_gb", "prepared_gb", "loaders", or_zero=True)
         settings.require_positive(
             self, "epochs", "weight_decay", "patience", "seed", "checkpoint_seconds", or_zero=True
         )
         settings.require_share(self, "average")
+        require(self.loaders <= MOST_LOADERS, f"Setting loaders is limited to {MOST_LOADERS}, not {self.loaders}.")
         require(self.seed < 2**64, f"Setting seed must be below 2^64, not {self.seed}.")
 
 

@@ -16,10 +16,10 @@ from momentloc.hardware import Hardware
 from momentloc.models.base import Model
 from momentloc.progress import counted
 from momentloc.runs import lookup, weights
-from momentloc.runs.run import CURVES, RECORD, VIDEOS, Run
+from momentloc.runs.run import CURVES, RECORD, VIDEOS, Run, has_ended
 from momentloc.scoring.examples import Examples
 from momentloc.store.reader import Store
-from momentloc.training import authors_checkpoint, new_run, resumed_run
+from momentloc.training import authors_checkpoint, new_run, preparing, resumed_run
 from momentloc.training.config import TrainingConfig
 from momentloc.training.job import TrainingJob, labels_of
 from momentloc.training.learner import Learner
@@ -95,7 +95,10 @@ def _fit(job: TrainingJob, processes: Processes) -> None:
             processes.wait()
             _announce(job, config, hardware)
             learner = Learner(model, config, hardware)
-            Loop(run, learner, job.train, job.val, processes).fit()
+            train, val = job.train, job.val
+            if not has_ended(run.training, len(run.history), run.best_epoch):
+                train, val = preparing.prepare(model, train, val, config, run.path, processes.count)
+            Loop(run, learner, train, val, processes).fit()
 
 
 def _first_model(job: TrainingJob) -> Model:

@@ -11,6 +11,7 @@ from torch import Tensor, distributed
 from momentloc.hardware import Hardware
 from momentloc.models.base import Inputs, Model
 from momentloc.models.tensors import to_device
+from momentloc.training import budgets
 from momentloc.training.config import TrainingConfig
 
 SEED_LIMIT = 2**62  # a part's seed is drawn below this
@@ -47,17 +48,17 @@ class Learner:
         if own_count == 0:
             return []
 
-        budget_bytes = self.config.memory_gb * 2**30
+        budget_bytes = budgets.activation_bytes(self.config, self.hardware)
         query_bytes = max(self.model.bytes_per_query(), 1)
         largest_part = max(int(budget_bytes / query_bytes), 1)
         part_count = math.ceil(own_count / largest_part)
         part_size = math.ceil(own_count / part_count)
         return [slice(start, min(start + part_size, end)) for start in range(first, end, part_size)]
 
-    def step(self, parts: Iterable[Part]) -> float:
-        """Update the weights, and return the batch's loss.
+    def step(self, parts: Iterable[Part]) -> Tensor:
+        """Update the weights, and return the batch's loss. Nothing here waits for the device.
 
-        If the loss or its gradient is not finite, return NaN and leave the weights as they were.
+        The loss is NaN if it or its gradient is not finite. The weights are then ruined, and must not be saved.
         """
         self.model.train()
         self.optimiser.zero_grad()
@@ -68,20 +69,19 @@ class Learner:
         self.scaler.unscale_(self.optimiser)
         gradients = [parameter.grad for parameter in self.parameters if parameter.grad is not None]
         norm = torch.nn.utils.get_total_norm(gradients)
-        if not loss.isfinite():
-            return math.nan
         # In fp16 an overflowing gradient is routine: the scaler skips the step, and lowers its scale.
-        if not norm.isfinite() and not self.scaler.is_enabled():
-            return math.nan
+        if not self.scaler.is_enabled():
+            loss = loss.masked_fill(~norm.isfinite(), math.nan)
 
-        if norm > self.config.clip_norm:
+        # Clipping a small gradient changes nothing, but only a CPU can look at the norm without waiting.
+        if not norm.is_cpu or norm > self.config.clip_norm:
             torch.nn.utils.clip_grads_with_norm_(self.parameters, self.config.clip_norm, norm)
         self.scaler.step(self.optimiser)
         self.scaler.update()
         self.steps += 1
         if self.config.average:
             self._update_average()
-        return loss.item()
+        return loss
 
     def state(self) -> dict[str, Tensor]:
         """Return all that `restore` needs, as one flat dictionary of tensors."""
@@ -154,8 +154,7 @@ class Learner:
     @torch.no_grad()
     def _update_average(self) -> None:
         decay = min(self.config.average, self.steps / (self.steps + AVERAGE_WARM_UP_STEPS))
-        for average, parameter in zip(self.averaged.parameters(), self.parameters, strict=True):
-            average.lerp_(parameter, 1 - decay)
+        torch._foreach_lerp_(list(self.averaged.parameters()), list(self.parameters), 1 - decay)
 
 
 def _with_prefix(prefix: str, state: dict[str, Tensor]) -> dict[str, Tensor]:

@@ -7,9 +7,9 @@ import time
 from typing import NoReturn
 
 import numpy as np
+import torch
 from torch import Tensor
 
-from momentloc import checkpoints
 from momentloc.errors import MomentlocError
 from momentloc.metrics import measures
 from momentloc.progress import Progress
@@ -23,8 +23,11 @@ from momentloc.training.learner import Learner
 from momentloc.training.loader import BatchLoader
 from momentloc.training.position import Position
 from momentloc.training.processes import Processes
+from momentloc.training.saver import Saver
 
 log = logging.getLogger(__name__)
+
+STEPS_BETWEEN_READINGS = 50  # reading a loss makes the CPU wait for a GPU, which then waits for the next step
 
 
 class Loop:
@@ -38,13 +41,20 @@ class Loop:
         self.processes = processes
         self.config = learner.config
         self.loader = BatchLoader(train, learner, processes)
+        self.saver = Saver(writes=processes.leads)
         self.position = self._resume_from_last() or self._resume_from_best()
         processes.wait()  # the leader must not write before all have read
 
     def fit(self) -> None:
+        try:
+            self._fit()
+        finally:
+            self.saver.wait()
+
+    def _fit(self) -> None:
         # The first weights are the best so far if they were imported, or if no epoch will follow.
         if (self.run.imported_from or not self.config.epochs) and not self._has(BEST):
-            self._save_best()
+            self._save(BEST)
 
         total_steps = self.config.epochs * self.loader.batches_per_epoch
         steps_done = len(self.position.history) * self.loader.batches_per_epoch + self.position.batches
@@ -55,7 +65,7 @@ class Loop:
                 self._train_epoch(progress)
                 epoch = self._close_epoch()
                 self._report(epoch, progress, curves)
-        self._save_record()
+        self._save()
 
     def _resume_from_last(self) -> Position | None:
         """Restore the latest checkpoint. If there is no usable one, return None and leave the model as it was."""
@@ -97,23 +107,36 @@ class Loop:
 
     def _train_epoch(self, progress: Progress) -> None:
         position = self.position
-        previous_step_time = time.monotonic()
-        checkpoint_time = previous_step_time
+        reading_steps = 1 if self.learner.hardware.device.type == "cpu" else STEPS_BETWEEN_READINGS
+        reading_time = time.monotonic()
+        checkpoint_time = reading_time
+        unread_losses = []
         for parts in self.loader.batches(position.epoch, first_batch=position.batches):
-            loss = self.learner.step(parts)
+            unread_losses.append(self.learner.step(parts))
+            ends_epoch = position.batches + len(unread_losses) == self.loader.batches_per_epoch
+            if len(unread_losses) < reading_steps and not ends_epoch:
+                continue
+
+            self._read_losses(unread_losses, progress)
+            unread_losses = []
+            now = time.monotonic()
+            position.seconds += now - reading_time
+            reading_time = now
+
+            # Only weights whose losses have all been read are known to be sound.
+            if now - checkpoint_time >= self.config.checkpoint_seconds:
+                self._save(LAST)
+                checkpoint_time = time.monotonic()
+
+    def _read_losses(self, losses: list[Tensor], progress: Progress) -> None:
+        """Move the position past these steps, or stop at the first that diverged."""
+        position = self.position
+        for loss in torch.stack(losses).tolist():
             if not math.isfinite(loss):
                 self._stop_diverged(f"The loss is not finite in epoch {position.epoch}, batch {position.batches + 1}")
-
-            now = time.monotonic()
             position.batches += 1
             position.loss_sum += loss
-            position.seconds += now - previous_step_time
-            previous_step_time = now
             progress.advance(note=f"epoch {position.epoch}, loss {position.loss_sum / position.batches:.4f}")
-
-            if now - checkpoint_time >= self.config.checkpoint_seconds:
-                self._save_last()
-                checkpoint_time = time.monotonic()
 
     def _close_epoch(self) -> Epoch:
         """Validate, add the epoch to the history, and save the checkpoints."""
@@ -129,15 +152,14 @@ class Loop:
             "precision": self.learner.hardware.precision,
         }
 
-        best_epoch = position.best_epoch
-        if self._is_new_best(scores):
-            best_epoch = position.epoch
-            self._save_best()
-
+        is_new_best = self._is_new_best(scores)
+        best_epoch = position.epoch if is_new_best else position.best_epoch
         self.position = Position([*position.history, epoch], best_epoch, position.first_merit)
         self.run.precision = epoch["precision"]
-        self._save_last()
-        self._save_record()
+        if is_new_best:
+            self._save(BEST, LAST)
+        else:
+            self._save(LAST)
         return epoch
 
     def _is_new_best(self, scores: Metrics) -> bool:
@@ -160,7 +182,7 @@ class Loop:
 
     def _stop_diverged(self, cause: str) -> NoReturn:
         self.run.diverged = True
-        self._save_record()
+        self._save()
         kept = "--resume continues from its best weights" if self._has(BEST) else "it has no weights"
         raise MomentlocError(
             f"{cause}; {self.run.path} stopped, and {kept}.\nLower the rate with --set lr=..., or try --precision fp32."
@@ -194,23 +216,17 @@ class Loop:
         return runner.answer_examples(examples, examples.store.dataset.convention.depth, quiet=True)
 
     def _has(self, checkpoint_name: str) -> bool:
+        self.saver.wait()
         return (self.run.path / checkpoint_name).exists()
 
-    def _save_best(self) -> None:
-        self._save(BEST, self.learner.averaged.state_dict())
-
-    def _save_last(self) -> None:
-        self._save(LAST, self.learner.state() | {"position": self.position.to_tensor()})
-        if self.run.diverged:  # the flag described the checkpoint that this one has replaced
-            self.run.diverged = False
-            self._save_record()
-
-    def _save(self, checkpoint_name: str, state: dict[str, Tensor]) -> None:
-        if self.processes.leads:
-            checkpoints.write(self.run.path / checkpoint_name, state)
-
-    def _save_record(self) -> None:
+    def _save(self, *checkpoint_names: str) -> None:
+        """Save these checkpoints, and then the run's record."""
+        states = {}
+        if BEST in checkpoint_names:
+            states[BEST] = self.learner.averaged.state_dict()
+        if LAST in checkpoint_names:
+            states[LAST] = self.learner.state() | {"position": self.position.to_tensor()}
+            self.run.diverged = False  # the flag described the checkpoint that this one replaces
         self.run.history = self.position.history
         self.run.best_epoch = self.position.best_epoch
-        if self.processes.leads:
-            self.run.save()
+        self.saver.save(self.run, states)

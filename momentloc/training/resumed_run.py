@@ -15,7 +15,16 @@ from momentloc.training.job import TrainingJob, examples_for, examples_to_size_b
 
 log = logging.getLogger(__name__)
 
-CHANGEABLE_SETTINGS = ("epochs", "patience", "lr", "memory_gb", "checkpoint_seconds", "map_form")
+CHANGEABLE_SETTINGS = (
+    "epochs",
+    "patience",
+    "lr",
+    "memory_gb",
+    "prepared_gb",
+    "loaders",
+    "checkpoint_seconds",
+    "map_form",
+)
 
 
 def reopen(run: Run, store_path: Path | None, model: str | None, overrides: Mapping[str, Any]) -> TrainingJob:

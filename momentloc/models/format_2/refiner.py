@@ -11,9 +11,10 @@ import torch
 from torch import Tensor, nn
 
 from momentloc.models.format_2.boundaries import Format2Curve, Format2Rules
+from momentloc.models.pooling import span_means
 from momentloc.models.scorer import Encoded
 from momentloc.models.span_network import CHANGE_CHANNELS, Boundaries, changes
-from momentloc.models.tensors import pad_words, span_means
+from momentloc.models.tensors import pad_words
 
 STEPS = 32  # the network sees the window around a peak in this many steps
 HIDDEN = 32

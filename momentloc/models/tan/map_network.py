@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from momentloc.models.tan import timing
 from momentloc.models.tan.config import MapForm
 from momentloc.models.tan.tile_plan import TilePlan
 
@@ -22,6 +23,12 @@ MIN_TILED_HIDDEN = 32
 class MapNetwork(nn.Module):
     """Maps `[C, B, H]` features at the C candidate `cells` to the same shape."""
 
+    # These are buffers so that they move to the device with the weights.
+    first: Tensor  # [C]: each candidate's first clip
+    last: Tensor  # [C]
+    mask: Tensor  # [N, N]: 1 at the candidates
+    scales: Tensor  # [layers, padded N, padded N]
+
     def __init__(self, cells: np.ndarray, hidden: int, kernel: int, layers: int, form: MapForm = "auto") -> None:
         super().__init__()
         self.convs: Any = nn.ModuleList(nn.Conv2d(hidden, hidden, kernel) for _ in range(layers))
@@ -30,14 +37,26 @@ class MapNetwork(nn.Module):
         self.form = form
         self.margin = kernel // 2 * layers  # the padding on each side of the map
         self.clips = int(cells.max()) + 1
-        self.first, self.last = torch.from_numpy(cells).T
-        self.mask = torch.zeros(self.clips, self.clips)
-        self.mask[self.first, self.last] = 1
-        self.scales = self._layer_scales()
+
+        mask = torch.zeros(self.clips, self.clips)
+        mask[cells[:, 0], cells[:, 1]] = 1
+        self.register_buffer("first", torch.tensor(cells[:, 0]), persistent=False)
+        self.register_buffer("last", torch.tensor(cells[:, 1]), persistent=False)
+        self.register_buffer("mask", mask, persistent=False)
+        scales = self._layer_scales()
+        self.register_buffer("scales", scales.float(), persistent=False)
+
+        # Plans are made on the CPU, in any number format.
+        self._padded_cells = cells + self.margin
+        self._exact_scales = list(scales.numpy())
+        self._needed_cells = int(scales.count_nonzero())
+        self._measured_form: str | None = None
         self._plans: dict[tuple[torch.device, torch.dtype], TilePlan] = {}
 
     def forward(self, features: Tensor) -> Tensor:
         forms = {"plain": self.plain, "cropped": self.cropped, "tiled": self.tiled}
+        if self.form == "auto" and features.is_cuda and self.training and not self._measured_form:
+            self._measured_form = timing.fastest({"cropped": self.cropped, "tiled": self.tiled}, features, self)
         compute = forms[self.form_for(features.device)]
         return compute(features)
 
@@ -46,13 +65,13 @@ class MapNetwork(nn.Module):
             return self.form
         if device.type == "cpu" and self.hidden >= MIN_TILED_HIDDEN:
             return "tiled"
-        return "cropped"
+        return self._measured_form or "cropped"
 
     def plain(self, features: Tensor) -> Tensor:
         """Compute the function as the authors' program does. The other forms are tested against this one."""
         padding = [self.margin] * 4
         maps = functional.pad(self._to_map(features), padding)
-        live = functional.pad(self.mask.to(features.device), padding)[None]
+        live = functional.pad(self.mask, padding)[None]
         for convolution in self.convs:
             live_inputs = functional.avg_pool2d(live, self.kernel, stride=1, divisor_override=1)
             live = (live_inputs > 0).float()
@@ -69,7 +88,7 @@ class MapNetwork(nn.Module):
             maps = functional.conv2d(maps, convolution.weight, convolution.bias, padding=radius + next_border - border)
             border = next_border
             square = slice(self.margin - border, self.margin + self.clips + border)
-            maps = maps.relu_() * self.scales[layer][square, square].to(maps)
+            maps = maps.relu_() * self.scales[layer, square, square].to(maps.dtype)
         return self._from_map(maps)
 
     def tiled(self, features: Tensor) -> Tensor:
@@ -81,10 +100,9 @@ class MapNetwork(nn.Module):
     def tile_plan(self, device: torch.device, dtype: torch.dtype) -> TilePlan:
         """Return the plan for this device and number format, which is made on first use."""
         if (device, dtype) not in self._plans:
-            cells = np.stack([self.first.numpy(), self.last.numpy()], 1) + self.margin
-            scales = [scale.numpy() for scale in self.scales]
             with torch.inference_mode(False):  # training may reuse a plan that was made while answering
-                self._plans[device, dtype] = TilePlan(cells, scales, self.kernel, self.hidden, device, dtype)
+                plan = TilePlan(self._padded_cells, self._exact_scales, self.kernel, self.hidden, device, dtype)
+            self._plans[device, dtype] = plan
         return self._plans[device, dtype]
 
     def reach_after(self, layer: int) -> int:
@@ -95,9 +113,9 @@ class MapNetwork(nn.Module):
 
     def needed_cells(self) -> int:
         """Count the needed cells of all the layers."""
-        return sum(int(scale.count_nonzero()) for scale in self.scales)
+        return self._needed_cells
 
-    def _layer_scales(self) -> list[Tensor]:
+    def _layer_scales(self) -> Tensor:
         """Return each layer's factors on the padded map: 1 / its live inputs at a needed cell, and 0 elsewhere."""
         live = functional.pad(self.mask, [self.margin] * 4)[None].double()
         live_by_reach = [live]
@@ -114,7 +132,7 @@ class MapNetwork(nn.Module):
         for layer, live_inputs in enumerate(live_inputs_by_layer):
             needed = live_by_reach[self.reach_after(layer)]
             scales.append((needed / live_inputs.clamp(min=1))[0])
-        return scales
+        return torch.stack(scales)
 
     def _to_map(self, features: Tensor) -> Tensor:
         batch_size = features.shape[1]

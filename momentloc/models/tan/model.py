@@ -7,7 +7,6 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
-from torch.nn.utils.rnn import pad_sequence
 
 from momentloc import moments
 from momentloc.models.base import Inputs, Model
@@ -16,7 +15,7 @@ from momentloc.models.tan import candidates
 from momentloc.models.tan.config import PRESETS, TanConfig
 from momentloc.models.tan.map_network import MapNetwork
 from momentloc.models.tan.moment_features import MaxPooled, StackedConvolutions
-from momentloc.models.tensors import at_last_word, pad_words, recurrent_precision, to_device
+from momentloc.models.tensors import at_last_word, pad_words, recurrent_precision, stack_padded, to_device
 
 SLOTS = 256  # as in the authors' program, a video is resampled to this many slots, which are then averaged into clips
 
@@ -79,6 +78,10 @@ class Tan(Model):
         with torch.autocast(self.device.type, enabled=False):  # with bf16's eight bits, the best candidates would tie
             return self.head(cells)[..., 0].T
 
+    def prepare_inputs(self, video: Video) -> Inputs:
+        slots, slot_weights = distinct_slots(video.read(), self.config.clips)
+        return {"slots": slots, "slot_weights": slot_weights}
+
     def collate(self, batch: Sequence[Example], part: slice, rng: np.random.Generator) -> Inputs:
         examples = batch[part]
         slots = self._slots([example.video for example in examples])
@@ -133,15 +136,10 @@ class Tan(Model):
         return torch.from_numpy(scaled).float().clamp(0, 1)
 
     def _slots(self, videos: Sequence[Video]) -> Inputs:
-        all_slots = []
-        all_weights = []
-        for video in videos:
-            slots, weights = distinct_slots(video.read(), self.config.clips)
-            all_slots.append(slots)
-            all_weights.append(weights)
+        prepared = [self.prepared_inputs(video) for video in videos]
         return {
-            "slots": pad_sequence(all_slots, batch_first=True),  # [B, S, D]
-            "slot_weights": pad_sequence(all_weights, batch_first=True),  # [B, S, N]
+            "slots": stack_padded([inputs["slots"] for inputs in prepared]),  # [B, S, D]
+            "slot_weights": stack_padded([inputs["slot_weights"] for inputs in prepared]),  # [B, S, N]
         }
 
 

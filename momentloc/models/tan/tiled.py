@@ -85,7 +85,7 @@ class Convolve(torch.autograd.Function):
     def forward(ctx: Any, slots: Tensor, weight: Tensor, bias: Tensor, layer: TiledLayer) -> Tensor:
         _, batch_size, hidden = slots.shape
         result = slots.new_empty(layer.scale.numel() + 1, batch_size, hidden)
-        result[-1] = 0
+        result[-1].zero_()
         kernel = layer.transform_weight(weight)
         bias = bias.to(slots.dtype)
 
