@@ -27,7 +27,9 @@ from momentloc.training.saver import Saver
 
 log = logging.getLogger(__name__)
 
-STEPS_BETWEEN_READINGS = 50  # reading a loss makes the CPU wait for a GPU, which then waits for the next step
+# Reading a loss makes the CPU wait for a GPU, which then waits for the next step. On a CPU it costs nothing.
+GPU_STEPS_BETWEEN_READINGS = 50
+CPU_STEPS_BETWEEN_READINGS = 1
 
 
 class Loop:
@@ -107,7 +109,8 @@ class Loop:
 
     def _train_epoch(self, progress: Progress) -> None:
         position = self.position
-        reading_steps = 1 if self.learner.hardware.device.type == "cpu" else STEPS_BETWEEN_READINGS
+        is_on_cpu = self.learner.hardware.device.type == "cpu"
+        reading_steps = CPU_STEPS_BETWEEN_READINGS if is_on_cpu else GPU_STEPS_BETWEEN_READINGS
         reading_time = time.monotonic()
         checkpoint_time = reading_time
         unread_losses = []

@@ -69,7 +69,7 @@ def _keep_prepared(
 
     with Progress("Preparing videos", len(videos)) as progress:
         fresh = _each_prepared(model, videos, config, progress)
-        kept = []
+        kept: list[Inputs] = []
         for inputs in fresh:
             budget_bytes -= size_bytes(inputs)
             if budget_bytes < 0:
