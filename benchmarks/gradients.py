@@ -7,7 +7,6 @@ import argparse
 from pathlib import Path
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from momentloc.hardware import Hardware
@@ -45,7 +44,7 @@ def gradients(model: Model, inputs: Inputs, precision: str, map_precision: str, 
     model.zero_grad()
     with outer.autocast():
         loss = model.loss(inputs)
-    with outer.true_fp32():
+    with outer.rounding():
         (scale * loss).backward()
     layers = {name: weight for name, weight in model.named_parameters() if name.endswith((".weight", "weight_ih_l0"))}
     return {name: weight.grad.double() / scale for name, weight in layers.items()}

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +13,7 @@ from momentloc.errors import MomentlocError, first_line, require
 
 log = logging.getLogger(__name__)
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+TF32 = "tf32"  # fp32, but a GPU rounds the inputs of its products to ten bits; only `in_32_bits` chooses it
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ class Hardware:
 
     @property
     def dtype(self) -> torch.dtype:
-        return DTYPES[self.precision]
+        return DTYPES["fp32" if self.precision == TF32 else self.precision]
 
     @property
     def gpu_memory_bytes(self) -> int:
@@ -42,27 +43,23 @@ class Hardware:
             return 0
         return torch.cuda.get_device_properties(self.device).total_memory
 
-    @contextmanager
-    def autocast(self) -> Iterator[None]:
-        with self.true_fp32(), torch.autocast(self.device.type, self.dtype, enabled=self.precision != "fp32"):
-            yield
+    def in_32_bits(self) -> "Hardware":
+        """Return the same device in its fastest format that keeps all numbers in fp32."""
+        has_tf32 = self.device.type == "cuda" and torch.cuda.get_device_capability(self.device)[0] >= 8
+        return Hardware(self.device, TF32 if has_tf32 else "fp32")
 
     @contextmanager
-    def true_fp32(self) -> Iterator[None]:
-        """By default cuDNN rounds fp32 to TF32's ten bits. A backward pass needs this too."""
-        if self.precision != "fp32":
+    def autocast(self) -> Iterator[None]:
+        with self.rounding(), torch.autocast(self.device.type, self.dtype, enabled=self.dtype != torch.float32):
             yield
-            return
-        cudnn: Any = torch.backends.cudnn
-        conv_before = cudnn.conv.fp32_precision
-        rnn_before = cudnn.rnn.fp32_precision
-        cudnn.allow_tf32 = False  # sets torch's older and newer switches alike; it refuses a mixture
-        try:
-            yield
-        finally:
-            cudnn.allow_tf32 = "tf32" in (conv_before, rnn_before)
-            cudnn.conv.fp32_precision = conv_before
-            cudnn.rnn.fp32_precision = rnn_before
+
+    def rounding(self) -> AbstractContextManager[None]:
+        """Decide whether a GPU rounds fp32 to TF32. `autocast` does this too, but a backward pass needs it alone."""
+        if self.precision == "fp32":
+            return _convolutions_in_true_fp32()
+        if self.precision == TF32:
+            return _products_in_tf32()
+        return nullcontext()
 
     @contextmanager
     def answering(self) -> Iterator[None]:
@@ -71,6 +68,34 @@ class Hardware:
 
     def __str__(self) -> str:
         return f"{self.device} in {self.precision}"
+
+
+@contextmanager
+def _convolutions_in_true_fp32() -> Iterator[None]:
+    """By default cuDNN rounds to TF32."""
+    cudnn: Any = torch.backends.cudnn
+    conv_before = cudnn.conv.fp32_precision
+    rnn_before = cudnn.rnn.fp32_precision
+    cudnn.allow_tf32 = False  # sets torch's older and newer switches alike; it refuses a mixture
+    try:
+        yield
+    finally:
+        cudnn.allow_tf32 = "tf32" in (conv_before, rnn_before)
+        cudnn.conv.fp32_precision = conv_before
+        cudnn.rnn.fp32_precision = rnn_before
+
+
+@contextmanager
+def _products_in_tf32() -> Iterator[None]:
+    """By default matrix products are not rounded."""
+    matmul: Any = torch.backends.cuda.matmul
+    before = matmul.fp32_precision
+    matmul.allow_tf32 = True
+    try:
+        yield
+    finally:
+        matmul.allow_tf32 = before == "tf32"
+        matmul.fp32_precision = before
 
 
 def _usable_device(name: str) -> torch.device:

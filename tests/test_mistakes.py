@@ -187,3 +187,16 @@ run = momentloc.train({str(learnable_store)!r}, epochs=1, settings={json.dumps(T
 momentloc.evaluate(run, store={str(learnable_store)!r})
 print({{'av', 'timm', 'torchvision', 'spacy', 'gensim', 'transformers', 'pooch'}} & set(sys.modules))"""
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_tf32_is_on_in_both_passes_and_only_there():
+    config, training = resolve("2d-tan", datasets.get("charades"), TINY_MODELS["2d-tan"])
+    model = models.get("2d-tan")(config, 6, 5)
+    matmul = torch.backends.cuda.matmul
+    seen = []
+    model.head.register_forward_hook(lambda *_: seen.append(matmul.allow_tf32))
+    model.head.weight.register_hook(lambda _: seen.append(matmul.allow_tf32))
+    inputs = model.collate([random_example(0)], slice(None), np.random.default_rng(0))
+    Learner(model, training, Hardware(torch.device("cpu"), "tf32")).step([Part(inputs, 1, 0)])
+    assert [*seen, matmul.allow_tf32] == [True, True, False]
+    assert torch.get_float32_matmul_precision() == "highest"

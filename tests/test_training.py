@@ -163,3 +163,13 @@ def test_steps_open_no_file_after_the_first(learnable_store, monkeypatch):
     cli("train", "--store", learnable_store, "--epochs", 2, *TAN)
     assert len(at_step) == 6
     assert set(at_step) == {2}  # the queries and the one shard
+
+
+@pytest.mark.parametrize(
+    ("model", "asked", "expected"), [("2d-tan", "auto", "fp32"), ("2d-tan", "bf16", "bf16"), ("ctrl", "auto", "bf16")]
+)
+def test_only_2d_tan_passes_over_bf16_unless_it_is_asked_for(learnable_store, monkeypatch, model, asked, expected):
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: True)
+    options = {"epochs": 1, "device": "cpu", "precision": asked, "settings": TINY_MODELS[model]}
+    run = momentloc.inspect(momentloc.train(learnable_store, model=model, **options))
+    assert run["precision"] == run["history"][0]["precision"] == expected

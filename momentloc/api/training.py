@@ -7,7 +7,6 @@ from typing import Any
 from momentloc import models
 from momentloc.api.arguments import AnyPath, as_path
 from momentloc.errors import explained
-from momentloc.hardware import Hardware
 from momentloc.models.base import Model
 from momentloc.training import checks, fit
 
@@ -37,7 +36,7 @@ def train(
         resume: Whether to continue the run in `out`, or else the latest.
         from_authors: A checkpoint of the 2D-TAN authors' program to start from.
         device: "auto", "cpu", "cuda", "cuda:1" and so on.
-        precision: "auto", "fp32", "bf16" or "fp16".
+        precision: "auto", "fp32", "bf16" or "fp16". For 2D-TAN, "auto" stays in 32 bits.
         settings: What `--set` takes, such as {"hidden": 64}.
     """
     overrides = dict(settings or {})
@@ -48,8 +47,8 @@ def train(
     in_settings = overrides.pop("model", None)  # a config file may choose the model
     chosen = model or in_settings
     name = models.admit(chosen) if chosen else None
-    hardware = Hardware.choose(device, precision)
-    return fit.train(as_path(store), name, as_path(out), overrides, resume, as_path(from_authors), hardware).path
+    run = fit.train(as_path(store), name, as_path(out), overrides, resume, as_path(from_authors), device, precision)
+    return run.path
 
 
 def model_class(name: str) -> type[Model]:

@@ -35,6 +35,7 @@ class Model(nn.Module, Scorer):
             sentence's, in the same space as the features. They default to true on a store whose features and words
             come from one image-text model, and must be false on any other.
         has_fixed_candidates: Whether the candidates follow from the settings alone, without training data.
+        prefers_32_bits: Whether `--precision auto` should train it without bf16 or fp16.
     """
 
     Config: ClassVar[type]
@@ -42,6 +43,7 @@ class Model(nn.Module, Scorer):
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
     image_text_settings: ClassVar[Sequence[str]] = ()
     has_fixed_candidates: ClassVar[bool] = True
+    prefers_32_bits: ClassVar[bool] = False
 
     def __init__(self, config: Any, feature_dim: int, word_dim: int) -> None:
         super().__init__()

@@ -4,6 +4,7 @@ import logging
 import shutil
 from collections.abc import Mapping
 from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -36,7 +37,8 @@ def train(
     overrides: Mapping[str, Any],
     resuming: bool,
     checkpoint: Path | None,
-    hardware: Hardware,
+    device: str,
+    precision: str,
 ) -> Run:
     """Train a model, and return its run.
 
@@ -47,9 +49,10 @@ def train(
         overrides: The user's settings.
         resuming: Whether to continue the run, if there is one.
         checkpoint: A checkpoint of the 2D-TAN authors' program to begin from.
-        hardware: The device and the precision.
+        device: As the user named it.
+        precision: As the user named it. What "auto" means depends on the model.
     """
-    processes = Processes.join(hardware)
+    processes = Processes.join(Hardware.choose(device, precision))
     require(
         not checkpoint or model in (None, authors_checkpoint.MODEL),
         f"--from-authors loads 2D-TAN, not {model}. Leave out --model.",
@@ -64,6 +67,11 @@ def train(
     else:
         labelled = labels_of(Store.open(store))
         job = new_run.begin(labelled, model or models.DEFAULT, out, overrides, processes)
+
+    if precision.lower() == "auto" and models.get(job.run.model).prefers_32_bits:
+        processes = replace(processes, hardware=processes.hardware.in_32_bits())
+    if not job.run.history:
+        job.run.precision = processes.hardware.precision
 
     processes.wait()
     _fit(job, processes)

@@ -134,7 +134,7 @@ class Learner:
             torch.manual_seed(part.seed)
             with self.hardware.autocast():
                 part_loss = self.model.loss(to_device(part.inputs, device)) * part.share
-            with self.hardware.true_fp32():
+            with self.hardware.rounding():
                 self.scaler.scale(part_loss).backward()
             loss += part_loss.detach()
         return loss

@@ -11,7 +11,6 @@ from momentloc.errors import MomentlocError, explained, first_line, require
 from momentloc.experiments.sweeps import scores
 from momentloc.experiments.sweeps.scores import Scoring
 from momentloc.experiments.sweeps.trials import Trial
-from momentloc.hardware import Hardware
 from momentloc.ingest import cluster, worker
 from momentloc.ingest.compute import Compute
 from momentloc.progress import counted
@@ -56,9 +55,15 @@ def _train_and_score(scoring: Scoring, trial: Trial) -> str:
         require(scoring.store.exists(), f"A worker cannot see {scoring.store}. Put it at the same path everywhere.")
         process.flush_denormals()
         models.admit(trial.kind, trial.model)
-        hardware = Hardware.choose(device, scoring.precision)
         run = fit.train(
-            scoring.store, trial.model, trial.path, trial.settings, resuming=True, checkpoint=None, hardware=hardware
+            scoring.store,
+            trial.model,
+            trial.path,
+            trial.settings,
+            resuming=True,
+            checkpoint=None,
+            device=device,
+            precision=scoring.precision,
         )
         was_scored_now = scores.refresh(run, replace(scoring, device=device))
         if not was_scored_now:

@@ -31,6 +31,8 @@ class Tan(Model):
     Config = TanConfig
     training_defaults: ClassVar = {"lr": 1e-4, "batch": 32, "epochs": 20}
     presets: ClassVar = PRESETS
+    # In any of its forms, the map network's gradient is far off in bf16, and starts too small for fp16.
+    prefers_32_bits = True
     config: TanConfig
     moment_features: MaxPooled | StackedConvolutions
 
