@@ -14,7 +14,7 @@ from momentloc.models.base import Inputs
 ALIGNMENT_BYTES = 64
 
 
-class _Place(NamedTuple):
+class _Stretch(NamedTuple):
     first_byte: int
     end_byte: int
     dtype: torch.dtype
@@ -42,12 +42,12 @@ def size_bytes(inputs: Inputs) -> int:
     return sum(tensor.nbytes for tensor in inputs.values())
 
 
-def _append(file: BinaryIO, tensor: Tensor) -> _Place:
+def _append(file: BinaryIO, tensor: Tensor) -> _Stretch:
     first_byte = file.tell()
     file.write(tensor.cpu().contiguous().view(-1).view(torch.uint8).numpy().data)
     file.write(bytes(-tensor.nbytes % ALIGNMENT_BYTES))
-    return _Place(first_byte, first_byte + tensor.nbytes, tensor.dtype, tensor.shape)
+    return _Stretch(first_byte, first_byte + tensor.nbytes, tensor.dtype, tensor.shape)
 
 
-def _view(whole_file: Tensor, place: _Place) -> Tensor:
+def _view(whole_file: Tensor, place: _Stretch) -> Tensor:
     return whole_file[place.first_byte : place.end_byte].view(place.dtype).view(place.shape)
