@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from momentloc.synthetic_demo import demo
 
 process.stop_telemetry()
+process.allow_mps_fallback()
 
 __all__ = [
     "Encoded", "EncodedVideo", "Filter", "Label", "Library", "Locator", "Model", "Moment", "MomentlocError",

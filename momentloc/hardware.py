@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -30,6 +30,14 @@ class Hardware:
         if chosen.type == "cpu" and precision not in ("fp32", fastest):
             log.warning("This CPU may only emulate %s, which can be 100 times slower than --precision auto", precision)
         return cls(chosen, precision)
+
+    @classmethod
+    def for_backbone(cls, device: str = "auto", precision: str = "auto") -> "Hardware":
+        """As `choose`, but "auto" also takes Apple's GPU. docs/commands.md says why only a backbone does."""
+        if device == "auto" and torch.backends.mps.is_available():
+            with suppress(MomentlocError):  # A virtual Mac may list a GPU that it cannot use.
+                device = str(_usable_device("mps"))
+        return cls.choose(device, precision)
 
     @property
     def dtype(self) -> torch.dtype:

@@ -1,4 +1,4 @@
-"""Process-wide changes. Only the command line and our own workers make them, except for `stop_telemetry`."""
+"""Process-wide changes. Importing momentloc sets a few variables. Only the command line and workers make the rest."""
 
 import ctypes
 import os
@@ -26,6 +26,12 @@ def stop_telemetry() -> None:
     """The libraries read these as they start, so importing momentloc sets them. A value that the user set stays."""
     for name, value in NO_TELEMETRY.items():
         os.environ.setdefault(name, value)
+
+
+def allow_mps_fallback() -> None:
+    """Have torch run on the CPU any operation that Apple's GPU lacks. It reads this as it starts."""
+    if platform.system() == "Darwin":
+        os.environ.setdefault("PYTORCH_ENABLE_MPS_FALLBACK", "1")
 
 
 def reuse_freed_memory() -> None:

@@ -23,6 +23,7 @@ keep_labels = click.option(
     "--keep-labels", multiple=True, metavar="VIDEO", help="This changed video is the same footage. Repeatable."
 )
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+device = click.option("--device", default="auto", help="auto, cpu, cuda, cuda:1, mps, ...")
 top = click.option("--top", type=click.IntRange(1, 1000), default=5, show_default=True, help="How many moments.")
 iou = click.option("--iou", type=float, multiple=True, help="An IoU threshold instead of the dataset's. Repeatable.")
 
@@ -35,7 +36,7 @@ def dataset(required: bool = True) -> Callable[[Any], Any]:
 def hardware(command: Any) -> Any:
     precisions = click.Choice(["auto", "fp32", "bf16", "fp16", "int8"])
     command = click.option("--precision", type=precisions, default="auto", help="auto: the fastest here.")(command)
-    return click.option("--device", default="auto", help="auto, cpu, cuda, cuda:1, ...")(command)
+    return device(command)
 
 
 def settings(command: Any) -> Any:

@@ -149,7 +149,7 @@ def choose_hardware(embedder: Embedder, device: str, precision: str, for_library
         int8.require_support(embedder)
         require(hardware.device.type == "cpu", "int8 runs on a CPU. Add --device cpu, or leave out --precision.")
         return hardware, int8.NAME
-    hardware = Hardware.choose(device, precision)
+    hardware = Hardware.for_backbone(device, precision)
     if precision == "auto" and for_library and _int8_is_faster(hardware) and int8.is_proven(embedder.pictures):
         return hardware, int8.NAME
     return hardware, hardware.precision

@@ -26,6 +26,7 @@ class Delivery:
     lines: list[Sequence[Line]] = field(default_factory=list)  # of the same videos
     failed: list[Failure] = field(default_factory=list)
     not_started: list[Todo] = field(default_factory=list)
+    warning: str = ""  # the first that its videos gave
 
 
 def make(
@@ -63,6 +64,7 @@ def make(
             held_bytes += result.features.rows.vectors.nbytes
             delivery.names.append(name)
             delivery.lines.append(result.lines)
+            delivery.warning = delivery.warning or result.warning
             on_finished(name.id, result.features.duration_seconds)
     delivery.shard = write_shard(store, done, track.name) if done else None
     delivery.not_started = todos[len(started) :]

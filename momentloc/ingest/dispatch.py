@@ -92,6 +92,7 @@ class Dispatcher:
         self.running: dict[Any, Task] = {}  # by future
         self.suspects: set[str] = set()  # were in a task that kept killing workers, and now run alone
         self.paused_since: dict[str, float] = {}
+        self.has_warned = False
 
     def run(self) -> None:
         while self.queue or self.running:
@@ -162,6 +163,9 @@ class Dispatcher:
             ) from error
         if isinstance(result, Refusal):
             raise MomentlocError(result.message)
+        if result.warning and not self.has_warned:
+            log.warning("%s", result.warning)
+            self.has_warned = True
         self.queue.extendleft(reversed(result.not_started))
         delivery.commit(result, self.job.track, self.writer)
 

@@ -35,6 +35,7 @@ class Embedded:
     video: str
     features: Features
     lines: Sequence[Line] = ()  # one for each row, if the rows stand for text
+    warning: str = ""  # about the worker's set-up; the user is shown only the first of a command
 
 
 @dataclass(frozen=True)

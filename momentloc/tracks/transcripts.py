@@ -32,6 +32,7 @@ SILENT = "none"  # the origin of a video that has neither subtitles nor sound
 class Transcript:
     origin: str  # begins with "subtitles", "stream", "whisper" or "none"; the store keeps it as the rows' mark
     lines: list[Line]
+    warning: str = ""  # about how it was made
 
 
 def pending(videos: Sequence[Name], store: Store, options: SpeechSettings, is_asked_now: bool) -> list[Todo]:
@@ -120,7 +121,7 @@ def embed(todo: Todo, options: SpeechSettings, meaning_model: str, workplace: Wo
         duration_seconds=found[-1].end if found else 0,
         mark=transcript.origin,
     )
-    return Embedded(todo.name.id, features, found)
+    return Embedded(todo.name.id, features, found, transcript.warning)
 
 
 def _listen(path: Path, options: SpeechSettings, workplace: Workplace) -> Transcript:
@@ -130,12 +131,17 @@ def _listen(path: Path, options: SpeechSettings, workplace: Workplace) -> Transc
         if not sound_track(container):
             return Transcript(SILENT, [])
     device = Hardware.choose(workplace.start_torch()).device
-    transcriber = _transcriber(options, str(device) if device.type == "cuda" else "cpu", workplace.threads)
-    return Transcript(_whisper_origin(options), transcriber.transcribe(path, options.language))
+    transcriber = _transcriber(workplace.job, options, str(device), workplace.threads)
+    said = transcriber.transcribe(path, options.language)
+    warning = ""
+    if transcriber.gpu_failure:
+        warning = f"Whisper cannot use the GPU, so it runs on the CPU, which is slower: {transcriber.gpu_failure}"
+    return Transcript(_whisper_origin(options), said, warning)
 
 
 @lru_cache(1)
-def _transcriber(options: SpeechSettings, device: str, threads: int) -> whisper.Transcriber:
+def _transcriber(job: str, options: SpeechSettings, device: str, threads: int) -> whisper.Transcriber:
+    """One for each job, so that a worker that outlives a command tries its GPU again in the next."""
     return whisper.Transcriber(whisper.prepare(options.speech_model, options.language), device, threads)
 
 

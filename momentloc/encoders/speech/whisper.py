@@ -1,9 +1,12 @@
 """Transcribes speech with Whisper through CTranslate2, a few minutes of sound at a time."""
 
+import ctypes
 import logging
 import re
 import shutil
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from importlib import metadata
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -21,6 +24,8 @@ log = logging.getLogger(__name__)
 COPIED = ["tokenizer.json", "preprocessor_config.json"]  # The converted model needs these unchanged.
 FILES = ["config.json", "generation_config.json", "tokenizer_config.json", *COPIED, "model.safetensors"]
 CURE = "Give --set speech_model= the name or the folder of a Whisper model in transformers' layout."
+CUBLAS_PACKAGE = "nvidia-cublas-cu12"
+CUBLAS_FILES = ("nvidia/cublas/lib/libcublasLt.so.12", "nvidia/cublas/lib/libcublas.so.12")  # The second needs the first.
 RATE = 16_000  # samples a second
 # Sound is transcribed in stretches of about STRETCH_SECONDS. Each is cut in the middle of the quietest QUIET_SECONDS
 # of its last CUT_SEARCH_SECONDS.
@@ -77,16 +82,40 @@ def _convert(model: str, source: Path, target: Path) -> None:
     scratch.rename(target)
 
 
-class Transcriber:
-    def __init__(self, folder: Path, device: str, threads: int) -> None:
-        """`folder` is what `prepare` returned, and `device` is "cpu" or "cuda:N"."""
-        from faster_whisper import WhisperModel
+def load_cublas() -> None:
+    """CTranslate2 opens cuBLAS by its bare name, which finds a package's copy only if that is loaded already.
 
-        kind, _, number = device.partition(":")
-        precision = "auto" if kind == "cuda" else "int8"
-        self.model = WhisperModel(
-            str(folder), device=kind, device_index=int(number or 0), compute_type=precision, cpu_threads=threads
-        )
+    The symbols stay private, so that they cannot stand in for those of torch's own cuBLAS.
+    """
+    with suppress(metadata.PackageNotFoundError):  # The system may have a copy.
+        package = metadata.distribution(CUBLAS_PACKAGE)
+        for name in CUBLAS_FILES:
+            ctypes.CDLL(str(package.locate_file(name)), ctypes.RTLD_LOCAL)
+
+
+def load_model(folder: Path, device: str, threads: int) -> Any:
+    """faster-whisper's model. `folder` is what `prepare` returned, and `device` is as torch names it."""
+    from faster_whisper import WhisperModel
+
+    kind, _, number = device.partition(":")
+    if kind == "cuda":
+        load_cublas()
+    precision = "int8" if kind == "cpu" else "auto"
+    return WhisperModel(
+        str(folder), device=kind, device_index=int(number or 0), compute_type=precision, cpu_threads=threads
+    )
+
+
+class Transcriber:
+    """Whisper on a device. If that is a GPU and it fails, the CPU takes over for good."""
+
+    def __init__(self, folder: Path, device: str, threads: int) -> None:
+        """The arguments are those of `load_model`."""
+        self.folder = folder
+        self.device = device
+        self.threads = threads
+        self.gpu_failure = ""  # why the CPU took over, if it did
+        self._model: Any = None
 
     def transcribe(self, path: Path, language: str) -> list[Line]:
         """What is said in a video, as sentences. If `language` is empty, it is detected."""
@@ -95,14 +124,9 @@ class Transcriber:
         return list(sentences(timed_words))
 
     def _words(self, blocks: Iterable[np.ndarray], language: str) -> Iterator[Line]:
-        """Each word that is said. The pipeline's voice detector gives Whisper only the sound that holds speech."""
-        from faster_whisper import BatchedInferencePipeline
-
+        """Each word that is said."""
         for offset_seconds, samples in stretches(blocks):
-            pipeline = BatchedInferencePipeline(self.model)
-            segments, detected = pipeline.transcribe(
-                samples, language or None, beam_size=1, temperature=0, word_timestamps=True, batch_size=BATCH_SEGMENTS
-            )
+            segments, detected = self._hear_on_any_device(samples, language)
             has_speech = detected.duration_after_vad > 0
             if has_speech and detected.language_probability > SURE_OF_LANGUAGE:
                 language = detected.language
@@ -111,6 +135,28 @@ class Transcriber:
                     continue
                 for word in segment.words:
                     yield Line(offset_seconds + float(word.start), offset_seconds + float(word.end), word.word)
+
+    def _hear_on_any_device(self, samples: np.ndarray, language: str) -> tuple[list[Any], Any]:
+        """A model that loads may still fail: cuBLAS is opened at the first product, and memory may run out later."""
+        if self.device != "cpu":
+            try:
+                return self._hear(samples, language)
+            except (RuntimeError, ValueError, OSError) as error:
+                self.gpu_failure = first_line(error)
+                self.device = "cpu"
+                self._model = None
+        return self._hear(samples, language)
+
+    def _hear(self, samples: np.ndarray, language: str) -> tuple[list[Any], Any]:
+        """A stretch's segments, and what was detected in it. A voice detector gives Whisper only the speech."""
+        from faster_whisper import BatchedInferencePipeline
+
+        if self._model is None:
+            self._model = load_model(self.folder, self.device, self.threads)
+        segments, detected = BatchedInferencePipeline(self._model).transcribe(
+            samples, language or None, beam_size=1, temperature=0, word_timestamps=True, batch_size=BATCH_SEGMENTS
+        )
+        return list(segments), detected  # The model runs only as the segments are read.
 
 
 def _is_invented(segment: Any) -> bool:
