@@ -11,6 +11,7 @@ from momentloc.errors import MomentlocError
 
 if TYPE_CHECKING:
     from momentloc.api.adaptation import adapt, unadapt
+    from momentloc.api.diagnosis import doctor
     from momentloc.api.evaluation import baselines, compare, evaluate, evaluate_predictions
     from momentloc.api.exports import cut, export
     from momentloc.api.ingestion import extract, index
@@ -36,15 +37,16 @@ process.allow_mps_fallback()
 
 __all__ = [
     "Encoded", "EncodedVideo", "Filter", "Label", "Library", "Locator", "Model", "Moment", "MomentlocError",
-    "adapt", "baselines", "check_model", "compare", "cut", "demo", "evaluate", "evaluate_predictions", "export",
-    "extract", "index", "inspect", "inspect_run", "inspect_runs", "inspect_store", "load_run", "load_zero_shot",
-    "locate", "model_class", "open_library", "predict", "prune", "read_frames", "search", "serve", "sweep", "table",
-    "train", "transcript", "unadapt",
+    "adapt", "baselines", "check_model", "compare", "cut", "demo", "doctor", "evaluate", "evaluate_predictions",
+    "export", "extract", "index", "inspect", "inspect_run", "inspect_runs", "inspect_store", "load_run",
+    "load_zero_shot", "locate", "model_class", "open_library", "predict", "prune", "read_frames", "search", "serve",
+    "sweep", "table", "train", "transcript", "unadapt",
 ]  # fmt: skip
 
 # Each name is imported on first use, so that a decoder process or `--help` pays for none of it.
 _NAMES_BY_MODULE = {
     "api.adaptation": ["adapt", "unadapt"],
+    "api.diagnosis": ["doctor"],
     "api.evaluation": ["baselines", "compare", "evaluate", "evaluate_predictions"],
     "api.exports": ["cut", "export"],
     "api.ingestion": ["extract", "index"],

@@ -1,6 +1,6 @@
 """What the public functions return, and `--json` prints. Scores are percentages. Keys are only ever added."""
 
-from typing import Any, NotRequired, TypedDict
+from typing import Any, Literal, NotRequired, TypedDict
 
 LIKELY = 0.5  # the confidence from which a hit is a match
 
@@ -265,3 +265,36 @@ class Adaptation(TypedDict):
     threshold: AdaptedPart | None
     boundaries: AdaptedPart | None
     summary: str
+
+
+class FoundDevice(TypedDict):
+    device: str  # as `--device` takes it
+    name: str
+    memory_gb: float
+
+
+class StageCheck(TypedDict):
+    """A stage that did not run to its end has only the first two keys."""
+
+    status: Literal["ok", "failed", "skipped"]
+    reason: str  # empty if it is ok
+    work: NotRequired[str]  # what was timed
+    device: NotRequired[str]
+    precision: NotRequired[str | None]
+    speed: NotRequired[float]
+    unit: NotRequired[str]
+    difference: NotRequired[float]  # the length of the error, as a share of that of the right answer
+    tolerance: NotRequired[float]
+    reference: NotRequired[str]  # what gave the right answer
+
+
+class Diagnosis(TypedDict):
+    ok: bool  # no stage failed
+    versions: dict[str, str | None]  # None for what is not installed
+    devices: list[FoundDevice]
+    cores: int
+    threads: int  # of torch
+    decoders: dict[str, str | None]  # by codec
+    models: dict[str, bool]  # whether each is in the cache
+    stages: dict[str, StageCheck]
+    advice: list[str]  # what limits the speed, and what to change

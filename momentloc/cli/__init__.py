@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from momentloc.cli import ask, build, score, sweep
+from momentloc.cli import ask, build, doctor, score, sweep
 from momentloc.cli.output import printable
 from momentloc.errors import MomentlocError, explained
 
@@ -47,5 +47,5 @@ def main() -> None:
     """Give it a video and a sentence, and it finds the moment."""
 
 
-for command in (*build.COMMANDS, *score.COMMANDS, *sweep.COMMANDS, *ask.COMMANDS):
+for command in (*build.COMMANDS, *score.COMMANDS, *sweep.COMMANDS, *ask.COMMANDS, *doctor.COMMANDS):
     main.add_command(command)

@@ -25,7 +25,10 @@ COPIED = ["tokenizer.json", "preprocessor_config.json"]  # The converted model n
 FILES = ["config.json", "generation_config.json", "tokenizer_config.json", *COPIED, "model.safetensors"]
 CURE = "Give --set speech_model= the name or the folder of a Whisper model in transformers' layout."
 CUBLAS_PACKAGE = "nvidia-cublas-cu12"
-CUBLAS_FILES = ("nvidia/cublas/lib/libcublasLt.so.12", "nvidia/cublas/lib/libcublas.so.12")  # The second needs the first.
+CUBLAS_FILES = (
+    "nvidia/cublas/lib/libcublasLt.so.12",
+    "nvidia/cublas/lib/libcublas.so.12",
+)  # The second needs the first.
 RATE = 16_000  # samples a second
 # Sound is transcribed in stretches of about STRETCH_SECONDS. Each is cut in the middle of the quietest QUIET_SECONDS
 # of its last CUT_SEARCH_SECONDS.
