@@ -32,7 +32,7 @@ def _on_indexing(found: Diagnosis) -> str | None:
         f"and decoding could give {decoding_speed:,.0f}."
     )
     if _is_on_cpu(backbone):
-        return f"{limit} `index` goes faster where it takes int8, or the picture is still. Use a GPU, or --set fps=0.5."
+        return f"{limit} It does better where it takes int8, or the picture is still. Use a GPU, or --set fps=0.5."
     return f"{limit} Use more GPUs, or --set fps=0.5."
 
 
@@ -40,15 +40,12 @@ def _on_training(found: Diagnosis) -> str | None:
     training = found["stages"]["training"]
     if training["status"] != "ok":
         return None
-    epoch_seconds = CHARADES_QUERIES / training["speed"]
-    if not _is_on_cpu(training):
+    if not _is_on_cpu(training):  # A CPU is timed on a batch too small to say how long an epoch takes.
+        epoch_seconds = CHARADES_QUERIES / training["speed"]
         return f"The steps of an epoch of 2D-TAN on Charades would take about {epoch_seconds:,.0f} s."
     has_apple_gpu = any(device["device"] == "mps" for device in found["devices"])
     cure = "Try `doctor --device mps`, and train there if it passes" if has_apple_gpu else "Use a GPU"
-    return (
-        f"The CPU limits `train`: at this small batch, an epoch of 2D-TAN on Charades would take about "
-        f"{epoch_seconds / 60:,.0f} min. {cure}, or make the model narrower, such as with --set hidden=128."
-    )
+    return f"The CPU limits `train`. {cure}, or make the model narrower, such as with --set hidden=128."
 
 
 def _on_speech(found: Diagnosis) -> str | None:

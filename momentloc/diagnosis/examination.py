@@ -4,27 +4,30 @@ import logging
 import math
 from collections.abc import Callable
 from functools import partial
-from importlib import import_module
 
 import torch
 
-from momentloc.diagnosis import advice, inventory
+from momentloc.diagnosis import advice, backbone, decoding, inventory, search, speech, training
 from momentloc.diagnosis.measurement import Measurement, Unavailable
 from momentloc.errors import MomentlocError, first_line
 from momentloc.results import Diagnosis, StageCheck
 
 log = logging.getLogger(__name__)
 
-STAGES = ("decoding", "backbone", "training", "search", "speech")  # Each is a module that has a `check`.
-ON_THE_DEVICE = ("backbone", "training", "speech")  # The others always run on the CPU.
-
 
 def examine(device: str) -> Diagnosis:
+    checks: dict[str, Callable[[], Measurement]] = {
+        "decoding": decoding.check,
+        "backbone": partial(backbone.check, device),
+        "training": partial(training.check, device),
+        "search": search.check,
+        "speech": partial(speech.check, device),
+    }
     stages = {}
     with torch.random.fork_rng([]):  # leaves the caller's random state on the CPU as it was
-        for name in STAGES:
+        for name, check in checks.items():
             log.info("Checking %s", name)
-            stages[name] = _outcome(partial(_check, name, device))
+            stages[name] = _outcome(check)
     found = Diagnosis(
         ok=all(stage["status"] != "failed" for stage in stages.values()),
         versions=inventory.versions(),
@@ -38,11 +41,6 @@ def examine(device: str) -> Diagnosis:
     )
     found["advice"] = advice.advise(found)
     return found
-
-
-def _check(name: str, device: str) -> Measurement:
-    stage = import_module(f"{__package__}.{name}")  # only now, so that a broken library fails only its own stage
-    return stage.check(device) if name in ON_THE_DEVICE else stage.check()
 
 
 def _outcome(check: Callable[[], Measurement]) -> StageCheck:

@@ -4,6 +4,7 @@ import os
 import platform
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
 
@@ -38,7 +39,7 @@ def devices() -> list[FoundDevice]:
     memory_gb = _in_gb(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
     processor = f"{platform.machine()} with {torch.backends.cpu.get_cpu_capability()}"
     found = [FoundDevice(device="cpu", name=processor, memory_gb=memory_gb)]
-    if torch.cuda.is_available():
+    with suppress(RuntimeError):  # CUDA cannot start. A stage that needs it says why.
         for index in range(torch.cuda.device_count()):
             gpu = torch.cuda.get_device_properties(index)
             found.append(FoundDevice(device=f"cuda:{index}", name=gpu.name, memory_gb=_in_gb(gpu.total_memory)))
@@ -62,25 +63,19 @@ def decoders() -> dict[str, str | None]:
 def cached_models() -> dict[str, bool]:
     """Whether each model that is used by default has been downloaded. Smaller Whispers are listed if they have."""
     pictures = image_text.DEFAULT.removeprefix("hf:")
-    folders = {
-        pictures: cached_folder(pictures, [model_layout.WEIGHTS]),
-        vgg.REPOSITORY: cached_folder(vgg.REPOSITORY, [model_layout.WEIGHTS], vgg.REVISION),
-        meaning.MODEL: cached_folder(meaning.MODEL, meaning.FILES),
+    cached = {
+        pictures: is_cached(pictures, [model_layout.WEIGHTS]),
+        vgg.REPOSITORY: is_cached(vgg.REPOSITORY, [model_layout.WEIGHTS], vgg.REVISION),
+        meaning.MODEL: is_cached(meaning.MODEL, meaning.FILES),
+        WHISPER_MODELS[0]: False,
     }
-    for name in WHISPER_MODELS:
-        folder = cached_folder(name, whisper.FILES)
-        if folder or name == WHISPER_MODELS[0]:
-            folders[name] = folder
-    return {name: folder is not None for name, folder in folders.items()}
+    return cached | {name: True for name in WHISPER_MODELS if is_cached(name, whisper.FILES)}
 
 
-def cached_folder(repository: str, names: Sequence[str], revision: str | None = None) -> Path | None:
-    """A model's folder in the hub's cache, if all the named files are there."""
-    first = huggingface_hub.try_to_load_from_cache(repository, names[0], revision=revision)
-    if not isinstance(first, str):
-        return None
-    folder = Path(first).parent
-    return folder if all((folder / name).is_file() for name in names) else None
+def is_cached(repository: str, names: Sequence[str], revision: str | None = None) -> bool:
+    """Whether the hub's cache holds all the named files of a model."""
+    paths = [huggingface_hub.try_to_load_from_cache(repository, name, revision=revision) for name in names]
+    return all(isinstance(path, str) for path in paths)
 
 
 def _version(package: str) -> str | None:

@@ -1,7 +1,6 @@
 """Check Whisper on the device against fp32 on the CPU, and time it."""
 
 from importlib.util import find_spec
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -21,13 +20,13 @@ TOLERANCE = 0.25  # Its products are in 8 bits.
 def check(device: str) -> Measurement:
     if not find_spec("faster_whisper"):
         raise Unavailable("The speech extra is not installed.")
-    name, source = _cached_model()
+    name = _cached_model()
 
     from faster_whisper import WhisperModel
 
     chosen = str(Hardware.choose(device).device)
     threads = torch.get_num_threads()
-    folder = whisper.prepare(str(source), "")  # Given a folder, it downloads nothing.
+    folder = whisper.prepare(name, "")
     model = whisper.load_model(folder, chosen, threads)
     spectrogram = model.feature_extractor(_rising_tone())[:, : model.feature_extractor.nb_max_frames]
     found = _states(model, spectrogram)
@@ -44,10 +43,10 @@ def check(device: str) -> Measurement:
     )
 
 
-def _cached_model() -> tuple[str, Path]:
+def _cached_model() -> str:
     for name in inventory.WHISPER_MODELS:
-        if folder := inventory.cached_folder(name, whisper.FILES):
-            return name, folder
+        if inventory.is_cached(name, whisper.FILES):
+            return name
     raise Unavailable("No Whisper model has been downloaded yet. The first `index --speech` does that.")
 
 
