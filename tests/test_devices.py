@@ -105,7 +105,7 @@ def test_the_cpu_takes_over_the_stretch_in_which_the_gpu_failed(monkeypatch):
     assert loaded == ["cuda:0", "cpu"] and "out of memory" in transcriber.gpu_failure
 
 
-def test_a_command_whose_gpu_fails_warns_once_and_loses_no_video(index, scheduler):
+def test_a_command_whose_gpu_fails_warns_once_and_loses_no_video(index, scheduler, monkeypatch):
     def give_whisper_an_absent_gpu(is_given):
         from momentloc.tracks import transcripts
 
@@ -114,6 +114,7 @@ def test_a_command_whose_gpu_fails_warns_once_and_loses_no_video(index, schedule
 
     with skip_without_download():
         downloads.hub_folder("openai/whisper-tiny", whisper.FILES, "")
+    monkeypatch.setattr(whisper, "prepare", lambda *_: None)  # To save time, only the worker converts the model.
     for seconds in 2, 3, 4:
         write_talk(Path(f"raw/{seconds}.mkv"), {0: np.zeros(RATE)}, seconds)
     with Client(scheduler, set_as_default=False) as client:
