@@ -14,7 +14,7 @@ from momentloc.hardware import Hardware
 WINDOW_SECONDS = 30  # Whisper hears this much at once.
 LOWEST_HERTZ = 100
 HIGHEST_HERTZ = 3000
-TOLERANCE = 0.25  # Its products are in 8 bits.
+TOLERANCE = 0.35  # int8 puts whisper-small up to 0.2 from fp32, and another sound is 0.6 from it.
 
 
 def check(device: str) -> Measurement:
