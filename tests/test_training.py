@@ -160,7 +160,7 @@ def test_steps_open_no_file_after_the_first(learnable_store, monkeypatch):
     opened, at_step, real_open, real_loss = [], [], h5py.File, Tan.loss
     monkeypatch.setattr(h5py, "File", lambda *a, **k: opened.append(a) or real_open(*a, **k))
     monkeypatch.setattr(Tan, "loss", lambda *a: at_step.append(len(opened)) or real_loss(*a))
-    cli("train", "--store", learnable_store, "--epochs", 2, *TAN)
+    cli("train", "--store", learnable_store, "--epochs", 2, "--set", "loaders=1", *TAN)
     assert len(at_step) == 6
     assert set(at_step) == {2}  # the queries and the one shard
 
