@@ -1,28 +1,27 @@
 """Turns videos into feature rows. Several decoders feed one network, in batches that may span videos."""
 
-import hashlib
-import queue
 import threading
+import time
 from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from pathlib import Path
-from typing import Protocol
 
 import numpy as np
 
-from momentloc import files, settings
+from momentloc import settings
+from momentloc.encoders.clip_batches import Batch, Batcher, Embeds, new_buffers
 from momentloc.errors import first_line
 from momentloc.media.clip_windows import clip_windows
 from momentloc.media.container import VideoError
-from momentloc.media.decoder_process import DecoderLost, DecoderProcess, Findings, Request
+from momentloc.media.decoder_process import DecoderLost, DecoderProcess, Findings, Frame, Reading, Request
+from momentloc.media.decoder_team import DecoderTeam
 from momentloc.moments import TimedRows
-from momentloc.recipes import Extracted, Preprocessing
+from momentloc.recipes import Extracted
 
 ATTEMPTS = 2  # how often a video is tried, if its decoder hangs or crashes
-QUEUED_BATCHES = 2  # how far the decoders may get ahead of the network
-PUT_TIMEOUT_SECONDS = 0.2  # how often a thread that waits on a full queue checks whether it is still wanted
+FEWEST_DECODERS = 2  # unless the user asks for fewer
 
 
 @dataclass(frozen=True)
@@ -56,14 +55,6 @@ class Outcome:
 
 
 @dataclass(frozen=True)
-class _Clip:
-    """The frames of a clip that the network takes."""
-
-    digest: bytes  # of their pixels
-    frames: list[np.ndarray]
-
-
-@dataclass(frozen=True)
 class _DecodedVideo:
     """A video that its decoder has finished with. Its outcome has no rows yet."""
 
@@ -75,25 +66,12 @@ class _DecodedVideo:
         return cls(Outcome(video, error=error), [])
 
     def with_rows(self, row_by_digest: dict[bytes, np.ndarray]) -> Outcome:
+        if self.outcome.error:
+            return self.outcome
         rows = np.stack([row_by_digest[digest] for digest in self.digests])
         if not np.isfinite(rows).all():
             return Outcome(self.outcome.video, error="its features are not finite; try --precision fp32")
         return replace(self.outcome, rows=rows)
-
-
-# What a decoder's thread puts on the queue. None says that the thread has found no more videos.
-_Message = _Clip | _DecodedVideo | Exception | None
-
-
-class Embeds(Protocol):
-    """A backbone, ready to run."""
-
-    preprocessing: Preprocessing
-    precision: str
-    batch: int  # how many clips it should be given at once
-
-    def __call__(self, clips: np.ndarray) -> np.ndarray:
-        """Embed `[B, frames, side, side, 3]` RGB bytes as `[B, feature_dim]`."""
 
 
 class FeatureExtractor:
@@ -113,17 +91,20 @@ class FeatureExtractor:
         self.stride_frames = stride_frames
         # The network takes these of a clip's frames, which are spread evenly over it.
         self.picked_frames = [index * clip_frames // network_frames for index in range(network_frames)]
-        self.decoders = [DecoderProcess() for _ in range(decoders)]
-        self._video_by_decoder: dict[DecoderProcess, str] = {}
+        self.team = DecoderTeam(decoders)
+        self.waiting_seconds = 0.0  # for which the network has had no batch, over all the runs
+        self.network_seconds = 0.0  # for which it has worked
+        self._buffers: list[np.ndarray] = []
+        self._reading_by_video: dict[str, Reading] = {}
 
     def close(self) -> None:
-        for decoder in self.decoders:
-            decoder.close()
+        self.team.close()
+        self._buffers = []
 
     def shares_done(self) -> dict[str, float]:
         """For each video that is being decoded, the share of it that is done."""
-        busy = list(self._video_by_decoder.items())  # The threads change the dict as we read it.
-        return {video: decoder.share_done for decoder, video in busy}
+        busy = list(self._reading_by_video.items())  # The threads change the dict as we read it.
+        return {video: reading.share_done for video, reading in busy}
 
     def run(
         self, videos: Iterable[tuple[str, Path]], after_batch: Callable[[], None] = lambda: None
@@ -131,111 +112,103 @@ class FeatureExtractor:
         """Yield an outcome for each (id, path), in the order they finish. Videos are taken as decoders come free."""
         # Clips are known by their digests, so that identical ones are embedded only once.
         row_by_digest: dict[bytes, np.ndarray] = {}
-        batch: dict[bytes, list[np.ndarray]] = {}
-        awaiting_rows: list[_DecodedVideo] = []
+        with closing(self._batches(iter(videos))) as batches:
+            for batch in batches:
+                if batch.digests:
+                    started = time.monotonic()
+                    rows = np.array(self.network(batch.clips))  # [B, feature_dim]; a copy, as the batch is used again
+                    self.network_seconds += time.monotonic() - started
+                    row_by_digest.update(zip(batch.digests, rows, strict=True))
+                    after_batch()
+                for decoded in batch.completes:
+                    yield decoded.with_rows(row_by_digest)
 
-        def flush() -> Iterator[Outcome]:
-            """Embed the batch, which completes every video that was waiting."""
-            if batch:
-                clips = np.array(list(batch.values()))  # [B, frames, side, side, 3]
-                rows = self.network(clips)  # [B, feature_dim]
-                row_by_digest.update(zip(batch, rows, strict=True))
-                batch.clear()
-                after_batch()
-            for decoded in awaiting_rows:
-                yield decoded.with_rows(row_by_digest)
-            awaiting_rows.clear()
-
-        with closing(self._decode_all(iter(videos))) as messages:
-            for message in messages:
-                if isinstance(message, _Clip):
-                    if message.digest not in row_by_digest:
-                        batch[message.digest] = message.frames
-                elif message.outcome.error:
-                    yield message.outcome
-                else:
-                    awaiting_rows.append(message)
-                if not batch or len(batch) == self.network.batch:
-                    yield from flush()
-        yield from flush()
-
-    def _decode_all(self, videos: Iterator[tuple[str, Path]]) -> Generator[_Clip | _DecodedVideo, None, None]:
-        """Yield the clips of all the videos as they are decoded, and each video after the last of its clips."""
-        messages: queue.Queue[_Message] = queue.Queue(QUEUED_BATCHES * self.network.batch)
+    def _batches(self, videos: Iterator[tuple[str, Path]]) -> Generator[Batch[_DecodedVideo], None, None]:
+        """Yield the clips of all the videos as they are decoded. A batch is valid until the next is asked for."""
+        team = self.team
+        self._buffers = self._buffers or new_buffers(self.network, self.request.resize.crop)
+        batcher: Batcher[_DecodedVideo] = Batcher(self.network, self._buffers, producers=len(team.decoders))
         videos_lock = threading.Lock()
-        abandoned = threading.Event()
 
-        def put(message: _Message) -> None:
-            while not abandoned.is_set():
-                with suppress(queue.Full):
-                    messages.put(message, timeout=PUT_TIMEOUT_SECONDS)
-                    return
-            raise SystemExit  # This ends the thread quietly.
+        def next_video() -> tuple[str, Path] | None:
+            with videos_lock:
+                batcher.require_wanted()
+                return next(videos, None)
 
         def work(decoder: DecoderProcess) -> None:
             try:
-                while True:
-                    with videos_lock:
-                        next_video = next(videos, None)
-                    if next_video is None:
-                        break
-                    video, path = next_video
-                    self._video_by_decoder[decoder] = video
-                    decoded = self._decode(decoder, video, path, put)
-                    del self._video_by_decoder[decoder]
-                    put(decoded)
-                put(None)
+                for video, path in iter(next_video, None):
+                    batcher.add_video(self._decode(team, decoder, video, path, batcher))
+                team.declare_spare(decoder)
+                batcher.producer_done()
             except Exception as error:
-                put(error)
+                decoder.close()
+                batcher.ready.put(error)
 
-        for decoder in self.decoders:
+        for decoder in team.recall():
             threading.Thread(target=work, args=(decoder,), daemon=True).start()
-        running_threads = len(self.decoders)
         try:
-            while running_threads:
-                message = messages.get()
-                if message is None:
-                    running_threads -= 1
-                elif isinstance(message, Exception):
-                    raise message
-                else:
-                    yield message
+            while batch := self._await_batch(batcher):
+                yield batch
+                batcher.release(batch)
         except BaseException:
-            abandoned.set()
+            batcher.is_abandoned = True
             self.close()
-            self.decoders = [DecoderProcess() for _ in self.decoders]  # The threads may still hold the old ones.
+            self.team = DecoderTeam(len(team.decoders))  # The threads may still hold the old one.
             raise
 
-    def _decode(self, decoder: DecoderProcess, video: str, path: Path, put: Callable[[_Clip], None]) -> _DecodedVideo:
-        """`put` each of a video's clips, and start again where a second try may succeed."""
+    def _await_batch(self, batcher: Batcher[_DecodedVideo]) -> Batch[_DecodedVideo] | None:
+        started = time.monotonic()
+        batch = batcher.ready.get()
+        self.waiting_seconds += time.monotonic() - started
+        if isinstance(batch, Exception):
+            raise batch
+        return batch
+
+    def _decode(
+        self, team: DecoderTeam, decoder: DecoderProcess, video: str, path: Path, batcher: Batcher[_DecodedVideo]
+    ) -> _DecodedVideo:
+        """Add each of a video's clips to the batches, and start again where a second try may succeed."""
         request = self.request
+        may_cut = True
         attempts = 0
         while attempts < ATTEMPTS:
-            digests = []
+            batcher.require_wanted()
+            reading = Reading()
+            self._reading_by_video[video] = reading
+            cuts = []
             try:
-                for clip in self._clips(decoder.frames(path, request)):
-                    digests.append(clip.digest)
-                    put(clip)
-                outcome = Outcome(video, findings=decoder.findings, sha256=files.sha256(path))
+                if may_cut:
+                    cuts = team.cuts(decoder, path, request)
+                with closing(team.frames(decoder, path, request, cuts, reading)) as frames:
+                    digests = self._add_clips(frames, batcher)
+                outcome = Outcome(video, findings=reading.findings, sha256=decoder.sha256(path, request))
                 return _DecodedVideo(outcome, digests)
             except VideoError as error:
+                may_cut = False  # Only one pass from the start can say what is wrong.
+                if cuts:
+                    continue
                 if not request.sparse:
                     return _DecodedVideo.failed(video, error.reason)
                 request = replace(request, sparse=False)  # Only a full pass can say what is lost.
-            except OSError as error:  # The file went away while it was being read.
+            except OSError as error:  # The child could not be started.
                 return _DecodedVideo.failed(video, first_line(error))
             except DecoderLost as error:
                 reason = f"{error}, in {ATTEMPTS} attempts"
                 attempts += 1
+            finally:
+                self._reading_by_video.pop(video, None)
         return _DecodedVideo.failed(video, reason)
 
-    def _clips(self, frames: Iterable[np.ndarray]) -> Iterator[_Clip]:
-        # Each frame is hashed once, however many clips it is in.
-        hashed_frames = ((hashlib.sha1(frame.data).digest(), frame) for frame in frames)
-        for window in clip_windows(hashed_frames, self.clip_frames, self.stride_frames):
+    def _add_clips(self, frames: Iterable[Frame], batcher: Batcher[_DecodedVideo]) -> list[bytes]:
+        """Returns the digests of the clips, in order."""
+        digests = []
+        for window in clip_windows(frames, self.clip_frames, self.stride_frames):
             picked = [window[index] for index in self.picked_frames]
-            frame_digests = b"".join(digest for digest, _ in picked)
-            yield _Clip(hashlib.sha1(frame_digests).digest(), [frame for _, frame in picked])
+            digest = b"".join([frame.digest for frame in picked])
+            batcher.add_clip(digest, [frame.pixels for frame in picked])
+            digests.append(digest)
+        return digests
 
 
 def build_extractor(network: Embeds, recipe: Extracted, work: WorkConfig, first_seconds: float = 0) -> FeatureExtractor:

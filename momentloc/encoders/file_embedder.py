@@ -14,7 +14,7 @@ from PIL import Image, ImageOps
 from momentloc import files
 from momentloc.encoders import picture_recipes
 from momentloc.encoders.embedder import Embedder
-from momentloc.encoders.feature_extractor import Embeds, WorkConfig, build_extractor
+from momentloc.encoders.feature_extractor import FEWEST_DECODERS, Embeds, WorkConfig, build_extractor
 from momentloc.encoders.image_text_preprocessing import RESAMPLING
 from momentloc.errors import MomentlocError, first_line, require
 from momentloc.media.container import VideoError
@@ -72,7 +72,7 @@ class FileEmbedder:
 
     def _extract(self, path: Path) -> dict[str, np.ndarray]:
         log.info("Extracting %s with %s; the features are kept for the next sentence", path, self.recipe.backbone)
-        work = WorkConfig(salvage=True)
+        work = WorkConfig(decoders=FEWEST_DECODERS, salvage=True)
         with (
             closing(build_extractor(self._network, self.recipe, work)) as extractor,
             Progress("Video", 1) as progress,

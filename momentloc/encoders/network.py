@@ -31,16 +31,28 @@ class Network:
         batch_pixels = CPU_BATCH_PIXELS if hardware.device.type == "cpu" else GPU_BATCH_PIXELS
         clip_pixels = preprocessing.frames * preprocessing.crop**2
         self.batch = int(np.clip(batch_pixels // clip_pixels, MIN_BATCH_CLIPS, MAX_BATCH_CLIPS))
+        self._copy_stream = torch.cuda.Stream(hardware.device) if hardware.device.type == "cuda" else None
+
+    def new_buffer(self, shape: tuple[int, ...]) -> np.ndarray:
+        """Bytes for a batch. For CUDA they are pinned, so that the GPU fetches them by itself."""
+        if self._copy_stream is None:
+            return np.empty(shape, np.uint8)
+        with torch.cuda.device(self.hardware.device):
+            return torch.empty(shape, dtype=torch.uint8, pin_memory=True).numpy()
+
+    def upload(self, clips: np.ndarray) -> torch.Tensor:
+        """The clips as a tensor. CUDA gets them on a stream of its own, while another thread runs the network."""
+        pixels = torch.from_numpy(clips)
+        if self._copy_stream is None:
+            return pixels
+        with torch.cuda.stream(self._copy_stream):
+            return pixels.to(self.hardware.device)  # This waits for the copy, so any stream may read the result.
 
     @torch.inference_mode()
-    def __call__(self, clips: np.ndarray) -> np.ndarray:
+    def __call__(self, clips: np.ndarray | torch.Tensor) -> np.ndarray:
         """Embed `[B, frames, side, side, 3]` RGB bytes as `[B, feature_dim]`."""
-        device = self.hardware.device
-        pixels = torch.from_numpy(clips)
-        on_cuda = device.type == "cuda"
-        if on_cuda:
-            pixels = pixels.pin_memory()
-        pixels = pixels.to(device, non_blocking=on_cuda)
+        # `clips` outlives the wait in `cpu()`, so no upload can reuse its memory while the network reads it.
+        pixels = torch.as_tensor(clips).to(self.hardware.device)
         if self.preprocessing.bgr:
             pixels = pixels.flip(-1)
         pixels = pixels.float().sub_(self.mean).div_(self.std)

@@ -57,9 +57,13 @@ class _Tally:
         self.video_seconds = 0.0
         self.share_finished = 0.0
         self.in_hand: dict[str, float] = {}  # the share that is done of each
+        self.has_advised = False
 
     def take(self, event: tuple[float, Any]) -> None:
-        shares, durations_seconds = json.loads(event[1])
+        shares, durations_seconds, advice = json.loads(event[1])
+        if advice and not self.has_advised:  # Every task of every worker may give it.
+            self.has_advised = True
+            log.info("%s", advice)
         # The videos of a worker that was lost are reported twice.
         finished = [video for video in durations_seconds if video in self.weights]
         for video in finished:

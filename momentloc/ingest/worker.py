@@ -47,7 +47,8 @@ class Refusal:
 def run_task(job: Job, todos: list[Todo]) -> Delivery | Refusal:
     with whole_worker() as threads:
         reporter = _Reporter(job)
-        workplace = Workplace(job.id, threads, partial(start_torch, job.device, threads), reporter.report_shares)
+        start = partial(start_torch, job.device, threads)
+        workplace = Workplace(job.id, threads, start, reporter.report_shares, reporter.advise)
         try:
             for path in job.shared_paths(todos[0]):
                 require(path.exists(), blind_worker(get_worker().address, path))
@@ -61,6 +62,7 @@ class _Reporter:
 
     def __init__(self, job: Job) -> None:
         self._topic = job.id
+        self._has_advised = False
         self._last_report = time.monotonic()
 
     def report_shares(self, shares_done: dict[str, float]) -> None:
@@ -71,9 +73,14 @@ class _Reporter:
     def report_finished(self, video: str, duration_seconds: float) -> None:
         self._send({}, {video: duration_seconds})
 
-    def _send(self, shares_done: dict[str, float], finished_seconds: dict[str, float]) -> None:
+    def advise(self, advice: str) -> None:
+        if not self._has_advised:
+            self._has_advised = True
+            self._send({}, {}, advice)
+
+    def _send(self, shares_done: dict[str, float], finished_seconds: dict[str, float], advice: str = "") -> None:
         # As JSON, because a file name that is not UTF-8 would break the worker's line to the scheduler.
-        get_worker().log_event(self._topic, json.dumps([shares_done, finished_seconds]))
+        get_worker().log_event(self._topic, json.dumps([shares_done, finished_seconds, advice]))
 
 
 def blind_worker(address: str, path: Path) -> str:

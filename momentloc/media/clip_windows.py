@@ -1,6 +1,5 @@
 """Cuts a stream of frames into clips."""
 
-import math
 from collections import deque
 from collections.abc import Iterable, Iterator
 from fractions import Fraction
@@ -18,7 +17,7 @@ def clip_windows(frames: Iterable[Frame], length: int, stride: Fraction) -> Iter
     clips_made = 0
     for frames_seen, frame in enumerate(frames, 1):
         recent.append(frame)
-        clip_start = math.floor(clips_made * stride)
+        clip_start = clips_made * stride.numerator // stride.denominator  # Multiplying fractions is slow.
         if frames_seen == clip_start + length:
             clips_made += 1
             yield list(recent)

@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
+from itertools import islice
 from pathlib import Path
 
 import av
@@ -24,6 +25,7 @@ from momentloc.media.container import (
     open_video,
     seek_before,
 )
+from momentloc.media.cuts import Cut
 from momentloc.media.packets import Decoded, FrameReader
 
 MAX_REORDER_FRAMES = 16  # how far a frame's stamp can be from its place in an AVI file
@@ -70,6 +72,7 @@ def decode(
     from_seconds: float = 0,
     step_seconds: Fraction = Fraction(0),
     steady: bool = False,
+    jump_to: Cut | None = None,
 ) -> Iterator[Shown]:
     """Yield a video's frames in order.
 
@@ -81,6 +84,7 @@ def decode(
         from_seconds: Frames before this time may be left out.
         step_seconds: The caller samples once in this long, so frames that no sample shows may be left out.
         steady: The caller knows that the file's clock never jumps, which allows a seek in any format.
+        jump_to: The frames between the first one and this cut are left out.
     """
     with open_video(path) as (container, stream):
         stream.codec_context.thread_count = threads
@@ -92,7 +96,9 @@ def decode(
             if seek_before(path, container, stream, origin_seconds + Fraction(from_seconds), steady):
                 timing.origin_seconds = origin_seconds
         reader = _open_reader(path, container, stream, step_seconds, salvage=on_loss is not None)
-        frames = _with_sorted_stamps(reader) if container.format.name == "avi" else reader
+        frames: Iterable[Decoded] = _with_jump(reader, jump_to) if jump_to else reader
+        if container.format.name == "avi":
+            frames = _with_sorted_stamps(frames)
         header = Header.of(container)
 
         # A frame is on show until the next one starts, so each is held back until then.
@@ -132,6 +138,13 @@ def _open_reader(
     stream.codec_context.thread_count = SPARSE_THREADS
     stream.codec_context.thread_type = "AUTO"
     return sparse.SparseReader(path, container, stream, step_seconds)
+
+
+def _with_jump(reader: FrameReader, cut: Cut) -> Iterator[Decoded]:
+    """The first frame sets the origin of time and the geometry, and shows the codec what only the first packet says."""
+    yield from islice(reader, 1)
+    reader.jump(cut.seek_stamp, cut.key_stamp)
+    yield from reader
 
 
 def _check_frame(path: Path, frame: av.VideoFrame) -> None:

@@ -31,6 +31,8 @@ class Sampler:
         first_seconds: The time in the video at which to stop; 0 for its end.
         start_seconds: The time of the first sample.
         longest_side: A larger frame is shrunk to this many pixels.
+        resumes: The frames begin within the video, and the samples before the first of them are not wanted.
+        scaler: One to use again, in place of a new one.
     """
 
     def __init__(
@@ -41,6 +43,8 @@ class Sampler:
         first_seconds: float = 0,
         start_seconds: float = 0,
         longest_side: float = math.inf,
+        resumes: bool = False,
+        scaler: VideoReformatter | None = None,
     ) -> None:
         self.shown = shown
         self.fps = fps
@@ -50,18 +54,19 @@ class Sampler:
         self.limit_seconds = first_seconds or math.inf
         self.duration_seconds = 0.0  # known once the frames have run out
         self.saw_hdr = False
-        self._scaler = VideoReformatter()
+        self.resumes = resumes
+        self._scaler = scaler or VideoReformatter()
 
     def __iter__(self) -> Iterator[np.ndarray]:
         samples_taken = 0
-        for shown in self.shown:
+        for index, shown in enumerate(self.shown):
+            if self.resumes and index == 0:
+                samples_taken = self._samples_before(shown.start_seconds)
             end_seconds = shown.end_seconds
             if end_seconds > self.limit_seconds:
                 end_seconds = Fraction(self.limit_seconds)
             self.duration_seconds = float(end_seconds)
-            elapsed_seconds = end_seconds - self.start_seconds - ROUNDING_SECONDS
-            fewest_samples = 1 if end_seconds else 0  # Even the shortest video gives one sample.
-            samples_due = max(math.ceil(elapsed_seconds * self.fps), fewest_samples)
+            samples_due = self._samples_before(end_seconds)
             if samples_due > samples_taken:
                 image = self.render(shown)
                 yield from [image] * (samples_due - samples_taken)
@@ -90,6 +95,11 @@ class Sampler:
             left = (width - resize.crop) // 2
             image = image[top : top + resize.crop, left : left + resize.crop]
         return np.ascontiguousarray(image)
+
+    def _samples_before(self, seconds: Fraction) -> int:
+        elapsed_seconds = seconds - self.start_seconds - ROUNDING_SECONDS
+        fewest_samples = 1 if seconds else 0  # Even the shortest video gives one sample.
+        return max(math.ceil(elapsed_seconds * self.fps), fewest_samples)
 
     def _scaled_size(self, geometry: Geometry) -> tuple[int, int]:
         """The height and the width of the upright picture, before it is cropped."""

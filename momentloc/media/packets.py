@@ -50,6 +50,7 @@ class FrameReader:
         self.end_stamp = 0  # where the last frame ends; only a reader that leaves frames out sets it
         self._reached_seconds = 0.0
         self._started = False
+        self._expected_stamp: int | None = None  # of the packet that a jump is to land on
         self._awaiting_key_packet = False
         self._awaiting_key_frame = False
 
@@ -70,6 +71,11 @@ class FrameReader:
                 yield decoded
         self._check_declared_length()
 
+    def jump(self, seek_stamp: int, key_stamp: int) -> None:
+        """After at least one frame, seek forward to a known key frame. The next iteration starts there."""
+        self.container.seek(seek_stamp, stream=self.stream, backward=False)
+        self._expected_stamp = key_stamp
+
     def _packets(self) -> Iterator[av.Packet | None]:
         """The video stream's packets. The other streams are read only to see how far the file reaches."""
         try:
@@ -80,6 +86,9 @@ class FrameReader:
                     end_seconds = float(end_stamp * packet.time_base)
                     self._reached_seconds = max(self._reached_seconds, end_seconds)
                 if packet.stream.index == self.stream.index:
+                    if self._expected_stamp not in (None, packet.pts):
+                        raise VideoError(self.path, "a seek missed its key frame")
+                    self._expected_stamp = None
                     yield packet
         except av.FFmpegError as error:
             self._report_damage(f"damaged near {self._reached_seconds:.1f} s ({first_line(error)})")

@@ -24,11 +24,14 @@ MAX_GROUP_BYTES = 256 << 20  # A whole group is held in memory.
 LARGE_PIXELS = 1920 * 1088  # Above this size, a key frame within half a step stands in for the sampled frame.
 
 
+def is_trusted(container: InputContainer, stream: VideoStream) -> bool:
+    container_name = container.format.name.split(",")[0]
+    return container_name in CONTAINERS and stream.codec_context.name in CODECS
+
+
 def suits(container: InputContainer, stream: VideoStream, step_seconds: Fraction) -> bool:
     """Whether a SparseReader can read this stream, for one sample every `step_seconds`."""
-    container_name = container.format.name.split(",")[0]
-    is_trusted = container_name in CONTAINERS and stream.codec_context.name in CODECS
-    return is_trusted and frame_rate(stream) * step_seconds >= MIN_FRAMES_PER_STEP
+    return is_trusted(container, stream) and frame_rate(stream) * step_seconds >= MIN_FRAMES_PER_STEP
 
 
 class SparseReader(FrameReader):
@@ -53,6 +56,13 @@ class SparseReader(FrameReader):
                 chosen = self._choose(stamps, next_key_stamp)
                 yield from self._decode_group(group, chosen)
         self._check_declared_length()
+
+    def jump(self, seek_stamp: int, key_stamp: int) -> None:
+        """Go on with the first step that shows the key frame or a later one."""
+        super().jump(seek_stamp, key_stamp)
+        assert self._first_stamp is not None
+        ticks_passed = key_stamp - self._first_stamp - ROUNDING_SECONDS / self.tick_seconds
+        self._steps_taken = math.ceil(ticks_passed / self.step_ticks)
 
     def _groups(self) -> Iterator[tuple[list[av.Packet], int | None]]:
         """Each group's packets, and the stamp of the next group's key frame, if there is one."""

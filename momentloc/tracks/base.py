@@ -51,6 +51,7 @@ class Workplace:
     threads: int
     start_torch: Callable[[], str]  # gives torch those threads, and returns this worker's own device
     report: Callable[[dict[str, float]], None]  # takes the share that is done of each video in hand
+    advise: Callable[[str], None] = lambda advice: None  # tells the user how to go faster, once for each job
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,14 +6,21 @@ from typing import ClassVar
 
 from momentloc.encoders import int8
 from momentloc.encoders.embedder import Embedder
-from momentloc.encoders.feature_extractor import Embeds, FeatureExtractor, Outcome, WorkConfig, build_extractor
+from momentloc.encoders.feature_extractor import (
+    FEWEST_DECODERS,
+    Embeds,
+    FeatureExtractor,
+    Outcome,
+    WorkConfig,
+    build_extractor,
+)
 from momentloc.recipes import Extracted
 from momentloc.store.shards import Features
 from momentloc.tracks.base import Embedded, Todo, Unusable, Workplace
 
-FEWEST_DECODERS = 2
 MOST_DECODERS = 16
 CPU_THREADS_PER_DECODER = 4  # on a CPU, the network needs most of the threads
+NOTABLE_WAIT_SECONDS = 20  # A shorter wait for frames may be only the decoders' start, and is not worth a message.
 
 
 @dataclass(frozen=True)
@@ -48,11 +55,17 @@ class PictureWorker:
 
     def embed(self, todos: Iterator[Todo], workplace: Workplace) -> Iterator[Embedded | Unusable]:
         videos = ((todo.name.id, todo.path) for todo in todos)
-        for outcome in self.extractor.run(videos, lambda: workplace.report(self.extractor.shares_done())):
+        for outcome in self.extractor.run(videos, lambda: self._report(workplace)):
+            self._report(workplace)
             if outcome.rows is None:
                 yield Unusable(outcome.video, outcome.error)
             else:
                 yield Embedded(outcome.video, self._features(outcome))
+
+    def _report(self, workplace: Workplace) -> None:
+        workplace.report(self.extractor.shares_done())
+        if advice := waiting_advice(self.extractor, workplace.threads):
+            workplace.advise(advice)
 
     def _features(self, outcome: Outcome) -> Features:
         rows = outcome.timed_rows(self.recipe.step_seconds)
@@ -66,6 +79,23 @@ class PictureWorker:
             recorded=outcome.findings.recorded,
             skip_alike=self.recipe.skip_alike,
         )
+
+
+def waiting_advice(extractor: FeatureExtractor, threads: int) -> str | None:
+    """What to change, if the network has spent most of its time waiting for frames."""
+    waiting_seconds = extractor.waiting_seconds
+    if waiting_seconds <= max(extractor.network_seconds, NOTABLE_WAIT_SECONDS):
+        return None
+    share = waiting_seconds / (waiting_seconds + extractor.network_seconds)
+    decoders = len(extractor.team.decoders)
+    if decoders < threads:
+        cure = f"Try --set decoders={threads} (it is {decoders})"
+    else:
+        cure = "Each of the worker's threads has a decoder already, so give it more cores or add machines"
+    return (
+        f"The backbone has waited for frames {share:.0%} of the time, so reading the videos limits the speed. "
+        f"{cure}. If cores are idle, put the videos on a faster disk."
+    )
 
 
 def _decoder_count(threads: int, is_on_gpu: bool) -> int:

@@ -1,0 +1,30 @@
+"""Memory that a decoder's child fills with frames, and that its parent reads."""
+
+import mmap
+import os
+import sys
+import tempfile
+from typing import BinaryIO
+
+import numpy as np
+
+BLOCKS = 4
+BLOCK_BYTES = 2 << 20  # One message announces a whole block, so the parent does not wake for each frame.
+
+
+def new_file(side: int) -> BinaryIO:
+    """A file for the blocks. It has no name, so the system frees it however its two processes end."""
+    if sys.platform == "linux":
+        file = open(os.memfd_create("momentloc-frames"), "r+b")  # noqa: SIM115 (It takes no room in /dev/shm.)
+    else:
+        file = tempfile.TemporaryFile()  # noqa: SIM115
+    frame_bytes = side * side * 3
+    frames_per_block = max(BLOCK_BYTES // frame_bytes, 1)
+    file.truncate(BLOCKS * frames_per_block * frame_bytes)
+    return file
+
+
+def map_blocks(descriptor: int, side: int) -> np.ndarray:
+    """That file as `[BLOCKS, frames_per_block, side, side, 3]` bytes. The mapping lasts as long as the array."""
+    memory = mmap.mmap(descriptor, 0)
+    return np.frombuffer(memory, np.uint8).reshape(BLOCKS, -1, side, side, 3)
