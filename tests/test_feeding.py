@@ -238,7 +238,7 @@ def test_a_failing_network_leaves_no_decoder_and_no_memory_and_the_next_run_work
 
     videos = [("v", long_videos["closed.mp4"])]
     children = set(psutil.Process().children())
-    memory = set(shared_memory(os.getpid()))
+    memory = shared_memory(os.getpid())
     with closing(FeatureExtractor(Pixels(), EVERY_FRAME, 1, Fraction(1), decoders=2)) as extractor:
         with pytest.raises(ZeroDivisionError):
             list(extractor.run(videos, fail))

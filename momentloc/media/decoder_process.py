@@ -187,3 +187,4 @@ class _Child:
         self.process.kill()
         self.process.wait()
         self.channel.close()
+        self._blocks = np.empty(0, np.uint8)  # This unmaps them now, though a traceback may keep this object.
