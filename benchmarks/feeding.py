@@ -29,12 +29,11 @@ import numpy as np
 
 HERE = Path(__file__).resolve().parents[1]
 VIDEO_FPS = 24
+VIDEO_SIZE = 320, 240
 GROUP_FRAMES = 48
 SHORT_VIDEOS = 4
-SHORT_SECONDS = 20
-SHORT_SIZE = 320, 240
-LONG_SECONDS = 256
-LONG_SIZE = 480, 272
+SHORT_SECONDS = 10
+LONG_SECONDS = 192
 SCENE_SECONDS = 8  # The long video repeats this much, because encoding all of it would take longer than the rest.
 
 
@@ -65,15 +64,15 @@ class Measurement:
     rows_sha256: str
 
 
-def write_scene(path: Path, seconds: int, size: tuple[int, int], seed: int) -> None:
+def write_scene(path: Path, seconds: int, seed: int) -> None:
     """H.264 with B-frames, of a texture that pans, so that no two frames are alike."""
-    width, height = size
+    width, height = VIDEO_SIZE
     rng = np.random.default_rng(seed)
     texture = rng.integers(40, 215, (height * 3 // 8, width // 4), np.uint8).repeat(4, 0).repeat(4, 1)
     options = {"preset": "veryfast", "g": str(GROUP_FRAMES), "sc_threshold": "0"}
     with av.open(path, "w") as output:
         stream = output.add_stream("libx264", VIDEO_FPS, options)
-        stream.width, stream.height = size
+        stream.width, stream.height = VIDEO_SIZE
         for number in range(seconds * VIDEO_FPS):
             planes = np.roll(texture, number, 1) + np.uint8(number // width)
             output.mux(stream.encode(av.VideoFrame.from_ndarray(planes, "yuv420p")))
@@ -97,10 +96,10 @@ def write_repeated(scene: Path, path: Path, times: int) -> None:
 
 def write_videos(folder: Path) -> None:
     for number in range(SHORT_VIDEOS):
-        write_scene(folder / f"short{number}.mp4", SHORT_SECONDS, SHORT_SIZE, seed=number)
+        write_scene(folder / f"short{number}.mp4", SHORT_SECONDS, seed=number)
     for number in range(2):
-        write_scene(folder / f"warm{number}.mp4", 1, SHORT_SIZE, seed=100 + number)
-    write_scene(folder / "scene.mp4", SCENE_SECONDS, LONG_SIZE, seed=200)
+        write_scene(folder / f"warm{number}.mp4", 1, seed=100 + number)
+    write_scene(folder / "scene.mp4", SCENE_SECONDS, seed=200)
     write_repeated(folder / "scene.mp4", folder / "long.mp4", LONG_SECONDS // SCENE_SECONDS)
 
 

@@ -37,7 +37,7 @@ class Seam:
         sample_bytes = math.ceil(frame.format.components[0].bits / 8)
         digest = hashlib.sha1()
         for plane in frame.planes:
-            padded = np.frombuffer(plane, np.uint8).reshape(plane.height, plane.line_size)
+            padded = np.frombuffer(bytes(plane), np.uint8).reshape(plane.height, plane.line_size)
             digest.update(padded[:, : plane.width * sample_bytes].tobytes())
         colour_tags = frame.colorspace, frame.color_range, frame.color_primaries, frame.color_trc
         return cls(shown.start_seconds, colour_tags, digest.digest())
