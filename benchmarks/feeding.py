@@ -5,9 +5,10 @@
 2. The gain from a second decoder is the wall time for one long video with one decoder, over that with two. It needs
    two idle cores.
 
-The videos are generated. Every measurement is a new process, which first warms its decoders on other videos. The two
-sides take turns, and each figure is the median of its rounds. A row is a sample of the clip's pixels, and it is an
-error if any two measurements of a case differ in their rows. The targets apply to the first case of each table.
+The videos are generated. Every measurement is a new process, which first warms its decoders and its memory with an
+untimed run. The sides take turns, and each figure is the median of its rounds; the other checkout reads the long video
+only once. A row is a sample of the clip's pixels, and it is an error if any two measurements of a case differ in their
+rows. The targets apply to the first case of each table.
 """
 
 import argparse
@@ -127,7 +128,7 @@ def measure_here(case: Case, folder: Path, decoders: int, checkout: Path) -> Mea
     request = Request(Fraction(case.fps), resize, skip_alike=case.skip_alike, sparse=case.skip_alike)
     extractor = FeatureExtractor(IdleNetwork(), request, case.clip_frames, Fraction(case.stride_frames), decoders)
     with closing(extractor):
-        list(extractor.run(videos("warm")))
+        list(extractor.run(videos("short" if case.videos == "short" else "warm")))
         cpu_start = time.process_time()
         wall_start = time.perf_counter()
         outcomes = list(extractor.run(videos(case.videos)))
@@ -147,11 +148,15 @@ def measure(case: Case, folder: Path, decoders: int, checkout: Path) -> Measurem
     return Measurement(**json.loads(output))
 
 
+def require_same_rows(case: Case, measurements: list[Measurement]) -> None:
+    if len({measurement.rows_sha256 for measurement in measurements}) > 1:
+        sys.exit(f"The rows differ for {case.name}.")
+
+
 def in_turns(case: Case, folder: Path, sides: list[tuple[int, Path]], rounds: int) -> list[list[Measurement]]:
     """The measurements of each side, which is a number of decoders and a checkout."""
     by_round = [[measure(case, folder, *side) for side in sides] for _ in range(rounds)]
-    if len({measurement.rows_sha256 for turn in by_round for measurement in turn}) > 1:
-        sys.exit(f"The rows differ for {case.name}.")
+    require_same_rows(case, [measurement for turn in by_round for measurement in turn])
     return [list(measurements) for measurements in zip(*by_round, strict=True)]
 
 
@@ -169,9 +174,11 @@ def compare_decoders(folder: Path, before: Path, rounds: int) -> None:
     print(f"{title:42}{'before, 2':>9}{'now, 1':>9}{'now, 2':>9}{'gain':>9}   (target: 1.7 or more)")
     for case in CASES:
         if case.videos == "long":
-            sides = in_turns(case, folder, [(2, before), (1, HERE), (2, HERE)], rounds)
-            old, one, two = (statistics.median(each.wall_seconds for each in side) for side in sides)
-            print(f"  {case.name:40}{old:9.2f}{one:9.2f}{two:9.2f}{one / two:9.2f}", flush=True)
+            old = measure(case, folder, 2, before)
+            sides = in_turns(case, folder, [(1, HERE), (2, HERE)], rounds)
+            require_same_rows(case, [old, sides[0][0]])
+            one, two = (statistics.median(each.wall_seconds for each in side) for side in sides)
+            print(f"  {case.name:40}{old.wall_seconds:9.2f}{one:9.2f}{two:9.2f}{one / two:9.2f}", flush=True)
 
 
 def main() -> None:

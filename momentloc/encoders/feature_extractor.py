@@ -6,6 +6,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
+from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
@@ -126,8 +127,11 @@ class FeatureExtractor:
     def _batches(self, videos: Iterator[tuple[str, Path]]) -> Generator[Batch[_DecodedVideo], None, None]:
         """Yield the clips of all the videos as they are decoded. A batch is valid until the next is asked for."""
         team = self.team
+        first_videos = list(islice(videos, len(team.decoders)))
+        if not first_videos:
+            return
         self._buffers = self._buffers or new_buffers(self.network, self.request.resize.crop)
-        batcher: Batcher[_DecodedVideo] = Batcher(self.network, self._buffers, producers=len(team.decoders))
+        batcher: Batcher[_DecodedVideo] = Batcher(self.network, self._buffers, producers=len(first_videos))
         videos_lock = threading.Lock()
 
         def next_video() -> tuple[str, Path] | None:
@@ -135,9 +139,9 @@ class FeatureExtractor:
                 batcher.require_wanted()
                 return next(videos, None)
 
-        def work(decoder: DecoderProcess) -> None:
+        def work(decoder: DecoderProcess, first_video: tuple[str, Path]) -> None:
             try:
-                for video, path in iter(next_video, None):
+                for video, path in chain([first_video], iter(next_video, None)):
                     batcher.add_video(self._decode(team, decoder, video, path, batcher))
                 team.declare_spare(decoder)
                 batcher.producer_done()
@@ -145,8 +149,8 @@ class FeatureExtractor:
                 decoder.close()
                 batcher.ready.put(error)
 
-        for decoder in team.recall():
-            threading.Thread(target=work, args=(decoder,), daemon=True).start()
+        for decoder, first_video in zip(team.assign(len(first_videos)), first_videos, strict=True):
+            threading.Thread(target=work, args=(decoder, first_video), daemon=True).start()
         try:
             while batch := self._await_batch(batcher):
                 yield batch

@@ -34,10 +34,12 @@ class DecoderTeam:
     def declare_spare(self, decoder: DecoderProcess) -> None:
         self._spare.put(decoder)
 
-    def recall(self) -> list[DecoderProcess]:
-        """All the decoders, of which none is spare any longer."""
+    def assign(self, count: int) -> list[DecoderProcess]:
+        """Begin a run, with a decoder for each of `count` threads. The others are spare from the start."""
         self._spare = queue.SimpleQueue()
-        return self.decoders
+        for decoder in self.decoders[count:]:
+            self.declare_spare(decoder)
+        return self.decoders[:count]
 
     def cuts(self, own: DecoderProcess, path: Path, request: Request) -> list[Cut]:
         """Where to cut a video. There is nowhere if it is to be decoded in one piece."""
