@@ -1,7 +1,7 @@
 """Time how soon a 2D-TAN batch of 32 is ready when the network does nothing, here and in an older checkout.
 
 The store is generated, at Charades' full size. Each side runs two epochs in a process of its own, and the second is
-timed. The sides take turns twice, and the mean is reported.
+timed.
 """
 
 import argparse
@@ -12,10 +12,7 @@ import tempfile
 import time
 from pathlib import Path
 
-import numpy as np
-
 HERE = Path(__file__).parents[1]
-TURNS = 2
 
 
 def second_epoch_ms(store_path: Path) -> float:
@@ -71,14 +68,11 @@ def main() -> None:
     import generated_store
 
     store = generated_store.make(arguments.store, arguments.share)
-    checkouts = {"now": HERE} | ({"before": arguments.before} if arguments.before else {})
-    times_ms = {name: [] for name in checkouts}
-    for _ in range(TURNS):
-        for name, checkout in checkouts.items():
-            times_ms[name].append(measure(checkout, store))
-            print(f"{name}: {times_ms[name][-1]:.1f} ms a batch", flush=True)
+    now_ms = measure(HERE, store)
+    print(f"now: {now_ms:.1f} ms a batch", flush=True)
     if arguments.before:
-        print(f"ratio {np.mean(times_ms['before']) / np.mean(times_ms['now']):.1f}")
+        before_ms = measure(arguments.before, store)
+        print(f"before: {before_ms:.1f} ms a batch; ratio {before_ms / now_ms:.1f}")
 
 
 if __name__ == "__main__":

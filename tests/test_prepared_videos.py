@@ -4,6 +4,7 @@ import logging
 import shutil
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from test_training import weights
 import momentloc
 from momentloc import MomentlocError, checkpoints, models
 from momentloc.models.tan.model import Tan
+from momentloc.models.tensors import stack_padded
 from momentloc.store.reader import Store
 from momentloc.training import loader, loop, preparing
 from momentloc.training.mapped_file import map_to_disk
@@ -97,6 +99,23 @@ def test_tensors_of_any_kind_come_back_from_the_file(tmp_path):
     }
     torch.testing.assert_close(map_to_disk([kinds, kinds], tmp_path, 1e6), [kinds, kinds], atol=0, rtol=0)
     assert map_to_disk([kinds], tmp_path, 10) == []
+
+
+def test_a_batchs_memory_is_used_again_only_when_nothing_refers_to_it():
+    def stack(value, rows):
+        return thread.submit(stack_padded, [torch.full((600, 4096), value), torch.full((rows, 4096), value)]).result()
+
+    with ThreadPoolExecutor(1) as thread:
+        first = stack(1.0, rows=600)
+        address = first.data_ptr()
+        kept_row = first[1, -1]
+        del first
+        second = stack(2.0, rows=600)
+        assert second.data_ptr() != address and (kept_row == 1).all()
+        del kept_row
+        third = stack(3.0, rows=100)
+    assert third.data_ptr() == address
+    assert (third[1, :100] == 3).all() and (third[1, 100:] == 0).all()
 
 
 def test_slow_batches_are_reported_once(learnable_store, monkeypatch, caplog):

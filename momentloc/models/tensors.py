@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence, pad_sequence
 
+from momentloc.models import batch_memory
 from momentloc.models.base import Inputs
 
 STAYS_ON_CPU = "_on_cpu"  # an input whose name ends with this is not moved to the device
@@ -18,7 +19,7 @@ STAYS_ON_CPU = "_on_cpu"  # an input whose name ends with this is not moved to t
 def stack_padded(tensors: Sequence[Tensor]) -> Tensor:
     """Stack `[length, ...]` tensors, with zeros after the shorter ones. Unlike torch's own, it fills nothing twice."""
     longest = max(len(tensor) for tensor in tensors)
-    stacked = tensors[0].new_empty(len(tensors), longest, *tensors[0].shape[1:])
+    stacked = batch_memory.new_empty(tensors[0], len(tensors), longest, *tensors[0].shape[1:])
     for place, tensor in zip(stacked, tensors, strict=True):
         place[: len(tensor)].copy_(tensor)
         place[len(tensor) :].zero_()
