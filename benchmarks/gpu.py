@@ -9,7 +9,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator
-from fractions import Fraction
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import generated_store
@@ -17,11 +17,11 @@ import numpy as np
 import tokenizers
 import torch
 import transformers
+from indexing import write
 
 import momentloc
 from momentloc import datasets, models, settings
 from momentloc.hardware import Hardware
-from momentloc.media import transcoder
 from momentloc.models.scorer import Example, Video
 from momentloc.models.tan.model import Tan
 from momentloc.models.tensors import to_device
@@ -35,6 +35,7 @@ TIMED_STEPS = 20
 VIDEO_SECONDS = 60
 VIDEO_COUNT = 240  # four hours, so that starting up is a small part
 FPS = 30
+ENCODERS = 4  # each has threads of its own
 
 
 def command_seconds(*arguments: object) -> float:
@@ -50,9 +51,14 @@ def steps(arguments: argparse.Namespace) -> None:
     for hardware in dict.fromkeys([sixteen_bits.in_32_bits(), sixteen_bits]):
         for form in "plain", "cropped", "tiled", "auto":
             print(f"step, {hardware}, {form}: {step_ms(hardware, overrides | {'map_form': form}):.1f} ms", flush=True)
-        if hardware.device.type == "cuda":
-            milliseconds = step_ms(hardware, overrides | {"map_form": "cropped"}, compiled=True)
-            print(f"step, {hardware}, cropped with torch.compile and CUDA graphs: {milliseconds:.1f} ms", flush=True)
+
+
+def compiled_steps(arguments: argparse.Namespace) -> None:
+    """Time the cropped form under torch.compile with CUDA graphs. This comes last, since it needs a C compiler."""
+    overrides = settings.read(None, arguments.set, "train") | {"map_form": "cropped"}
+    hardware = Hardware.choose(arguments.device).in_32_bits()
+    if hardware.device.type == "cuda":
+        print(f"step, {hardware}, cropped and compiled: {step_ms(hardware, overrides, compiled=True):.1f} ms")
 
 
 def step_ms(hardware: Hardware, overrides: dict, compiled: bool = False) -> float:
@@ -92,27 +98,26 @@ def indexing(arguments: argparse.Namespace) -> None:
     """Time the whole `index` command on moving 1080p H.264, with a network of the default model's size."""
     folder = arguments.folder / f"index-{time.time_ns()}"
     write_random_siglip(folder / "model")
-    first_video = folder / "first.mp4"
-    transcoder.write(first_video, moving_frames(), Fraction(FPS))
-
-    (folder / "videos").mkdir()
     video_count = max(round(arguments.share * VIDEO_COUNT), 1)
-    for number in range(video_count):
-        # Equal files would be embedded only once, so each ends in an MP4 "free" box that holds its number.
-        free_box = (12).to_bytes(4) + b"free" + number.to_bytes(4)
-        (folder / "videos" / f"{number}.mp4").write_bytes(first_video.read_bytes() + free_box)
+
+    def write_video(number: int) -> None:
+        write(folder / "videos" / f"{number}.mp4", moving_frames(seed=number), FPS, {"preset": "veryfast"})
+
+    with ThreadPoolExecutor(ENCODERS) as pool:
+        list(pool.map(write_video, range(video_count)))
 
     options = ["--backbone", f"hf:{folder / 'model'}", "--out", folder / "store", "--device", arguments.device]
     seconds = command_seconds("index", folder / "videos", *options)
     print(f"index: {video_count * VIDEO_SECONDS / seconds:.0f} times real time", flush=True)
 
 
-def moving_frames() -> Iterator[np.ndarray]:
-    """Pan across coloured blocks, so that no sampled frame is skipped as unchanged."""
-    blocks = np.random.default_rng(0).integers(256, size=(27, 96, 3), dtype=np.uint8)
-    scene = blocks.repeat(40, 0).repeat(40, 1)  # [1080, 3840, 3]
+def moving_frames(seed: int) -> Iterator[np.ndarray]:
+    """Pan across random blocks. No two frames of any videos are alike, so every sampled one must be embedded."""
+    blocks = np.random.default_rng(seed).integers(16, 236, size=(27, 96), dtype=np.uint8)
+    scene = blocks.repeat(40, 0).repeat(40, 1)  # [1080, 3840] brightness
+    grey = np.full((540, 1920), 128, np.uint8)  # the two colour planes of yuv420p
     for frame in range(VIDEO_SECONDS * FPS):
-        yield np.ascontiguousarray(scene[:, frame : frame + 1920])
+        yield np.concatenate([scene[:, frame : frame + 1920], grey])
 
 
 def write_random_siglip(folder: Path) -> None:
@@ -126,7 +131,7 @@ def write_random_siglip(folder: Path) -> None:
 
 
 def main() -> None:
-    parts = {"steps": steps, "train": training, "index": indexing}
+    parts = {"steps": steps, "train": training, "index": indexing, "compiled": compiled_steps}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, metavar="FOLDER", help="for the generated data and the runs")
     parser.add_argument("--device", default="auto")

@@ -15,7 +15,7 @@ from torch.utils._pytree import tree_leaves
 
 from momentloc.hardware import Hardware
 from momentloc.models.tan import timing
-from momentloc.models.tensors import send
+from momentloc.models.tensors import pad_words, send, to_device, word_counts_on_cpu
 from momentloc.training.learner import Learner, Part
 
 aten = torch.ops.aten
@@ -101,6 +101,18 @@ def test_a_step_waits_for_nothing(name, values, monkeypatch):
         loss = learner.step(parts)
     assert loss.is_meta
     assert waits.found == []
+
+
+def test_word_counts_that_a_subclass_changes_are_read_from_the_device():
+    inputs = to_device(pad_words([torch.ones(3, 5), torch.ones(7, 5)]), META)
+    with Waits() as waits:
+        assert word_counts_on_cpu(inputs).tolist() == [3, 7]
+        assert waits.found == []
+        word_counts_on_cpu(inputs | {"word_counts": inputs["word_counts"] + 1})
+    inputs["word_counts"].clamp_(max=4)
+    with waits:
+        word_counts_on_cpu(inputs)
+    assert waits.found == ["copy to the CPU"] * 2
 
 
 @every_model

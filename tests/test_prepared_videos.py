@@ -51,8 +51,8 @@ def test_memory_disk_and_neither_give_the_same_weights(name, learnable_store, mo
         train(learnable_store, name, out, **settings)
         assert len(reads) == TRAINING_VIDEOS
         assert reads.total() <= calibration_reads + TRAINING_VIDEOS
-    assert "GB in memory" in caplog.text
-    assert "GB memory-mapped" in caplog.text
+    assert "MB in memory" in caplog.text
+    assert "MB memory-mapped" in caplog.text
 
     reads.clear()
     monkeypatch.setattr(preparing, "FREE_DISK_SHARE", 3000 / shutil.disk_usage(".").free)
@@ -128,7 +128,7 @@ def test_slow_batches_are_reported_once(learnable_store, monkeypatch, caplog):
 
 
 def test_a_busy_device_is_not_reported(caplog):
-    loader.Waiting(torch.device("cpu"), 1).add(waiting_seconds=40, working_seconds=60)
+    loader.Waiting(torch.device("cpu"), "Some advice.").add(waiting_seconds=40, working_seconds=60)
     assert not caplog.text
 
 

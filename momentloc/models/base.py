@@ -75,7 +75,7 @@ class Model(nn.Module, Scorer):
         """Do the work on a video that depends on neither the weights nor a query. Training does it only once.
 
         Args:
-            video: The video whose rows to read.
+            video: The video whose rows to read. They are on the CPU, wherever the model is.
         """
         return {"rows": video.read()}
 
@@ -102,7 +102,7 @@ class Model(nn.Module, Scorer):
         """Return the mean loss of the part's queries.
 
         Args:
-            inputs: What `collate` returned, moved to the model's device. A name that ends in `_on_cpu` is not moved.
+            inputs: What `collate` returned, moved to the model's device.
         """
 
     @abstractmethod

@@ -9,11 +9,13 @@ from contextlib import AbstractContextManager
 import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence, pad_sequence
+from torch.utils.weak import WeakTensorKeyDictionary
 
 from momentloc.models import batch_memory
 from momentloc.models.base import Inputs
 
-STAYS_ON_CPU = "_on_cpu"  # an input whose name ends with this is not moved to the device
+# The CPU's own copy of each tensor of word counts that `to_device` has moved.
+_COUNTS_ON_CPU = WeakTensorKeyDictionary()
 
 
 def stack_padded(tensors: Sequence[Tensor]) -> Tensor:
@@ -28,29 +30,33 @@ def stack_padded(tensors: Sequence[Tensor]) -> Tensor:
 
 def pad_words(words: Sequence[Tensor]) -> Inputs:
     """Stack sentences of different lengths, with zeros after the shorter ones."""
-    counts = torch.tensor([len(sentence) for sentence in words])  # [B]
     return {
         "words": pad_sequence(list(words), batch_first=True),  # [B, W, word_dim]
-        "word_counts": counts,
-        "word_counts_on_cpu": counts,
+        "word_counts": torch.tensor([len(sentence) for sentence in words]),  # [B]
     }
 
 
 def word_counts_on_cpu(inputs: Inputs) -> Tensor:
-    """Return the `[B]` lengths of the sentences. Unless they came from `pad_words`, this waits for the device."""
-    return inputs.get("word_counts_on_cpu", inputs["word_counts"]).cpu()
+    """Return the `[B]` lengths of the sentences. This waits for the device only if they were changed there."""
+    counts = inputs["word_counts"]
+    is_unchanged = counts in _COUNTS_ON_CPU and not counts.is_inference() and counts._version == 0
+    return _COUNTS_ON_CPU[counts] if is_unchanged else counts.cpu()
 
 
 def send(tensor: Tensor, device: torch.device) -> Tensor:
     """Return the tensor on the device, without waiting for the work that is queued there."""
     if device.type == "cuda" and tensor.is_cpu:
         # Torch keeps pinned memory until the copy is done. On other devices the source could be freed too soon.
-        return tensor.pin_memory().to(device, non_blocking=True)
+        return tensor.contiguous().pin_memory().to(device, non_blocking=True)
     return tensor.to(device)
 
 
 def to_device(inputs: Inputs, device: torch.device) -> Inputs:
-    return {name: tensor if name.endswith(STAYS_ON_CPU) else send(tensor, device) for name, tensor in inputs.items()}
+    moved = {name: send(tensor, device) for name, tensor in inputs.items()}
+    counts = inputs.get("word_counts")
+    if counts is not None and counts.is_cpu and device.type != "cpu":
+        _COUNTS_ON_CPU[moved["word_counts"]] = counts
+    return moved
 
 
 def length_mask(counts: Tensor, longest: int) -> Tensor:

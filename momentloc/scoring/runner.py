@@ -109,7 +109,7 @@ class ScorerRunner:
             owners += [owner] * len(own_pieces)
 
         encoded: list[Windows] = [[] for _ in videos]
-        for batch in self._batches([piece.video.duration_seconds for piece in pieces]):
+        for batch in self._encoding_batches([piece.video for piece in pieces]):
             with self.computing():
                 results = self.scorer.encode([pieces[index].video for index in batch])
             for index, result in zip(batch, results, strict=True):
@@ -188,6 +188,13 @@ class ScorerRunner:
         if self.windowing and len(parts) > 1:
             return self.windowing.merge(np.concatenate(parts), top)
         return parts[0]
+
+    def _encoding_batches(self, videos: Sequence[Video]) -> Iterator[list[int]]:
+        """As `_batches`. Videos that training has prepared may be on a GPU, so they never share one with others."""
+        for is_prepared in True, False:
+            alike = [index for index, video in enumerate(videos) if bool(video.prepared) == is_prepared]
+            for batch in self._batches([videos[index].duration_seconds for index in alike]):
+                yield [alike[place] for place in batch]
 
     def _batches(self, durations_seconds: Sequence[float]) -> Iterator[list[int]]:
         """Indices, grouped by duration so that little is padded."""

@@ -42,7 +42,7 @@ class BatchLoader:
         self.threads = budgets.loader_count(learner.config, learner.model)
         self.device = learner.hardware.device
         self.copy_stream = torch.cuda.Stream(self.device) if self.device.type == "cuda" else None
-        self.waiting = Waiting(self.device, self.threads)
+        self.waiting = Waiting(self.device, self._advice())
 
     def batches(self, epoch: int, first_batch: int) -> Iterator[list[Part]]:
         """Yield an epoch's batches from `first_batch` on. Threads make the next few while one trains."""
@@ -55,6 +55,11 @@ class BatchLoader:
             done_at = time.monotonic()
             self.waiting.add(waiting_seconds=ready_at - asked_at, working_seconds=done_at - ready_at)
             asked_at = done_at
+
+    def _advice(self) -> str:
+        if not budgets.expects_prepared_inputs(self.learner.model):
+            return "Do the work on each video in the model's own `prepare_inputs`, as docs/your-model.md shows."
+        return f"Try --set loaders={2 * self.threads}, or a prepared_gb that holds all the videos."
 
     def _parts(self, order: np.ndarray, epoch: int, number: int) -> list[Part]:
         if self.copy_stream:
@@ -91,9 +96,9 @@ class BatchLoader:
 class Waiting:
     """Says once if training spends most of its time waiting for batches."""
 
-    def __init__(self, device: torch.device, threads: int) -> None:
+    def __init__(self, device: torch.device, advice: str) -> None:
         self.device = device
-        self.threads = threads
+        self.advice = advice
         self.waiting_seconds = 0.0
         self.working_seconds = 0.0
         self.has_said = False
@@ -105,9 +110,5 @@ class Waiting:
         if self.has_said or total_seconds < JUDGED_AFTER_SECONDS or self.waiting_seconds <= self.working_seconds:
             return
         self.has_said = True
-        log.warning(
-            "%s waits for data %.0f%% of the time. Try --set loaders=%d, or a prepared_gb that holds all the videos.",
-            self.device,
-            100 * self.waiting_seconds / total_seconds,
-            2 * self.threads,
-        )
+        percent = 100 * self.waiting_seconds / total_seconds
+        log.warning("%s waits for data %.0f%% of the time. %s", self.device, percent, self.advice)

@@ -81,8 +81,8 @@ def _keep_prepared(
 
     for video, inputs in zip(videos, kept, strict=False):
         video.prepared.update(inputs)
-    gigabytes = sum(map(size_bytes, kept)) / budgets.GIGABYTE
-    log.info("Prepared %s: %.1f GB %s", counted(len(kept), "video"), gigabytes, place)
+    megabytes = sum(map(size_bytes, kept)) / 2**20
+    log.info("Prepared %s: %s MB %s", counted(len(kept), "video"), f"{megabytes:,.0f}", place)
     if len(kept) < len(videos):
         others = counted(len(videos) - len(kept), "video")
         log.warning("The disk of %s has no room for %s, which each epoch will prepare again", folder, others)

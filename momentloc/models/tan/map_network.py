@@ -57,15 +57,17 @@ class MapNetwork(nn.Module):
         forms = {"plain": self.plain, "cropped": self.cropped, "tiled": self.tiled}
         if self.form == "auto" and features.is_cuda and self.training and not self._measured_form:
             self._measured_form = timing.fastest({"cropped": self.cropped, "tiled": self.tiled}, features, self)
-        compute = forms[self.form_for(features.device)]
+        measured_form = self._measured_form if features.is_cuda else None
+        compute = forms[measured_form or self.form_for(features.device)]
         return compute(features)
 
     def form_for(self, device: torch.device) -> str:
+        """Return the form that is used unless training measures a faster one."""
         if self.form != "auto":
             return self.form
         if device.type == "cpu" and self.hidden >= MIN_TILED_HIDDEN:
             return "tiled"
-        return self._measured_form or "cropped"
+        return "cropped"
 
     def plain(self, features: Tensor) -> Tensor:
         """Compute the function as the authors' program does. The other forms are tested against this one."""
