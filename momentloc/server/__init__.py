@@ -4,7 +4,7 @@ import logging
 import socket
 from collections.abc import Callable
 
-from flask import Flask, Response, abort, request
+from flask import Flask, Response, abort, render_template, request
 from werkzeug.exceptions import HTTPException
 from werkzeug.serving import BaseWSGIServer, make_server
 
@@ -61,8 +61,8 @@ def create_app(locator: Locator, library: Library, *, device: str = "auto", prec
         app.register_blueprint(part.routes)
 
     @app.get("/")
-    def page() -> Response:
-        return app.send_static_file("index.html")
+    def page() -> str:
+        return render_template("page.html")
 
     @app.before_request
     def refuse_other_origins() -> None:

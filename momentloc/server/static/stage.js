@@ -20,12 +20,8 @@ import { iou } from "./spans.js";
 import * as timeline from "./timeline.js";
 import { showError } from "./toast.js";
 import { showTranscript } from "./transcript.js";
+import * as transport from "./transport.js";
 import { explain } from "./why.js";
-
-const NEW_SPAN_SECONDS = 5; // How long a moment is when only one of its ends has been marked.
-const LONG_VIDEO_SECONDS = 600; // A longer video opens with its timeline zoomed.
-
-const { player } = playback;
 
 const state = {
   videoId: undefined,
@@ -94,6 +90,7 @@ async function update(address, { play, stale, retry }) {
 function openVideo(id, span) {
   state.videoId = id;
   state.video = null;
+  transport.setVideo(null);
   state.spanKey = "";
   playback.unload();
   timeline.clear();
@@ -113,7 +110,7 @@ function openVideo(id, span) {
     }
     const startSeconds = span ? span[0] : 0;
     state.video = video;
-    byId("zoom").ariaPressed = String(video.duration > LONG_VIDEO_SECONDS);
+    transport.setVideo(video);
     playback.load(video, startSeconds);
     showTranscript(video.lines);
   }
@@ -130,10 +127,10 @@ function showSpan(span, { play }) {
     playback.playSpan(span);
   } else if (span) {
     const [start] = span;
-    player.pause();
+    playback.player.pause();
     playback.seek(start);
   }
-  timeline.show(state.video, span, isPressed(byId("zoom")));
+  timeline.show(state.video, span, transport.isZoomed());
 }
 
 // A row of the Results tab brings its truth and its prediction. Otherwise the lanes show the search's hits.
@@ -169,59 +166,6 @@ function trim(span) {
   navigate(changes, { replace: true });
 }
 
-// Makes the frame on show the moment's first. The old end is kept if it comes later.
-function markStart() {
-  if (!state.video) {
-    return;
-  }
-  const start = playback.frameStart();
-  const oldEnd = decodeSpan(currentAddress())?.[1];
-  if (oldEnd !== undefined && oldEnd > start) {
-    trim([start, oldEnd]);
-  } else {
-    const end = Math.min(start + NEW_SPAN_SECONDS, state.video.duration);
-    trim([start, end]);
-  }
-}
-
-// Makes the frame on show the moment's last. The old start is kept if it comes earlier.
-function markEnd() {
-  if (!state.video) {
-    return;
-  }
-  const end = Math.min(playback.frameStart() + playback.frameSeconds(), state.video.duration);
-  const oldStart = decodeSpan(currentAddress())?.[0];
-  if (oldStart !== undefined && oldStart < end) {
-    trim([oldStart, end]);
-  } else {
-    const start = Math.max(end - NEW_SPAN_SECONDS, 0);
-    trim([start, end]);
-  }
-}
-
-function playMomentOrPause() {
-  const span = decodeSpan(currentAddress());
-  if (player.paused && span) {
-    playback.playSpan(span);
-  } else {
-    playback.togglePlaying();
-  }
-}
-
-function labelPlayButton() {
-  byId("play").textContent = player.paused ? "Play" : "Pause";
-}
-
-function setMuted(isMuted) {
-  player.muted = isMuted;
-}
-
-function setZoomed(isZoomed) {
-  if (state.video) {
-    timeline.show(state.video, decodeSpan(currentAddress()), isZoomed);
-  }
-}
-
 function downloadClip(moment) {
   return download("/download/clip", moment);
 }
@@ -239,35 +183,12 @@ function findSimilar({ video, start, end }) {
   });
 }
 
-function isPressed(toggle) {
-  return toggle.ariaPressed === "true";
-}
-
-function onToggle(toggle, listener) {
-  toggle.onclick = () => {
-    toggle.ariaPressed = String(!isPressed(toggle));
-    listener(isPressed(toggle));
-  };
-}
-
 onAddressChange(update);
 timeline.onTrim(trim);
+transport.onTrim(trim);
 
-player.onplay = labelPlayButton;
-player.onpause = labelPlayButton;
-player.onemptied = labelPlayButton;
-player.onclick = playback.togglePlaying;
-
-byId("play").onclick = playMomentOrPause;
-byId("back").onclick = () => playback.stepFrames(-1);
-byId("forward").onclick = () => playback.stepFrames(1);
-byId("mark-in").onclick = markStart;
-byId("mark-out").onclick = markEnd;
 byId("retry").onclick = () => update(currentAddress(), { play: true });
 byId("close").onclick = () => navigate(NO_MOMENT);
 byId("download").onclick = () => withOpenMoment(downloadClip);
 byId("like").onclick = () => withOpenMoment(findSimilar);
 byId("export-transcript").onclick = downloadTranscript;
-onToggle(byId("loop"), playback.setLooping);
-onToggle(byId("mute"), setMuted);
-onToggle(byId("zoom"), setZoomed);
