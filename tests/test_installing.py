@@ -52,13 +52,9 @@ def test_binary_word_vectors_say_that_they_need_gensim(monkeypatch):
         sources.open_source("v.bin", [])
 
 
-@pytest.mark.parametrize(
-    ("name", "absent"),
-    [("a.otio", "opentimelineio"), ("a.edl", "otio_cmx3600_adapter"), ("a.xml", "otio_fcp_adapter")],
-)
-def test_a_timeline_names_the_package_that_it_lacks(monkeypatch, name, absent):
-    monkeypatch.setitem(sys.modules, absent, None)
+def test_a_timeline_names_the_package_that_it_lacks(monkeypatch):
+    monkeypatch.setitem(sys.modules, "opentimelineio", None)
     moments = [Moment(video="a", start=0, end=1, score=1)]
-    with pytest.raises(MomentlocError, match=f"pip install .*{absent.replace('_', '-')}"):
-        momentloc.export(moments, name)
+    with pytest.raises(MomentlocError, match="pip install opentimelineio"):
+        momentloc.export(moments, "a.otio")
     assert momentloc.export(moments, "a.csv") == [Path("a.csv")]

@@ -11,7 +11,12 @@ from momentloc.moments import Moment
 
 @explained()
 def cut(
-    moments: Sequence[Moment], folder: AnyPath, *, sentence: str | Sequence[str] = "", pad_seconds: float = 0
+    moments: Sequence[Moment],
+    folder: AnyPath,
+    *,
+    sentence: str | Sequence[str] = "",
+    pad_seconds: float = 0,
+    numbered: bool = False,
 ) -> list[Path]:
     """Save each moment as an MP4 file, and return the files. No file is replaced.
 
@@ -20,9 +25,10 @@ def cut(
         folder: Where to save them. Each is named after its video, its times and its sentence.
         sentence: One for all the moments, or one for each.
         pad_seconds: How much to add at each end.
+        numbered: Whether to begin the names with `01_`, `02_` and so on, so that they sort in the moments' order.
     """
     padded = [moment_files.padded(moment, pad_seconds) for moment in moments]
-    return moment_files.cut(padded, Path(folder), _one_for_each(sentence, moments))
+    return moment_files.cut(padded, Path(folder), _one_for_each(sentence, moments), numbered)
 
 
 @explained()
@@ -31,7 +37,7 @@ def export(moments: Sequence[Moment], file: AnyPath, *, sentence: str | Sequence
 
     Args:
         moments: In the order that they are to have.
-        file: Its extension chooses the format: .csv, .json, .srt, .edl, .xml or .otio.
+        file: Its extension chooses the format: .csv, .json, .srt, .edl, .xml, .fcpxml or .otio.
         sentence: One for all the moments, or one for each.
     """
     return moment_files.write(moments, Path(file), _one_for_each(sentence, moments))

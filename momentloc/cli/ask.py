@@ -27,7 +27,7 @@ strict = click.option("--strict", is_flag=True, help="Exit 1 if there is no matc
 
 def delivery_options(command: Callable[..., None]) -> Callable[..., None]:
     """What becomes of the moments that a command finds."""
-    formats = "A .csv, .json or .srt file, or an .edl, .xml or .otio timeline."
+    formats = "A .csv, .json or .srt file, or an .edl, .xml, .fcpxml or .otio timeline."
     padding = "Added to each end of a clip."
     for option in (
         options.as_json,

@@ -24,12 +24,7 @@ BYTE_ORDER_MARK = "\ufeff"
 FULL_WIDTH_OFFSET = 0xFEE0
 SRT_ESCAPES = {ord(mark): ord(mark) + FULL_WIDTH_OFFSET for mark in "<>{}\\"}
 COLUMNS = ("video", "start", "end", "sentence", "score", "confidence", "path", "track", "line")
-# The packages that each kind of timeline needs.
-TIMELINES = {
-    ".edl": ("opentimelineio", "otio-cmx3600-adapter"),
-    ".xml": ("opentimelineio", "otio-fcp-adapter"),
-    ".otio": ("opentimelineio",),
-}
+TIMELINES = (".edl", ".xml", ".fcpxml", ".otio")
 
 
 def check(path: Path, moments: Sequence[Moment] = ()) -> None:
@@ -37,11 +32,10 @@ def check(path: Path, moments: Sequence[Moment] = ()) -> None:
     suffix = path.suffix.lower()
     known_suffixes = [*TEXTS, *TIMELINES]
     require(suffix in known_suffixes, f"Cannot export to {path}. End its name in {', '.join(known_suffixes)}.")
-    missing = [package for package in TIMELINES.get(suffix, ()) if not find_spec(package.replace("-", "_"))]
     require(
-        not missing,
-        f"Exporting {suffix} needs OpenTimelineIO, which is left out on Python 3.14.\n"
-        f"Export .csv, .json or .srt, run `pip install {' '.join(missing)}`, or use Python 3.13.",
+        suffix != ".otio" or find_spec("opentimelineio"),
+        "Exporting .otio needs OpenTimelineIO, which is left out on Python 3.14.\n"
+        "Export .edl, .xml or .fcpxml, run `pip install opentimelineio`, or use Python 3.13.",
     )
     videos = [Path(moment.path) for moment in moments if moment.path]
     protection.check_text_output(path, videos, mark=",".join(COLUMNS).encode())
@@ -79,14 +73,16 @@ def padded(moment: Moment, seconds: float) -> Moment:
     return replace(moment, start=max(moment.start - seconds, 0), end=moment.end + seconds)
 
 
-def cut(moments: Sequence[Moment], folder: Path, sentences: Sequence[str]) -> list[Path]:
+def cut(moments: Sequence[Moment], folder: Path, sentences: Sequence[str], numbered: bool = False) -> list[Path]:
     """Save each moment as an MP4 file in `folder`, and return the files. None is replaced."""
     from momentloc.media import transcoder
 
     sources = [_source(moment) for moment in moments]  # A missing video is refused before any clip is cut.
     clips = []
-    for moment, sentence, source in zip(moments, sentences, sources, strict=True):
+    for number, (moment, sentence, source) in enumerate(zip(moments, sentences, sources, strict=True), 1):
         stem = clip_names.stem(source.stem, moment.start, moment.end, sentence)
+        if numbered:
+            stem = clip_names.numbered(stem, number, len(moments))
         clip = _free_name(folder, stem)
         transcoder.transcode(source, clip, moment.start, moment.end)
         clips.append(clip)

@@ -84,7 +84,7 @@ def without_own_clips(folder: Path, videos: list[str], known_files: Collection[s
 def _is_clip_of(path: Path, sources: Collection[str]) -> bool:
     """A recording may be called `meeting_10.30-11.00.mp4` too, but it then lasts far longer than those seconds."""
     name = clip_names.parse(path.name)
-    if name and name.source in sources:
+    if name and not name.sources.isdisjoint(sources):
         with suppress(VideoError), open_video(path) as (container, _):
             return (Header.of(container).declared_seconds or 0) < name.seconds + CLIP_SLACK_SECONDS
     return False

@@ -7,6 +7,7 @@ from typing import NamedTuple
 MAX_PART_BYTES = 80
 # The video's name, the two times, and then perhaps a sentence or a number.
 _CLIP = re.compile(r"(?P<source>.+?)_(?P<start>\d+\.\d\d)-(?P<end>\d+\.\d\d)(_[\w-]+|-\d+)?\.mp4", re.DOTALL)
+_LEADING_NUMBER = re.compile(r"^\d{2,}_")
 
 
 def stem(source_stem: str, start_seconds: float, end_seconds: float, sentence: str) -> str:
@@ -17,8 +18,15 @@ def stem(source_stem: str, start_seconds: float, end_seconds: float, sentence: s
     return "_".join(part for part in parts if part)
 
 
+def numbered(clip_stem: str, number: int, count: int) -> str:
+    """The name of one of `count` clips, such as `02_monday_12.00-19.50`. Such names sort by their numbers."""
+    digits = max(len(str(count)), 2)
+    return f"{number:0{digits}d}_{clip_stem}"
+
+
 class ClipName(NamedTuple):
-    source: str  # the `shortened` stem of the video that it was cut from
+    # What the `shortened` stem of its video may be. A number in front may be the clip's, or the video's own.
+    sources: frozenset[str]
     seconds: float  # how long it should last, at most
 
 
@@ -27,7 +35,8 @@ def parse(file_name: str) -> ClipName | None:
     clip = _CLIP.fullmatch(file_name)
     if not clip:
         return None
-    return ClipName(source=clip["source"], seconds=float(clip["end"]) - float(clip["start"]))
+    sources = frozenset([clip["source"], _LEADING_NUMBER.sub("", clip["source"])])
+    return ClipName(sources, seconds=float(clip["end"]) - float(clip["start"]))
 
 
 def shortened(text: str) -> str:

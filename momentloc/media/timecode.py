@@ -7,11 +7,8 @@ from pathlib import Path
 from av.container import InputContainer
 from av.video.stream import VideoStream
 
-from momentloc.media.container import frame_rate, open_video
-
-USUAL_RATES = tuple(map(Fraction, "24000/1001 24 25 30000/1001 30 48000/1001 48 50 60000/1001 60".split()))
-# A rate within this share of a usual one counts as that one. A phone's average rate wanders about its target.
-RATE_TOLERANCE = 0.005
+from momentloc.media.container import open_video
+from momentloc.media.frame_grid import FrameGrid
 
 
 @dataclass(frozen=True)
@@ -25,11 +22,8 @@ class Timebase:
     def of(cls, path: Path) -> "Timebase":
         """Read it from a video. The start is the first valid timecode that the file states, or else zero."""
         with open_video(path) as (container, stream):
-            measured_rate = frame_rate(stream)
             timecodes = _stated_timecodes(container, stream)
-        nearest_rate = min(USUAL_RATES, key=lambda usual: abs(usual - measured_rate))
-        is_usual = abs(nearest_rate / measured_rate - 1) < RATE_TOLERANCE
-        from_zero = cls(nearest_rate if is_usual else measured_rate)
+        from_zero = cls(FrameGrid.of(path).rate)
         for timecode in timecodes:
             try:
                 from_zero.frame_number(timecode)
@@ -40,7 +34,18 @@ class Timebase:
 
     @property
     def drops_frames(self) -> bool:
-        return ";" in self.start
+        return ";" in self.start and self._skipped_per_minute > 0
+
+    @property
+    def nominal_fps(self) -> int:
+        """How many frames timecode counts to a second, such as 30 at 29.97."""
+        return max(round(self.rate), 1)
+
+    @property
+    def _skipped_per_minute(self) -> int:
+        """Drop-frame timecode skips two numbers for each 30 fps, in every minute but each tenth."""
+        rate_can_drop = self.rate.denominator == 1001 and self.nominal_fps % 30 == 0
+        return self.nominal_fps // 15 if rate_can_drop else 0
 
     @property
     def first_frame(self) -> int:
@@ -49,19 +54,29 @@ class Timebase:
     def frame_number(self, timecode: str) -> int:
         """The number of frames from 00:00:00:00 to a timecode. Raises ValueError if this rate has no such frame."""
         hours, minutes, seconds, frames = map(int, timecode.replace(";", ":").split(":"))
-        nominal_fps = max(round(self.rate), 1)
-        if frames >= nominal_fps:
+        if frames >= self.nominal_fps:
             raise ValueError(f"'{timecode}' has frame {frames}, and its video has {float(self.rate):.5g} a second")
         total_minutes = 60 * hours + minutes
-        number = (60 * total_minutes + seconds) * nominal_fps + frames
-        is_drop_frame = self.drops_frames or ";" in timecode
-        rate_can_drop = self.rate.denominator == 1001 and nominal_fps % 30 == 0
-        if is_drop_frame and rate_can_drop:
-            # Drop-frame timecode skips two numbers for each 30 fps, in every minute but each tenth.
-            skipped_per_minute = nominal_fps // 15
+        number = (60 * total_minutes + seconds) * self.nominal_fps + frames
+        if self.drops_frames or ";" in timecode:
             skipping_minutes = total_minutes - total_minutes // 10
-            number -= skipped_per_minute * skipping_minutes
+            number -= self._skipped_per_minute * skipping_minutes
         return number
+
+    def timecode(self, frame_number: int) -> str:
+        """The timecode that is this many frames from 00:00:00:00. It begins again at midnight."""
+        count = frame_number
+        if self.drops_frames:
+            skipped = self._skipped_per_minute
+            short_minute_frames = 60 * self.nominal_fps - skipped
+            tens_of_minutes, rest_frames = divmod(frame_number, 10 * short_minute_frames + skipped)
+            skipping_minutes = 9 * tens_of_minutes + max(rest_frames - skipped, 0) // short_minute_frames
+            count += skipped * skipping_minutes
+        total_seconds, frames = divmod(count, self.nominal_fps)
+        total_minutes, seconds = divmod(total_seconds, 60)
+        hours, minutes = divmod(total_minutes, 60)
+        separator = ";" if self.drops_frames else ":"
+        return f"{hours % 24:02d}:{minutes:02d}:{seconds:02d}{separator}{frames:02d}"
 
     def seconds(self, timecode: str) -> float:
         """The seconds from the video's first frame to a timecode.
