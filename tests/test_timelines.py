@@ -33,9 +33,8 @@ def video(name, rate=25, timecode=None, **options):
     return encode(name, count=60, period=period, prepare=lambda stream: stream.metadata.update(notes), **options)
 
 
-def timed_video(name, starts_seconds, rate=30, layouts=()):
+def timed_video(name, starts_seconds, rate=30, layouts=(), tick=Fraction(1, 30000)):
     """Frame n begins at `starts_seconds[n]`. There is a silent sound track for each layout, and the last is played."""
-    tick = Fraction(1, 30000)
     with av.open(name, "w") as output:
         stream = output.add_stream("libx264", rate, width=48, height=32, time_base=tick)
         stream.codec_context.time_base = tick
@@ -91,6 +90,12 @@ def test_a_time_within_a_millisecond_of_an_edge_is_that_edge(suffix, name, rate)
         moment(path, *(max(edge / rate + chance.uniform(-0.00099, 0.00099), 0) for edge in trim)) for trim in trims
     ]
     assert source_frames(moments, suffix, rate) == trims
+
+
+def test_a_rounded_rate_does_not_drift_in_an_hour():
+    rate = Fraction(2997, 100)
+    path = timed_video("a.mp4", [n / rate for n in [*range(20), *range(108_000, 108_020)]], rate, tick=1 / rate)
+    assert source_frames([moment(path, 108_005 / rate, 108_010 / rate)], ".fcpxml", NTSC) == [(108_005, 108_010)]
 
 
 def test_a_time_inside_a_frame_takes_that_frame():

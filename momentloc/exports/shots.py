@@ -52,7 +52,7 @@ class Source:
     height: int
     sound: Sound | None
     uses_fallback_rate: bool
-    counts_own_frames: bool  # False if the video's frames begin between those that the timeline counts
+    clock_rate: Fraction | None  # as in `FrameGrid`; None if the video's frames fall between the counted ones
 
     @classmethod
     def of(cls, path: Path, moments: Sequence[Moment], needs_timecode: bool) -> "Source":
@@ -76,7 +76,7 @@ class Source:
             height=first.geometry.height,
             sound=sound,
             uses_fallback_rate=uses_fallback_rate,
-            counts_own_frames=not uses_fallback_rate and FrameGrid.of(path).is_exact,
+            clock_rate=None if uses_fallback_rate else FrameGrid.of(path).clock_rate,
         )
 
     @property
@@ -101,8 +101,8 @@ class Shot:
     @classmethod
     def of(cls, moment: Moment, source: Source, sentence: str) -> "Shot":
         """Take the frames that are on show during the moment, and at least one."""
-        rate = source.timebase.rate
-        if source.counts_own_frames:
+        rate = source.clock_rate or source.timebase.rate
+        if source.clock_rate:
             first_frame = math.floor((moment.start + EDGE_SECONDS) * rate)
         else:
             # A counted frame that begins before the moment could show the picture before the chosen one.

@@ -17,6 +17,7 @@ from momentloc.media.container import frame_rate, open_video, packet_stamp
 USUAL_RATES = tuple(map(Fraction, "24000/1001 24 25 30000/1001 30 48000/1001 48 50 60000/1001 60".split()))
 # A rate within this share of another counts as that one. A phone's rate wanders about its target.
 RATE_TOLERANCE = 0.005
+SPELLING_TOLERANCE = 1e-5  # Rates this close are one rate, which a file has rounded.
 EDGE_SECONDS = Fraction(1, 1000)  # A time this close to the edge of a frame is that edge.
 MEASURED_FRAMES = 300  # The rate of an unsteady video is measured on this many frames from its start.
 # A frame that lasts this many times longer or shorter than the quick ones is a hold or a glitch.
@@ -28,7 +29,8 @@ class FrameGrid:
     """Evenly spaced times, of which the first is the video's first frame."""
 
     rate: Fraction
-    is_exact: bool  # whether the video's own frames begin at those times
+    # The same rate as the file's clock has it, such as 2997/100 for 30000/1001. None if its frames fall between.
+    clock_rate: Fraction | None
 
     @classmethod
     def of(cls, path: Path) -> "FrameGrid":
@@ -38,16 +40,17 @@ class FrameGrid:
             guessed_rate = Fraction(stream.guessed_rate or average_rate).limit_denominator(1001)
             is_steady = guessed_rate == average_rate
             starts_seconds = [] if is_steady else _frame_starts(container, stream)
-        if len(starts_seconds) < 2:
-            rate = _usual_if_near(average_rate)
-            return cls(rate, is_exact=rate == average_rate)
-
-        measured_rate = _rate_in_motion(starts_seconds)
-        # Stamps are rounded, so a stated rate that agrees with them is more precise than they are.
-        agreeing_rates = [stated for stated in (guessed_rate, average_rate) if _is_near(stated, measured_rate)]
-        rate = _usual_if_near(agreeing_rates[0] if agreeing_rates else measured_rate)
-        is_exact = all(abs(start - round(start * rate) / rate) <= EDGE_SECONDS for start in starts_seconds)
-        return cls(rate, is_exact)
+        file_rate = average_rate
+        if len(starts_seconds) > 1:
+            measured_rate = _rate_in_motion(starts_seconds)
+            # Stamps are rounded, so a stated rate that agrees with them is more precise than they are.
+            stated_rate = min(guessed_rate, average_rate, key=lambda stated: abs(stated - measured_rate))
+            file_rate = stated_rate if _is_near(stated_rate, measured_rate) else measured_rate
+        rate = _usual_if_near(file_rate)
+        is_same_rate = _is_near(file_rate, rate, SPELLING_TOLERANCE)
+        misses_seconds = [abs(start - round(start * file_rate) / file_rate) for start in starts_seconds]
+        is_on_grid = is_same_rate and max(misses_seconds, default=0) <= EDGE_SECONDS
+        return cls(rate, clock_rate=file_rate if is_on_grid else None)
 
 
 def _frame_starts(container: InputContainer, stream: VideoStream) -> list[Fraction]:
@@ -78,5 +81,5 @@ def _usual_if_near(rate: Fraction) -> Fraction:
     return nearest_rate if _is_near(nearest_rate, rate) else rate
 
 
-def _is_near(rate: Fraction, other_rate: Fraction) -> bool:
-    return abs(rate / other_rate - 1) < RATE_TOLERANCE
+def _is_near(rate: Fraction, other_rate: Fraction, tolerance: float = RATE_TOLERANCE) -> bool:
+    return abs(rate / other_rate - 1) < tolerance
