@@ -238,6 +238,7 @@ class QueryResult(TypedDict):
     prediction: list[float]
     iou: float
     split: str
+    seen_in_training: bool | None  # whether its video trained the run or chose its epoch; None if unknown
 
 
 class AdaptedPart(TypedDict):

@@ -1,6 +1,7 @@
 """Why a moment won: the words as the model read them, the score along the video, and the map of candidates."""
 
 from collections import deque
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -60,27 +61,42 @@ def unknown_words(scorer: LoadedScorer, sentence: str) -> list[str]:
     return [word["token"] for word in words if not word["known"]]
 
 
+def unread_words(scorer: LoadedScorer, sentence: str) -> list[str]:
+    words = _pieces_of_words(sentence, _tokens(scorer, sentence, None))
+    return [word for word, pieces in words if _is_unread(word, pieces)]
+
+
 def _tokens(scorer: LoadedScorer, sentence: str, weights: list[float] | None) -> list[Word]:
     tokens = scorer.embedder.encoder.tokens(cleaned(sentence))
     weighed = zip(tokens, [None] * len(tokens) if weights is None else weights, strict=False)
     return [{"token": token, "known": is_known, "weight": weight} for (token, is_known), weight in weighed]
 
 
-def _whole_words(sentence: str, tokens: list[Word]) -> list[Word]:
-    """Join tokens into the sentence's own words, by counting letters."""
+def _pieces_of_words(sentence: str, tokens: list[Word]) -> Iterator[tuple[str, list[Word]]]:
+    """Give each of the sentence's own words its tokens, by counting letters."""
     waiting = deque(token for token in tokens if letter_count(token["token"]))
-    words: list[Word] = []
     for word in cleaned(sentence).split():
         pieces: list[Word] = []
         while waiting and sum(letter_count(piece["token"]) for piece in pieces) < letter_count(word):
             pieces.append(waiting.popleft())
+        yield word, pieces
+
+
+def _whole_words(sentence: str, tokens: list[Word]) -> list[Word]:
+    words: list[Word] = []
+    for word, pieces in _pieces_of_words(sentence, tokens):
         weights = [piece["weight"] for piece in pieces if piece["weight"] is not None]
         words.append({"token": word, "known": _is_known(word, pieces), "weight": sum(weights) if weights else None})
     return words
 
 
+def _is_unread(word: str, pieces: list[Word]) -> bool:
+    """Whether the encoder stopped before the word."""
+    return letter_count(word) > 0 and not pieces
+
+
 def _is_known(word: str, pieces: list[Word]) -> bool:
-    if letter_count(word) and not pieces:  # the encoder stopped before it
+    if _is_unread(word, pieces):
         return False
     plain = word.strip(".,;:!?\"'()")
     is_in_small_pieces = len(pieces) >= SPELT_PIECES and len(pieces) > len(plain) / SPELT_PIECE_LETTERS

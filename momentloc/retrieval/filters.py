@@ -34,6 +34,12 @@ class Filter:
 
 def select(where: Filter, store: Store) -> list[Entry]:
     """In a library, copies of one video count once."""
+    entries = passing(where, store)
+    return _without_copies(entries, store) if store.is_library else entries
+
+
+def passing(where: Filter, store: Store) -> list[Entry]:
+    """Copies are included."""
     entries = list(store.videos.values()) if where.video is None else [store.entry(where.video)]
     if where.folder is not None:
         entries = _in_folder(Path(where.folder), store, entries)
@@ -45,7 +51,7 @@ def select(where: Filter, store: Store) -> list[Entry]:
         entries = [entry for entry in entries if entry.rows.duration >= where.min_seconds]
     if where.max_seconds is not None:
         entries = [entry for entry in entries if entry.rows.duration <= where.max_seconds]
-    return _without_copies(entries, store) if store.is_library else entries
+    return entries
 
 
 def _day(date: datetime.date) -> datetime.date:

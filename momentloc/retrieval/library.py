@@ -19,7 +19,7 @@ from momentloc.labels.editor import Labels
 from momentloc.models.scorer import Video
 from momentloc.moments import Moment, unit
 from momentloc.results import LIKELY, QueryResult
-from momentloc.retrieval import explanation, label_results
+from momentloc.retrieval import explanation, filters, label_results
 from momentloc.retrieval.encoded_video import EncodedVideo
 from momentloc.retrieval.filters import Filter
 from momentloc.retrieval.search import FIRST_LOOK, Search, check_count, check_length
@@ -78,6 +78,14 @@ class Library:
     def can_adapt(self) -> bool:
         """Whether `adapt` works on this store."""
         return self._search.store.pictures.reads_sentences
+
+    def videos(self, where: Filter | None = None) -> list[str]:
+        """The videos' ids.
+
+        Args:
+            where: Which videos to list. By default, all.
+        """
+        return [entry.name.id for entry in filters.passing(where or Filter(), self._search.store)]
 
     def search(
         self,
@@ -183,8 +191,10 @@ class Library:
     def results(self, split: str | None = None) -> list[QueryResult]:
         """How each label is answered, worst first: its `video`, `sentence`, `truth`, `prediction`, `iou` and `split`.
 
+        `seen_in_training` says whether the scorer learnt from the label's video, and is None if that is unknown.
+
         Args:
-            split: Which labels. By default, the test split.
+            split: Which labels. By default, the test split, or all of them if it is empty.
         """
         return label_results.answer(self._scorer, self._search.store, split, self._label_words)
 
@@ -288,6 +298,14 @@ class Locator:
             sentence: The text to check.
         """
         return explanation.unknown_words(self._scorer, sentence)
+
+    def unread_words(self, sentence: str) -> list[str]:
+        """The last words of a sentence that is too long for the text encoder. They end `unknown_words` too.
+
+        Args:
+            sentence: The text to check.
+        """
+        return explanation.unread_words(self._scorer, sentence)
 
     @explained()
     def encode(self, video: AnyPath) -> EncodedVideo:

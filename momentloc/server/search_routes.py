@@ -1,30 +1,26 @@
 """Routes that describe the library, search it, explain a hit, and score the labels."""
 
 import datetime
-import hashlib
 from dataclasses import asdict
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from flask import Blueprint, abort, request
+from flask import Blueprint, Response, abort, request
 
-from momentloc import Filter, Library, Moment, MomentlocError, files
-from momentloc.media import playback
-from momentloc.results import LIKELY, QueryResult
+from momentloc import Filter, Library, Moment
+from momentloc.results import LIKELY
+from momentloc.retrieval.search import MAX_TOP
 from momentloc.scoring import confidence
+from momentloc.server import query_pictures, result_rows, typed_names
 from momentloc.server.parameters import as_count, as_seconds, as_switch, optional, required
 from momentloc.server.session import current_session
 
 routes = Blueprint("search", __name__)
 
 DEFAULT_HIT_COUNT = 12  # `/api/search` returns this many hits, unless the request gives `top` or asks for all.
-MAX_LISTED_VIDEOS = 30  # `/api/videos` returns at most this many ids.
+MAX_LISTED_VIDEOS = 30  # `/api/videos` returns at most this many ids, unless the request gives `top`.
 MOMENTS_IN_VIDEO = 5  # `/api/moments` returns this many from one video.
 MOMENTS_IN_STORE = 10  # `/api/moments` returns this many from the whole store.
-PICTURE_KEY_CHARACTERS = 32  # This much of an uploaded picture's hash, in hexadecimal, names it.
-MAX_PICTURE_KEY_BYTES = 32  # A longer key in a request is cut short, so that it still makes a valid file name.
-QUOTED_FOLDER_CHARACTERS = 80  # An error message repeats this much of a folder's name.
 
 
 @routes.get("/api/state")
@@ -48,14 +44,32 @@ def describe_state() -> dict[str, Any]:
 
 @routes.get("/api/videos")
 def list_videos() -> dict[str, Any]:
-    """List the first ids that contain every word of `match`, ignoring case."""
+    """List the first ids that pass a search's filters and contain every word of `match`, ignoring case.
+
+    Here a `scope` may also be a part of several videos' names. The answer's `scope` is the video, if it names just one.
+    """
+    library = current_session().library
     words = request.args.get("match", "").casefold().split()
+    top = optional("top", as_count) or MAX_LISTED_VIDEOS
+    durations = library.durations
+
+    name = optional("scope", str)
+    called = typed_names.videos_called(name, durations) if name else []
+    scope = called[0] if len(called) == 1 else None
+    if name and not scope:
+        words += name.casefold().split()
 
     def has_every_word(video: str) -> bool:
         return all(word in video.casefold() for word in words)
 
-    matching = filter(has_every_word, current_session().library.durations)
-    return {"videos": list(islice(matching, MAX_LISTED_VIDEOS))}
+    matching = list(filter(has_every_word, library.videos(_requested_filter(library, scope))))
+    shown = matching[:top]
+    return {
+        "videos": shown,
+        "seconds": [durations.get(video) for video in shown],
+        "count": len(matching),
+        "scope": scope,
+    }
 
 
 @routes.get("/api/search")
@@ -71,8 +85,10 @@ def search() -> dict[str, Any]:
     asked_top = optional("top", as_count) or None
     top = asked_top or DEFAULT_HIT_COUNT
     seconds = optional("seconds", as_seconds)
-    per_video = optional("per_video", as_count)
-    where = _requested_filter(library)
+    per_video = _requested_per_video()
+    name = optional("scope", str)
+    scope = typed_names.one_video(name, library.durations) if name else None
+    where = _requested_filter(library, scope)
     track = optional("track", str)
 
     with session.scorer_lock:
@@ -87,30 +103,36 @@ def search() -> dict[str, Any]:
             hits = library.find_all(
                 sentence, min_confidence, track=track, per_video=per_video, where=where, seconds=seconds
             )
-        unknown_words = [] if example or track == "speech" else library.locator.unknown_words(sentence)
 
-    # If the sentence was found in speech, it does not matter which words the picture model lacks.
-    if any(hit.line and confidence.is_match([hit]) for hit in hits):
-        unknown_words = []
+        # If the sentence was found in speech, it does not matter which words the picture model lacks.
+        was_said = any(hit.line and confidence.is_match([hit]) for hit in hits)
+        words_matter = not (example or track == "speech" or was_said)
+        unknown_words = library.locator.unknown_words(sentence) if words_matter else []
+        unread_words = library.locator.unread_words(sentence) if words_matter else []
+
     every_word_is_unknown = bool(unknown_words) and len(unknown_words) == len(sentence.split())
     return {
         "moments": [_hit_with_file_name(hit) for hit in hits[:asked_top]],
         "count": len(hits),
         "video_count": len({hit.video for hit in hits}),
         "match": False if every_word_is_unknown else confidence.is_match(hits, min_confidence),
-        "unknown": unknown_words,
+        "unknown": unknown_words[: len(unknown_words) - len(unread_words)],
+        "unread": unread_words,
+        "scope": scope,
     }
 
 
 @routes.post("/api/pictures")
 def upload_picture() -> dict[str, str]:
-    """Keep a picture in the cache under its hash, so that the address of a search can name it."""
-    picture = request.get_data()
-    key = hashlib.sha256(picture).hexdigest()[:PICTURE_KEY_CHARACTERS]
-    path = _picture_path(key)
-    files.write_bytes(path, picture)
-    playback.make_room(path)
-    return {"image": key}
+    """Keep a picture to search by."""
+    return {"image": query_pictures.keep(request.get_data())}
+
+
+@routes.get("/picture")
+def show_picture() -> Response:
+    """Send a small copy of an uploaded picture."""
+    path = query_pictures.find(required("image", bytes.fromhex))
+    return Response(query_pictures.thumbnail(path.read_bytes()), mimetype="image/jpeg")
 
 
 @routes.get("/api/why")
@@ -121,26 +143,30 @@ def explain() -> Any:
         video = required("video", str)
         encoded = session.library.video(video)
         sentence = required("sentence", str)
-        return encoded.explain(sentence, zoom=True)
+        unread_words = session.library.locator.unread_words(sentence)
+        return {**encoded.explain(sentence, zoom=True), "unread": unread_words}
 
 
 @routes.get("/api/results")
 def list_results() -> dict[str, Any]:
-    """List the scorer's answer to each held-out label: all of them, or `top` of them from the index `first`."""
+    """List the scorer's answer to each labelled sentence: all of them, or `top` of them from the index `first`."""
     session = current_session()
     first = optional("first", as_count) or 0
     top = optional("top", as_count)
     with session.scorer_lock:
         version = session.library.version
         if session.results_version != version:
-            session.results = _score_labels(session.library)
+            session.results = result_rows.score(session.library)
             session.results_version = version
 
     results = session.results
-    durations = session.library.durations
     stop = first + top if top else None
-    shown = [result | {"duration": durations.get(result["video"])} for result in results[first:stop]]
-    return {"results": shown, "count": len(results)}
+    return {
+        "results": result_rows.described(results[first:stop], session.library),
+        "count": len(results),
+        "splits": sorted({result["split"] for result in results}),
+        "seen_in_training": sum(bool(result["seen_in_training"]) for result in results),
+    }
 
 
 @routes.get("/api/library")
@@ -178,18 +204,22 @@ def _requested_confidence() -> float | None:
     return LIKELY if wants_all and min_confidence is None else min_confidence
 
 
-def _requested_filter(library: Library) -> Filter:
-    folder = optional("folder", str)
-    if folder:
-        # The folder must begin some video's id, so that it cannot name a place on the server's disk.
-        prefix = folder.rstrip("/") + "/"
-        if not any(video.startswith(prefix) for video in library.durations):
-            abort(400, f"No video is in the folder '{folder[:QUOTED_FOLDER_CHARACTERS]}'.")
+def _requested_per_video() -> int | None:
+    per_video = optional("per_video", as_count)
+    if per_video is not None and not 1 <= per_video <= MAX_TOP:
+        abort(400, f"Hits per video must be from 1 to {MAX_TOP:,}.")
+    return per_video
+
+
+def _requested_filter(library: Library, video: str | None) -> Filter:
+    folder_name = optional("folder", str)
+    folder = typed_names.one_folder(folder_name, library.durations) if folder_name else None
+    if video and folder and not video.startswith(f"{folder}/"):
+        abort(400, f"That video is not in the folder '{folder}'. Clear one of the two filters.")
     min_seconds = optional("min_seconds", as_seconds)
     max_seconds = optional("max_seconds", as_seconds)
     since = optional("since", datetime.date.fromisoformat)
     until = optional("until", datetime.date.fromisoformat)
-    video = optional("scope", str)
     return Filter(folder, since, until, min_seconds=min_seconds, max_seconds=max_seconds, video=video)
 
 
@@ -202,29 +232,10 @@ def _requested_example() -> Path | Moment | None:
         return Moment(video, start, end, score=0)
 
     # Parsing the key as hexadecimal keeps any other character out of the path.
-    key_bytes = optional("image", bytes.fromhex)
-    if not key_bytes:
-        return None
-    path = _picture_path(key_bytes[:MAX_PICTURE_KEY_BYTES].hex())
-    if not path.exists():
-        abort(400, "That picture is no longer in the cache. Drop it here again.")
-    return path
-
-
-def _picture_path(key: str) -> Path:
-    return playback.cache_folder() / f"{key}.picture"
+    key = optional("image", bytes.fromhex)
+    return query_pictures.find(key) if key else None
 
 
 def _hit_with_file_name(hit: Moment) -> dict[str, Any]:
     file_name = Path(hit.path or hit.video).name
     return asdict(hit) | {"file": file_name}
-
-
-def _score_labels(library: Library) -> list[QueryResult]:
-    """Return the library's results. On the page, having no labels yet gives an empty list and not an error."""
-    try:
-        return library.results()
-    except MomentlocError:
-        if library.labels.all():
-            raise
-        return []

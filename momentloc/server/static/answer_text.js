@@ -3,6 +3,23 @@
 import { formatCount, formatSpan } from "./format.js";
 
 const MAX_UNKNOWN_WORDS = 8; // How many words that the model lacks are named.
+const MAX_UNREAD_WORDS = 4; // How many words are quoted to show where the model stopped reading.
+
+/** Say how many videos pass the filters, and how many of them are shown. */
+export function describeVideoCount({ videos, count }) {
+  if (count === 0) {
+    return "No video passes the filters.";
+  }
+  const all = formatCount(count, "video");
+  return videos.length < count ? `Showing ${videos.length.toLocaleString("en")} of ${all}.` : `${all}.`;
+}
+
+/** Say where the model stopped reading a sentence that is too long for it. */
+export function describeUnread(words) {
+  const quoted = words.slice(0, MAX_UNREAD_WORDS).join(" ");
+  const ellipsis = words.length > MAX_UNREAD_WORDS ? "…" : "";
+  return `The sentence is too long: the model stopped reading before “${quoted}${ellipsis}”.`;
+}
 
 /** Say how much a search for every match found. */
 export function describeCount(answer, leastPercent) {
@@ -34,8 +51,11 @@ export function describeAnswer(answer, query, library, leastPercent) {
     const words = answer.unknown.slice(0, MAX_UNKNOWN_WORDS);
     notes.push(`The model does not know: ${words.join(", ")}.`);
   }
+  if (answer.unread.length > 0) {
+    notes.push(describeUnread(answer.unread));
+  }
   if (query.sentence && !query.scope && library.comparable === false) {
-    notes.push(`${library.model} scores do not compare across videos, so this order is rough.`);
+    notes.push("This model cannot compare one video with another, so this order is rough.");
   }
   return notes.join(" ");
 }

@@ -2,10 +2,20 @@
 
 import { NO_MOMENT, navigate, openMoment } from "./address.js";
 import { button, element, videoName } from "./dom.js";
-import { formatSpan } from "./format.js";
+import { formatSpan, formatTime } from "./format.js";
 import { stillImage } from "./stills.js";
 
 const LIKELY_CONFIDENCE = 0.5; // A lower confidence is written faintly.
+
+/** Return the changes that put in the address how a hit was found. Collect and the Why panel read them. */
+export function hitFacts(hit) {
+  return {
+    hit_track: hit.track ?? "",
+    hit_line: hit.line ?? "",
+    hit_score: hit.score ?? "",
+    hit_confidence: hit.confidence ?? "",
+  };
+}
 
 /** Make a list item for a hit. `addressChanges` are made when it is opened, and their `text` is also its caption. */
 export function hitCard(hit, addressChanges = {}) {
@@ -19,7 +29,7 @@ export function hitCard(hit, addressChanges = {}) {
   }
   facts.append(confidenceOrScore(hit));
 
-  const open = () => openMoment(hit.video, span, addressChanges);
+  const open = () => openMoment(hit.video, span, { ...hitFacts(hit), ...addressChanges });
   const card = button("card", open, picture, videoName(hit.video), facts);
   if (hit.confidence !== null && hit.confidence < LIKELY_CONFIDENCE) {
     card.classList.add("unlikely");
@@ -36,10 +46,11 @@ export function hitCard(hit, addressChanges = {}) {
 }
 
 /** Make a list item for a whole video. */
-export function videoCard(video) {
+export function videoCard(video, seconds) {
   const picture = element("span", "picture", stillImage(video, 0));
+  const facts = element("span", "facts", formatTime(seconds, 0));
   const open = () => navigate({ ...NO_MOMENT, video });
-  return element("li", "", button("card", open, picture, videoName(video)));
+  return element("li", "", button("card", open, picture, videoName(video), facts));
 }
 
 function confidenceOrScore(hit) {

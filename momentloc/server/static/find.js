@@ -10,15 +10,17 @@ import {
   navigate,
   onAddressChange,
 } from "./address.js";
-import { describeAnswer, describeCount } from "./answer_text.js";
-import { hitCard, videoCard } from "./cards.js";
+import { describeAnswer, describeCount, describeVideoCount } from "./answer_text.js";
+import { hitCard, hitFacts, videoCard } from "./cards.js";
 import { byId, fillList } from "./dom.js";
+import { makeOneTabStop } from "./list_keys.js";
+import { showExample, showScope } from "./query_chips.js";
 import { leastPercent, optionParameters, showOptions } from "./search_options.js";
 import { get } from "./server.js";
 import { iou } from "./spans.js";
 import { showHitsOnTimeline } from "./stage.js";
 
-const PAGE_SIZE = 12; // How many hits are shown at first, and how many "Show more" adds.
+const PAGE_SIZE = 12; // How many hits or videos are shown at first, and how many "Show more" adds.
 const MAX_HITS = 1000;
 const MAX_LABELS = 1000; // How many of a sentence's labels are fetched to make the badges.
 const BADGE_IOU = 0.1; // A hit gets a label's badge if it overlaps the label by more than this.
@@ -31,6 +33,7 @@ const grid = byId("hits");
 // Each key is a string that is compared with the next, to see whether anything has changed.
 const state = {
   queryKey: null, // The query that the form shows.
+  fields: {}, // The address's value for each field of the form, when that query was shown.
   requestKey: "", // The parameters last requested. A slow answer to any other request is dropped.
   gridKey: "", // The hits or videos that the grid shows.
   hits: [],
@@ -69,13 +72,12 @@ async function update(address, { stale }) {
   }
   state.requestKey = requestKey;
 
-  const isSearch = Boolean(address.sentence || address.image || address.like);
-  form.ariaBusy = String(isSearch && !stale);
+  form.ariaBusy = String(isSearch(address) && !stale);
   try {
-    if (isSearch) {
+    if (isSearch(address)) {
       await search(parameters, leastPercent(address, state.library), requestKey);
     } else {
-      await listVideos(address, requestKey);
+      await listVideos({ ...addressPart(FILTER_KEYS), top }, requestKey);
     }
   } catch (error) {
     if (requestKey !== state.requestKey) {
@@ -92,9 +94,13 @@ async function update(address, { stale }) {
   }
 }
 
+function isSearch(address) {
+  return Boolean(address.sentence || address.image || address.like);
+}
+
 // Every match comes at once, since the server has to find them all to count them. Their stills load only when seen.
 function hitCountOf(address) {
-  if (leastPercent(address, state.library) !== null) {
+  if (isSearch(address) && leastPercent(address, state.library) !== null) {
     return MAX_HITS;
   }
   return Number(address.top) || PAGE_SIZE;
@@ -102,16 +108,31 @@ function hitCountOf(address) {
 
 // Fills the form from the address, and clears what the previous query found.
 function showNewQuery(address) {
-  for (const name of ["sentence", ...FILTER_KEYS, ...OPTION_KEYS]) {
-    form.elements[name].value = address[name] ?? "";
-  }
+  fillForm(address);
+  showScope(address.scope);
+  showExample(address);
   const filterCount = Object.keys(addressPart(FILTER_KEYS)).length;
   byId("filter-count").textContent = filterCount || "";
-  byId("lists").scrollTop = 0;
+  // The tabs share one scrolling box, and another tab's list must stay where it is.
+  if (!byId("find").hidden) {
+    byId("lists").scrollTop = 0;
+  }
   byId("hit-count").textContent = "";
   byId("message").textContent = "";
   byId("more-hits").hidden = true;
   showHits([]);
+}
+
+// A field is written only if the address has a new value for it, since writing wipes what is being typed there.
+function fillForm(address) {
+  for (const name of ["sentence", ...FILTER_KEYS, ...OPTION_KEYS]) {
+    const field = form.elements[name];
+    const value = address[name] ?? "";
+    if (value !== (state.fields[name] ?? "") && value !== field.value) {
+      field.value = value;
+    }
+    state.fields[name] = value;
+  }
 }
 
 async function search(parameters, percent, requestKey) {
@@ -122,6 +143,7 @@ async function search(parameters, percent, requestKey) {
   }
   const hits = answer.moments;
   showHits(hits);
+  showScope(answer.scope);
   byId("hit-count").textContent = describeCount(answer, percent);
   byId("message").textContent = describeAnswer(answer, parameters, state.library, percent);
   byId("more-hits").hidden = hits.length < top || top >= MAX_HITS;
@@ -136,17 +158,24 @@ async function search(parameters, percent, requestKey) {
   }
 }
 
-// With nothing to search for, the grid offers some videos in which to mark moments by hand.
-async function listVideos(address, requestKey) {
-  const match = address.scope ?? address.folder ?? "";
-  const { videos } = await get("/api/videos", { match });
-  const gridKey = String(videos);
-  if (requestKey !== state.requestKey || gridKey === state.gridKey) {
+// With nothing to search for, the grid offers the videos, in which to mark moments by hand.
+async function listVideos(parameters, requestKey) {
+  const answer = await get("/api/videos", parameters);
+  if (requestKey !== state.requestKey) {
     return;
   }
-  state.gridKey = gridKey;
-  const cards = videos.slice(0, PAGE_SIZE).map(videoCard);
-  fillList(grid, cards);
+  const { videos, seconds, count } = answer;
+  showScope(answer.scope);
+  byId("hit-count").textContent = describeVideoCount(answer);
+  byId("message").textContent = "";
+  byId("more-hits").hidden = videos.length === count;
+
+  const gridKey = JSON.stringify({ videos, seconds });
+  if (gridKey !== state.gridKey) {
+    const cards = videos.map((video, index) => videoCard(video, seconds[index]));
+    fillList(grid, cards);
+    state.gridKey = gridKey;
+  }
 }
 
 function showHits(hits) {
@@ -166,7 +195,7 @@ function openIfPlayerIsFree(hit) {
   if (address.video || address.tab || !matchMedia(WIDE_WINDOW).matches) {
     return;
   }
-  navigate({ video: hit.video, ...encodeSpan([hit.start, hit.end]) }, { replace: true });
+  navigate({ video: hit.video, ...encodeSpan([hit.start, hit.end]), ...hitFacts(hit) }, { replace: true });
 }
 
 function cardAt(index) {
@@ -216,9 +245,12 @@ function labelOverlapsHit(label, hit) {
 }
 
 function showMoreHits() {
-  const top = Math.min(hitCountOf(currentAddress()) + PAGE_SIZE, MAX_HITS);
+  const address = currentAddress();
+  const limit = isSearch(address) ? MAX_HITS : Infinity;
+  const top = Math.min(hitCountOf(address) + PAGE_SIZE, limit);
   navigate({ top }, { replace: true });
 }
 
 onAddressChange(update);
+makeOneTabStop(grid);
 byId("more-hits").onclick = showMoreHits;

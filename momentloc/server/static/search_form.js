@@ -44,12 +44,29 @@ function searchIfValid(event) {
   }
 }
 
+// A date changes at each key. It is not valid until its year has four digits, and until then it is left alone.
+function searchIfDateIsWhole(event) {
+  const { name, value, validity } = event.target;
+  if (validity.valid && value !== (currentAddress()[name] ?? "")) {
+    searchBySentence();
+  }
+}
+
+function clearFilters() {
+  // A field may hold something that never reached the address, such as half a date.
+  for (const name of FILTER_KEYS) {
+    form.elements[name].value = "";
+  }
+  navigate(cleared([...FILTER_KEYS, "top"]));
+}
+
 async function searchByPicture(file) {
   if (!file) {
     return;
   }
   try {
     const { image } = await upload("/api/pictures", file);
+    byId("sentence").value = "";
     searchWithFilters({ ...cleared([...EXAMPLE_KEYS, "sentence", "tab"]), image });
   } catch (error) {
     showError(error);
@@ -93,17 +110,21 @@ form.onsubmit = (event) => {
   event.preventDefault();
   searchBySentence();
 };
-for (const name of FILTER_KEYS) {
-  form.elements[name].onchange = searchBySentence;
-}
-for (const name of OPTION_KEYS) {
-  form.elements[name].onchange = searchIfValid;
+for (const name of [...FILTER_KEYS, ...OPTION_KEYS]) {
+  const field = form.elements[name];
+  if (field.type === "date") {
+    field.onchange = searchIfDateIsWhole;
+    // Emptying the last part of a date is no change, since half a date has no value either.
+    field.onkeyup = searchIfDateIsWhole;
+  } else {
+    field.onchange = searchIfValid;
+  }
 }
 for (const name of ["scope", "folder"]) {
   form.elements[name].oninput = suggestNames;
   form.elements[name].onfocus = suggestNames;
 }
-byId("clear-filters").onclick = () => navigate(cleared(FILTER_KEYS));
+byId("clear-filters").onclick = clearFilters;
 byId("by-picture").onclick = () => pictureInput.click();
 pictureInput.onchange = searchByChosenPicture;
 

@@ -1,7 +1,8 @@
 // Explains the open moment: the score curve on the timeline, and the Why panel, which shows how the model read the
 // sentence and how it scored each candidate.
 
-import { openSpan } from "./address.js";
+import { currentAddress, openSpan } from "./address.js";
+import { describeUnread } from "./answer_text.js";
 import { byId, element } from "./dom.js";
 import { formatSpan } from "./format.js";
 import { drawScoreMap } from "./score_map.js";
@@ -10,16 +11,19 @@ import * as timeline from "./timeline.js";
 
 // The video and sentence that were last asked about. A slow answer about any others is dropped.
 let requestedKey = "";
+let shownExplanation = null; // What `/api/why` answered about them, once it has.
 
 /** Fetch and show the explanation of a sentence in a video, unless it is already on show and not `stale`. */
 export async function explain(video, sentence, stale) {
   const key = JSON.stringify([video, sentence]);
   const isNew = key !== requestedKey;
-  if (!isNew && !stale) {
-    return;
-  }
   if (isNew) {
     draw(null);
+  }
+  // Two hits of one video and one sentence may have been found in different tracks.
+  showReason();
+  if (!isNew && !stale) {
+    return;
   }
   requestedKey = key;
 
@@ -30,12 +34,23 @@ export async function explain(video, sentence, stale) {
   }
   if (key === requestedKey) {
     draw(explanation);
+    showReason();
   }
 }
 
+// The words and the map explain a search of the pictures, so a hit in speech shows its line in their place.
+function showReason() {
+  const address = currentAddress();
+  const wasSaid = Boolean(address.video && address.hit_line);
+  byId("why").hidden = !wasSaid && !shownExplanation;
+  byId("why-speech").hidden = !wasSaid;
+  byId("why-pictures").hidden = wasSaid;
+  byId("why-line").textContent = address.hit_line ?? "";
+}
+
 function draw(explanation) {
+  shownExplanation = explanation;
   timeline.setCurve(explanation?.curve ?? []);
-  byId("why").hidden = !explanation;
   if (!explanation) {
     return;
   }
@@ -46,12 +61,17 @@ function draw(explanation) {
   const words = explanation.words.map((word) => wordElement(word, maxWeight));
   byId("words").replaceChildren(...words);
 
-  let note = `The outlined cell won in this video: ${formatSpan(explanation.best)}. `;
-  note += "Each cell is a candidate near it, stronger for a higher score. ";
+  const notes = [
+    `In this video's pictures, the best moment is ${formatSpan(explanation.best)}, which is outlined.`,
+    "The other cells start or end elsewhere. A stronger colour is a better score, and a click plays that moment.",
+  ];
   if (maxWeight) {
-    note += "Stronger words had more attention there.";
+    notes.push("The model paid more attention to the words with a stronger colour.");
   }
-  byId("map-note").textContent = note;
+  if (explanation.unread.length > 0) {
+    notes.push(describeUnread(explanation.unread));
+  }
+  byId("map-note").textContent = notes.join(" ");
   drawScoreMap(byId("map"), explanation, openSpan);
 }
 
@@ -60,7 +80,7 @@ function wordElement(word, maxWeight) {
   const node = element("span", word.known ? "" : "unknown", word.token);
   node.style.setProperty("--weight", maxWeight ? weight / maxWeight : 0);
   if (!word.known) {
-    node.title = "unknown word";
+    node.title = "The model does not know this word, or stopped reading before it";
   } else if (maxWeight) {
     node.title = `attention ${weight.toFixed(2)}`;
   } else {
