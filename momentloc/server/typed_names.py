@@ -1,6 +1,6 @@
 """Finds the video or the folder that a user means, from a name typed as a card shows it."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 
 from momentloc.datasets.base import without_video_suffix
 from momentloc.errors import require
@@ -53,6 +53,6 @@ def _ends_with(path: str, folded_tail: str) -> bool:
     return f"/{path.casefold()}".endswith(f"/{folded_tail}")
 
 
-def _require_no_choice(things: str, name: str, fitting: Sequence[str]) -> None:
+def _require_no_choice(things: str, name: str, fitting: list[str]) -> None:
     choices = abridged(fitting, LISTED_CHOICES)
     require(len(fitting) <= 1, f"Several {things} are called '{name[:QUOTED_CHARACTERS]}'. Choose one: {choices}.")
