@@ -108,6 +108,8 @@ def test_an_answer_that_meets_either_label_of_its_sentence_is_right(library, cli
 
 
 def test_labels_that_were_learnt_from_are_not_called_a_test(library, visit):
+    # One of these videos falls to the test split, and the adapted run has learnt from all three.
+    keep_only(library, *[(video, 1, 3, RED) for video in ("v00", "v01", "v02")])
     page = visit(app_of(library), "tab=results")
     expect(page.locator("#results-title")).to_have_text("Test labels, worst first")
     page = visit(app_of(momentloc.open_library("library", format_2.ADAPTED)), "tab=results")
