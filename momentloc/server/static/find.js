@@ -7,6 +7,7 @@ import {
   addressPart,
   currentAddress,
   encodeSpan,
+  encodeSpanList,
   navigate,
   onAddressChange,
 } from "./address.js";
@@ -195,7 +196,9 @@ function openIfPlayerIsFree(hit) {
   if (address.video || address.tab || !matchMedia(WIDE_WINDOW).matches) {
     return;
   }
-  navigate({ video: hit.video, ...encodeSpan([hit.start, hit.end]), ...hitFacts(hit) }, { replace: true });
+  const span = [hit.start, hit.end];
+  const facts = { ...hitFacts(hit), hit_span: encodeSpanList([span]) };
+  navigate({ video: hit.video, ...encodeSpan(span), ...facts }, { replace: true });
 }
 
 function cardAt(index) {

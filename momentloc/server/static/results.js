@@ -131,12 +131,12 @@ function openRowKey() {
 
 function markOpenRow() {
   const openKey = openRowKey();
-  const { editing } = currentAddress();
+  const openLabels = currentAddress().editing?.match(/\d+:\w+/g) ?? [];
   for (const row of list.children) {
     const isOpen = row.dataset.key === openKey;
     row.querySelector(".open").ariaCurrent = String(isOpen);
     for (const labelButton of row.querySelectorAll(".truth-button")) {
-      labelButton.ariaCurrent = String(isOpen && labelButton.dataset.editing === editing);
+      labelButton.ariaCurrent = String(isOpen && openLabels.includes(labelButton.dataset.editing));
     }
   }
 }

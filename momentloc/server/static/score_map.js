@@ -9,7 +9,7 @@ const MAX_BANDS = 12; // Along each axis.
 /** Fill a table with the candidates of what `/api/why` answered. A click on a cell calls `onPick(span)`. */
 export function drawScoreMap(table, explanation, onPick) {
   const candidates = explanation.map.map(([start, end, score]) => ({ span: [start, end], score }));
-  const spans = [explanation.best, ...candidates.map((candidate) => candidate.span)];
+  const spans = candidates.length > 0 ? candidates.map((candidate) => candidate.span) : [explanation.best];
   const starts = bandsOf(spans.map(([start]) => start));
   const ends = bandsOf(spans.map(([, end]) => end));
   const cells = starts.map(() => ends.map(() => element("td", "")));
@@ -46,8 +46,10 @@ function bandsOf(times) {
   return Array.from({ length: count }, (_, band) => distinct[Math.floor((band * distinct.length) / count)]);
 }
 
+// The best moment may be a blend of several candidates, and so lie before the first band.
 function bandIndex(bands, seconds) {
-  return bands.findLastIndex((firstSeconds) => firstSeconds <= toTenths(seconds));
+  const index = bands.findLastIndex((firstSeconds) => firstSeconds <= toTenths(seconds));
+  return Math.max(index, 0);
 }
 
 function toTenths(seconds) {
