@@ -1,20 +1,21 @@
 """Finds the video or the folder that a user means, from a name typed as a card shows it."""
 
+import re
 from collections.abc import Collection
 
-from momentloc.datasets.base import without_video_suffix
 from momentloc.errors import require
 from momentloc.progress import abridged
 
 QUOTED_CHARACTERS = 80  # An error message repeats this much of a name.
 LISTED_CHOICES = 3  # An error message offers this many of the names that fit.
+FILE_EXTENSION = re.compile(r"\.(3gp|[a-z][a-z0-9]{1,3})$")
 
 
 def videos_called(name: str, videos: Collection[str]) -> list[str]:
     """Return the ids that a name fits. It may lack outer folders, have the file's extension, or be in another case."""
     if name in videos:
         return [name]
-    spellings = {name.casefold(), without_video_suffix(name).casefold()}
+    spellings = {name.casefold(), FILE_EXTENSION.sub("", name.casefold())}
     # A card shows the folder after the file's name, and copying it gives both.
     as_copied = "".join(name.casefold().split())
 

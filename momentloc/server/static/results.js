@@ -114,7 +114,7 @@ function buttonsOfLabel(label, addressChanges) {
   return label.moments.map((span) => {
     const open = () => openMoment(label.video, span, { ...addressChanges, editing });
     const labelButton = button("truth-button", open, `${action} ${formatSpan(span)}`);
-    labelButton.dataset.editing = editing;
+    labelButton.dataset.id = label.id;
     return labelButton;
   });
 }
@@ -131,12 +131,12 @@ function openRowKey() {
 
 function markOpenRow() {
   const openKey = openRowKey();
-  const openLabels = currentAddress().editing?.match(/\d+:\w+/g) ?? [];
+  const openLabelIds = currentAddress().editing?.match(/\d+/g) ?? [];
   for (const row of list.children) {
     const isOpen = row.dataset.key === openKey;
     row.querySelector(".open").ariaCurrent = String(isOpen);
     for (const labelButton of row.querySelectorAll(".truth-button")) {
-      labelButton.ariaCurrent = String(isOpen && openLabels.includes(labelButton.dataset.editing));
+      labelButton.ariaCurrent = String(isOpen && openLabelIds.includes(labelButton.dataset.id));
     }
   }
 }
