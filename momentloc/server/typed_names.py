@@ -36,7 +36,7 @@ def one_video(name: str, videos: Collection[str]) -> str:
 
 def one_folder(name: str, videos: Collection[str]) -> str:
     """Return the folder that a name means. It begins some video's id, so it cannot be a place on the server's disk."""
-    folders = set()
+    folders: set[str] = set()
     for video in videos:
         parts = video.split("/")
         folders.update("/".join(parts[:depth]) for depth in range(1, len(parts)))
