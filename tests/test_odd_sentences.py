@@ -58,7 +58,7 @@ def test_a_store_that_holds_them_still_works(store, monkeypatch):
     client = client_of(library)
 
     results = client.get("/api/results").json["results"]
-    answers = [each["prediction"] for each in results if each["truth"] == [[1, 3]] and "red" in each["sentence"]]
+    answers = [each["prediction"] for each in results if [1, 3] in each["truth"] and "red" in each["sentence"]]
     assert answers == [answers[0]] * 4
     assert momentloc.adapt(store)["labels"] == 22
     assert (
