@@ -12,12 +12,13 @@ from PIL import Image
 
 from momentloc import files
 from momentloc.errors import MomentlocError, explained, require
-from momentloc.media import transcoder
+from momentloc.media import frame_times, transcoder
 from momentloc.media.container import Header, frame_rate, open_video, sound_track
 from momentloc.media.frames import Sampler
 
-VERSION = 3  # It is part of each cache key, so raise it when a change makes converted copies differ.
+VERSION = 4  # It is part of each cache key, so raise it when a change makes converted copies differ.
 PIECE_SECONDS = 4  # the length of one piece
+EDGES_MARGIN_SECONDS = 0.01  # A piece's list of frames reaches this far into its neighbours.
 STILL_SIDE = 384  # a still's longest side, in pixels
 CACHE_GB = 2  # the cache's size limit, unless MOMENTLOC_CACHE_GB gives another
 
@@ -79,6 +80,22 @@ class Media:
         return self._cached(number, ".mp4", write)
 
     @explained()
+    def frame_edges(self, number: int) -> list[float]:
+        """The second at which each frame of a piece starts, and then the second at which the last one ends.
+
+        A frame that is held for several of the video's usual frames counts as that many. Nothing is converted.
+
+        Args:
+            number: Which piece, counted from 0.
+        """
+        require(0 <= number * PIECE_SECONDS < self.duration_seconds, f"{self.file.name} has no piece {number}.")
+        start_seconds = max(number * PIECE_SECONDS - EDGES_MARGIN_SECONDS, 0)
+        end_seconds = (number + 1) * PIECE_SECONDS + EDGES_MARGIN_SECONDS
+        edges = frame_times.edges(self.file, start_seconds, end_seconds, self.duration_seconds, self._steady)
+        require(len(edges) > 1, f"{self.file} ends before {start_seconds:.1f} s. Run `index` again.")
+        return edges
+
+    @explained()
     def still(self, seconds: float) -> Path:
         """A small JPEG file of one frame.
 
@@ -88,7 +105,7 @@ class Media:
         require(0 <= seconds < self.duration_seconds, f"{self.file.name} has no frame at {seconds:g} s.")
 
         def write(path: Path) -> None:
-            shown = next(transcoder.shown_from(self.file, seconds, self._steady), None)
+            shown = next(frame_times.shown_from(self.file, seconds, self._steady), None)
             require(shown, f"{self.file} ends before {seconds:.1f} s. Run `index` again.")
             assert shown
             renderer = Sampler([], Fraction(1), longest_side=STILL_SIDE)

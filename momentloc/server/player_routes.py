@@ -1,4 +1,4 @@
-"""Routes that give the player a video's description, its file, converted pieces of it, and stills.
+"""Routes that give the player a video's description, its frames' times, its file, converted pieces of it, and stills.
 
 A video's id is only ever looked up in the store. It never becomes part of a path.
 """
@@ -37,6 +37,15 @@ def describe_video() -> dict[str, Any]:
         "piece_seconds": piece_seconds,
         "fallback_piece_seconds": media.piece_seconds,
     }
+
+
+@routes.get("/api/frames")
+def list_frame_edges() -> dict[str, list[float]]:
+    """Say when the frames of one piece of a video start and end, whether or not the video is played in pieces."""
+    video = required("id", str)
+    media = current_session().library.media(video)
+    number = required("number", as_count)
+    return {"edges": media.frame_edges(number)}
 
 
 @routes.get("/video")

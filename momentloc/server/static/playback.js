@@ -1,14 +1,10 @@
 // Drives the video element: loads a video, seeks to exact frames, plays just one span, and says what went wrong.
 
 import { byId } from "./dom.js";
+import { EDGE_SECONDS, frameAt, inTurn, useFramesOf } from "./frames.js";
 import { get, url } from "./server.js";
 import { startStream } from "./stream.js";
 
-const DEFAULT_FPS = 25; // Assumed while the frame rate is unknown.
-// A time exactly on the border of two frames may round to either, so these margins keep clear of borders.
-const AFTER_BORDER_SECONDS = 0.001;
-const BEFORE_BORDER_SECONDS = 0.002;
-const ROUNDING_FRAMES = 1e-3;
 // The time is read only once per screen refresh, so a span stops this early, before any frame after it shows.
 const STOP_EARLY_SECONDS = 0.02;
 
@@ -17,7 +13,7 @@ export const player = byId("player");
 
 const state = {
   video: null, // What `/api/video` answered.
-  span: null, // The span that is playing, or null if the player is free to run on.
+  span: null, // The span that is playing or was paused, or null if the player is free to run on.
   isLooping: false,
   hasFailed: false,
   stopStream: () => {},
@@ -42,6 +38,7 @@ export function hasFailed() {
 export function unload() {
   state.stopStream();
   state.video = null;
+  useFramesOf(null);
   state.span = null;
   player.removeAttribute("src");
   player.load();
@@ -55,6 +52,7 @@ export function load(video, startSeconds) {
     showFailure(video.problem);
     return;
   }
+  useFramesOf(video);
   showNote("Loading…");
   if (video.piece_seconds) {
     state.stopStream = startStream(player, video, startSeconds, (error) => showFailure(error.message));
@@ -63,38 +61,24 @@ export function load(video, startSeconds) {
   }
 }
 
-/** Return how long one frame lasts. */
-export function frameSeconds() {
-  const fps = state.video?.fps ?? DEFAULT_FPS;
-  return 1 / fps;
-}
-
-/** Return the start of the frame that is on show at some time, which is by default now. */
-export function frameStart(seconds = player.currentTime) {
-  const frameNumber = Math.floor(seconds / frameSeconds() + ROUNDING_FRAMES);
-  return frameNumber * frameSeconds();
-}
-
-/** Return the start of a span's last frame, which is the one just before its end. */
-export function lastFrameStart([start, end]) {
-  return Math.max(frameStart(end - BEFORE_BORDER_SECONDS), start);
-}
-
-/** Go to a time, and stop keeping to a span. */
+/** Go to a time, and stop keeping to a span. At a frame's edge, this shows the frame that starts there. */
 export function seek(seconds) {
-  state.span = null;
-  if (!state.video) {
-    return;
-  }
-  const latest = state.video.duration - BEFORE_BORDER_SECONDS;
-  const target = Math.min(seconds + AFTER_BORDER_SECONDS, latest);
-  player.currentTime = Math.max(target, 0);
+  moveTo(seconds + EDGE_SECONDS);
 }
 
-/** Pause, and go forward some frames, or back if the count is negative. */
-export function stepFrames(frameCount) {
+/** Go to the last frame of a span, and stop keeping to it. */
+export function seekToLastFrame([start, end]) {
+  moveTo(Math.max(end - EDGE_SECONDS, start + EDGE_SECONDS));
+}
+
+/** Pause, and go forward a frame if `direction` is 1, or back if it is -1. */
+export function stepFrame(direction) {
   player.pause();
-  seek(frameStart() + frameCount * frameSeconds());
+  inTurn(async () => {
+    const [start, end] = await frameAt(player.currentTime);
+    const [nextStart] = await frameAt(direction > 0 ? end + EDGE_SECONDS : start - EDGE_SECONDS);
+    seek(nextStart);
+  });
 }
 
 /** Play a span from its start, then rest on its last frame or loop. */
@@ -105,10 +89,20 @@ export function playSpan(span) {
   play();
 }
 
+/** Go on with a span from where it was paused. If the playhead has been moved since, play it from its start. */
+export function resumeSpan(span) {
+  if (state.span) {
+    state.span = span;
+    play();
+  } else {
+    playSpan(span);
+  }
+}
+
 /** Pause, or play on from here without stopping at a span's end. */
 export function togglePlaying() {
-  state.span = null;
   if (player.paused) {
+    state.span = null;
     play();
   } else {
     player.pause();
@@ -135,6 +129,14 @@ function setNote(text, { isFailure }) {
   byId("retry").hidden = !isFailure;
 }
 
+function moveTo(seconds) {
+  state.span = null;
+  if (state.video) {
+    const latest = state.video.duration - EDGE_SECONDS;
+    player.currentTime = Math.max(Math.min(seconds, latest), 0);
+  }
+}
+
 function play() {
   // If the video cannot play, the note on the screen already says why.
   player.play().catch(() => {});
@@ -142,7 +144,8 @@ function play() {
 
 function stopOrLoopAtSpanEnd() {
   const { span } = state;
-  if (!span || player.seeking) {
+  const isPausedByUser = player.paused && !player.ended;
+  if (!span || player.seeking || isPausedByUser) {
     return;
   }
   const [, end] = span;
@@ -153,7 +156,7 @@ function stopOrLoopAtSpanEnd() {
     playSpan(span);
   } else {
     player.pause();
-    seek(lastFrameStart(span));
+    seekToLastFrame(span);
   }
 }
 
@@ -204,5 +207,6 @@ async function recoverFromError() {
 player.addEventListener("play", tickWhilePlaying);
 // A hidden tab gets no screen refreshes, but it still gets this event.
 player.addEventListener("timeupdate", stopOrLoopAtSpanEnd);
+player.addEventListener("ended", stopOrLoopAtSpanEnd);
 player.addEventListener("canplay", () => showNote(""));
 player.addEventListener("error", recoverFromError);

@@ -1,10 +1,10 @@
 // Plays a video whose file the browser cannot decode, from short pieces that the server converts on demand.
 
+import { lastPieceOf } from "./frames.js";
 import { request, url } from "./server.js";
 
 const PIECES_AHEAD = 3; // How many pieces are fetched beyond the one that is playing.
 const KEPT_SECONDS = 60; // How much stays in the buffer behind the playhead.
-const SLIVER_OF_A_PIECE = 0.01; // A last piece is not fetched if it is a smaller share of a whole one than this.
 const VIDEO_CODEC = "avc1.42E01F"; // H.264
 const AUDIO_CODEC = "mp4a.40.2"; // AAC
 
@@ -20,14 +20,16 @@ export function startStream(player, video, startSeconds, onError) {
   const source = new MediaSource();
   const stopper = new AbortController();
   const pieceSeconds = video.piece_seconds;
-  const lastPiece = Math.ceil(video.duration / pieceSeconds - SLIVER_OF_A_PIECE) - 1;
+  const lastPiece = lastPieceOf(video);
+  const appended = new Set(); // The numbers of the pieces that the buffer was given.
   let buffer;
   let isFeeding = false;
 
+  // The browser may drop a piece to save memory, and may report a gap of a frame or two as filled.
   function hasPiece(number) {
     const start = number * pieceSeconds;
     const end = Math.min((number + 1) * pieceSeconds, video.duration);
-    return rangesInclude(buffer.buffered, (start + end) / 2);
+    return appended.has(number) && rangesInclude(buffer.buffered, (start + end) / 2);
   }
 
   function nextMissingPiece() {
@@ -54,6 +56,13 @@ export function startStream(player, video, startSeconds, onError) {
     buffer.timestampOffset = number * pieceSeconds;
     buffer.appendBuffer(bytes);
     await nextEvent(buffer, "updateend");
+    appended.add(number);
+
+    // A seek to just before a buffered piece does not wait for its own piece, but shows the later one's first frame.
+    const seconds = player.currentTime;
+    if (player.paused && Math.floor(seconds / pieceSeconds) === number && appended.has(number + 1)) {
+      player.currentTime = seconds;
+    }
   }
 
   async function feed() {
@@ -69,6 +78,10 @@ export function startStream(player, video, startSeconds, onError) {
         await appendPiece(number);
         previous = number;
         number = nextMissingPiece();
+      }
+      // Until it is told that no more will come, the player waits at the end. Appending opens the stream again.
+      if (source.readyState === "open" && hasPiece(lastPiece)) {
+        source.endOfStream();
       }
     } catch (error) {
       if (!stopper.signal.aborted) {

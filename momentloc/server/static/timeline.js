@@ -3,12 +3,14 @@
 
 import { byId, element } from "./dom.js";
 import { formatSpan, formatTime } from "./format.js";
-import { frameSeconds, frameStart, lastFrameStart, player, seek } from "./playback.js";
-import { fractionAlong, placeAt, placeOver, spanBar } from "./spans.js";
+import { EDGE_SECONDS, frameAt, inTurn, nearestEdge, wholeFrames } from "./frames.js";
+import { player, seek, seekToLastFrame } from "./playback.js";
+import { placeAt, placeOver, spanBar } from "./spans.js";
 import { stillImage } from "./stills.js";
 
 const STILL_COUNT = 8; // How many frames the filmstrip shows.
 const MIN_ZOOM_MARGIN_SECONDS = 5; // A zoomed view shows at least this much on each side of the span.
+const ZOOM_SLACK = 0.1; // A zoomed view follows a trim once it is off by this share of its width.
 const CURVE_HEIGHT = 0.95; // The share of its box that the curve fills at the highest score.
 const TICK_FRACTIONS = [0, 0.25, 0.5, 0.75, 1]; // Where along the view a time is written.
 const SHORT_VIEW_SECONDS = 20; // In a shorter view, those times show tenths of a second.
@@ -23,6 +25,7 @@ const endHandle = byId("end-handle");
 const state = {
   video: null, // What `/api/video` answered.
   view: [0, 1], // The span of the video that the timeline's width stands for.
+  isZoomed: false,
   span: null, // The selected span.
   curve: [],
   lanes: [],
@@ -39,12 +42,15 @@ export function show(video, span, isZoomed) {
   const view = isZoomed && span ? viewAround(span, video.duration) : [0, video.duration];
   const isSameView = state.video === video && String(view) === String(state.view);
   state.video = video;
+  state.isZoomed = isZoomed;
   state.view = view;
+  state.span = span;
   if (!isSameView) {
     drawFilmstrip();
     drawTicks();
+    drawPlayhead();
   }
-  select(span);
+  drawOverlays();
 }
 
 /** Show no video. */
@@ -57,10 +63,14 @@ export function clear() {
   select(null);
 }
 
-/** Select a span, or none if it is null, and keep the view as it is. */
+/** Select a span, or none if it is null. A zoomed view follows it, unless it has hardly moved. */
 export function select(span) {
-  state.span = span;
-  drawOverlays();
+  if (span && state.video && state.isZoomed && !viewSuits(span)) {
+    show(state.video, span, true);
+  } else {
+    state.span = span;
+    drawOverlays();
+  }
 }
 
 /** Show a curve of scores from 0 to 1, evenly spaced along the whole video. */
@@ -82,14 +92,23 @@ function viewAround([start, end], durationSeconds) {
   return [from, to];
 }
 
+function viewSuits(span) {
+  const [start, end] = span;
+  const [from, to] = state.view;
+  const [bestFrom, bestTo] = viewAround(span, state.video.duration);
+  const offSeconds = Math.max(Math.abs(bestFrom - from), Math.abs(bestTo - to));
+  return from <= start && end <= to && offSeconds < ZOOM_SLACK * (to - from);
+}
+
 function secondsAtFraction(fraction) {
   const [from, to] = state.view;
   return from + fraction * (to - from);
 }
 
+// Beside the timeline, the time lies outside the view.
 function secondsAtPointer(event) {
   const box = timeline.getBoundingClientRect();
-  return secondsAtFraction(fractionAlong(event.clientX, [box.left, box.right]));
+  return secondsAtFraction((event.clientX - box.left) / box.width);
 }
 
 // Drawing
@@ -197,22 +216,32 @@ function handleSeconds(handle) {
   return handle === startHandle ? start : end;
 }
 
-// The handle snaps to the nearest border between frames, and the span keeps at least one frame. The player then shows
-// the frame just inside that handle.
-function moveHandle(handle, seconds) {
-  const [start, end] = state.span;
-  const snapped = frameStart(seconds + frameSeconds() / 2);
-  player.pause();
+// The handle snaps to the nearest edge of a frame, and the span keeps at least one frame.
+async function spanWithHandleAt(handle, seconds) {
+  const [start, end] = await wholeFrames(state.span);
+  const edge = await nearestEdge(seconds);
   if (handle === startHandle) {
-    const latest = end - frameSeconds();
-    const newStart = Math.max(Math.min(snapped, latest), 0);
-    select([newStart, end]);
-    seek(newStart);
+    const [latest] = await frameAt(end - EDGE_SECONDS);
+    return [Math.min(edge, latest), end];
+  }
+  const [, earliest] = await frameAt(start + EDGE_SECONDS);
+  return [start, Math.max(edge, earliest)];
+}
+
+// The player then shows the frame just inside that handle. The view stays, since it must not move under a drag.
+async function moveHandle(handle, seconds) {
+  const oldSpan = state.span;
+  player.pause();
+  const span = await spanWithHandleAt(handle, seconds);
+  if (state.span !== oldSpan) {
+    return; // Another moment was opened while the frames were fetched.
+  }
+  state.span = span;
+  drawSelection();
+  if (handle === startHandle) {
+    seek(span[0]);
   } else {
-    const earliest = start + frameSeconds();
-    const newEnd = Math.min(Math.max(snapped, earliest), state.video.duration);
-    select([start, newEnd]);
-    seek(lastFrameStart(state.span));
+    seekToLastFrame(span);
   }
 }
 
@@ -229,9 +258,31 @@ function dragHandle(press) {
   const handle = press.target;
   // The handle keeps its distance from the pointer, so that it does not jump when it is grabbed.
   const offsetSeconds = handleSeconds(handle) - secondsAtPointer(press);
-  const onMove = (event) => moveHandle(handle, secondsAtPointer(event) + offsetSeconds);
-  const onRelease = () => state.onTrim(state.span);
-  followPointer(press, onMove, onRelease);
+  let wantedSeconds = null;
+
+  // Moves that come while frames are being fetched are skipped, all but the latest.
+  async function catchUp() {
+    const seconds = wantedSeconds;
+    wantedSeconds = null;
+    if (seconds !== null) {
+      await moveHandle(handle, seconds);
+    }
+  }
+
+  function onMove(event) {
+    const [from, to] = state.view;
+    const pointerSeconds = secondsAtPointer(event);
+    wantedSeconds = pointerSeconds + offsetSeconds;
+    // The screen may end just beside the timeline, so a pointer at an end of the timeline takes the handle there too.
+    if (handle === startHandle && pointerSeconds <= from) {
+      wantedSeconds = Math.min(wantedSeconds, from);
+    } else if (handle === endHandle && pointerSeconds >= to) {
+      wantedSeconds = Math.max(wantedSeconds, to);
+    }
+    inTurn(catchUp);
+  }
+
+  followPointer(press, onMove, () => inTurn(() => state.onTrim(state.span)));
 }
 
 function dragPlayhead(press) {
@@ -258,9 +309,15 @@ function moveHandleByKey(event) {
   }
   event.preventDefault();
   const handle = event.currentTarget;
-  const stepSeconds = event.shiftKey ? SHIFT_STEP_SECONDS : frameSeconds();
-  moveHandle(handle, handleSeconds(handle) + direction * stepSeconds);
-  state.onTrim(state.span);
+  inTurn(async () => {
+    const seconds = handleSeconds(handle);
+    const [start, end] = await frameAt(seconds + direction * EDGE_SECONDS);
+    // A step is at least a frame, even where a frame lasts longer than a step with Shift.
+    const frameStepSeconds = direction > 0 ? end - seconds : seconds - start;
+    const stepSeconds = Math.max(frameStepSeconds, event.shiftKey ? SHIFT_STEP_SECONDS : 0);
+    await moveHandle(handle, seconds + direction * stepSeconds);
+    state.onTrim(state.span);
+  });
 }
 
 timeline.onpointerdown = startDragging;

@@ -2,6 +2,7 @@
 
 import { currentAddress, decodeSpan } from "./address.js";
 import { byId } from "./dom.js";
+import { EDGE_SECONDS, frameAt, inTurn, prefetchFrames, wholeFrames } from "./frames.js";
 import * as playback from "./playback.js";
 import * as timeline from "./timeline.js";
 
@@ -32,42 +33,51 @@ export function isZoomed() {
   return isPressed(byId("zoom"));
 }
 
-// Makes the frame on show the moment's first. The old end is kept if it comes later.
-function markStart() {
-  if (!state.video) {
-    return;
-  }
-  const start = playback.frameStart();
-  const oldEnd = decodeSpan(currentAddress())?.[1];
-  if (oldEnd !== undefined && oldEnd > start) {
-    trim([start, oldEnd]);
-  } else {
-    const end = Math.min(start + NEW_SPAN_SECONDS, state.video.duration);
-    trim([start, end]);
-  }
+// The frame on show becomes the moment's first. The old end is kept if it comes later.
+function startingAt([start], oldSpan) {
+  const keepsEnd = oldSpan && oldSpan[1] > start + EDGE_SECONDS;
+  return [start, keepsEnd ? oldSpan[1] : start + NEW_SPAN_SECONDS];
 }
 
-// Makes the frame on show the moment's last. The old start is kept if it comes earlier.
-function markEnd() {
-  if (!state.video) {
-    return;
-  }
-  const end = Math.min(playback.frameStart() + playback.frameSeconds(), state.video.duration);
-  const oldStart = decodeSpan(currentAddress())?.[0];
-  if (oldStart !== undefined && oldStart < end) {
-    trim([oldStart, end]);
-  } else {
-    const start = Math.max(end - NEW_SPAN_SECONDS, 0);
-    trim([start, end]);
-  }
+// The frame on show becomes the moment's last. The old start is kept if it comes earlier.
+function endingAt([, end], oldSpan) {
+  const keepsStart = oldSpan && oldSpan[0] < end - EDGE_SECONDS;
+  return [keepsStart ? oldSpan[0] : end - NEW_SPAN_SECONDS, end];
+}
+
+// `spanFrom(frame, oldSpan)` gives the new moment.
+function mark(spanFrom) {
+  inTurn(async () => {
+    const oldSpan = decodeSpan(currentAddress());
+    const seconds = player.currentTime;
+    const frame = await frameAt(seconds);
+    const span = await wholeFrames(spanFrom(frame, oldSpan));
+    const isSameMoment = String(oldSpan) === String(decodeSpan(currentAddress()));
+    if (!isSameMoment) {
+      return;
+    }
+    if (player.paused && player.currentTime === seconds) {
+      // A pause can leave the picture a frame from the clock. This shows the frame that was marked.
+      playback.seek(frame[0]);
+    }
+    trim(span);
+  });
 }
 
 function playMomentOrPause() {
   const span = decodeSpan(currentAddress());
   if (player.paused && span) {
-    playback.playSpan(span);
+    playback.resumeSpan(span);
   } else {
     playback.togglePlaying();
+  }
+}
+
+// Wherever the player comes to rest, a step or a mark is likely to follow.
+function prepareToTrim() {
+  if (player.paused) {
+    const [start, end] = decodeSpan(currentAddress()) ?? [player.currentTime, player.currentTime];
+    prefetchFrames(player.currentTime, start + EDGE_SECONDS, end - EDGE_SECONDS);
   }
 }
 
@@ -100,12 +110,14 @@ player.onplay = labelPlayButton;
 player.onpause = labelPlayButton;
 player.onemptied = labelPlayButton;
 player.onclick = playback.togglePlaying;
+player.addEventListener("pause", prepareToTrim);
+player.addEventListener("seeked", prepareToTrim);
 
 byId("play").onclick = playMomentOrPause;
-byId("back").onclick = () => playback.stepFrames(-1);
-byId("forward").onclick = () => playback.stepFrames(1);
-byId("mark-in").onclick = markStart;
-byId("mark-out").onclick = markEnd;
+byId("back").onclick = () => playback.stepFrame(-1);
+byId("forward").onclick = () => playback.stepFrame(1);
+byId("mark-in").onclick = () => mark(startingAt);
+byId("mark-out").onclick = () => mark(endingAt);
 onToggle(byId("loop"), playback.setLooping);
 onToggle(byId("mute"), setMuted);
 onToggle(byId("zoom"), setZoomed);
