@@ -16,7 +16,7 @@ from momentloc.media import colour, sound
 
 KEY_FRAME_SECONDS = 2  # the longest time between the key frames that we write
 MIN_TICKS_PER_SECOND = 60_000  # of the clock that stamps the pictures
-AAC_PACKET_SAMPLES = 1024
+OVERLAP_SAMPLES = 3 * 1024  # three of AAC's packets
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,11 @@ class Style:
     crf: int = 20  # x264's quality; lower is better
     sound_rate: int = sound.RATE  # samples a second
     is_piece: bool = False  # whether it is a fragment, which a browser joins to others
+
+    @property
+    def lead_samples(self) -> int:
+        """How much sound from before the first picture the writer needs."""
+        return OVERLAP_SAMPLES if self.is_piece else 0
 
 
 @dataclass(frozen=True)
@@ -47,7 +52,10 @@ def write(
     tags: colour.Tags,
     style: Style,
 ) -> None:
-    """Write pictures that follow one another from 0, and `[2, samples]` blocks of sound. `fps` is the rate to state."""
+    """Write pictures that follow one another from 0. `fps` is the rate that the file states.
+
+    The `[2, samples]` blocks of sound start `style.lead_samples` before the pictures.
+    """
     remaining = iter(pictures)
     first = next(remaining)
     movflags = "empty_moov+default_base_moof" if style.is_piece else "faststart"
@@ -128,7 +136,8 @@ class _SoundWriter:
     """Encodes exactly as much sound as there is picture, and adds silence if the sound runs out.
 
     AAC's packets overlap, so the encoder adds one before the start. A whole file hides it by an edit list. A piece has
-    none, and that packet would delay its pictures, so it is left out: the last packet of the piece before does its job.
+    none, and that packet would delay its pictures. So a piece's sound is encoded with some of its neighbours', which
+    makes the packets at a join fit each other, and only its own packets are kept.
     """
 
     def __init__(self, output: av.container.OutputContainer, blocks: Iterator[np.ndarray], style: Style) -> None:
@@ -136,7 +145,7 @@ class _SoundWriter:
         self.blocks = blocks
         self.style = style
         self.stream = output.add_stream("aac", style.sound_rate)
-        self.samples_written = 0
+        self.samples_written = -style.lead_samples
         self.waiting = np.zeros((2, 0), np.float32)  # [2, samples]: the unwritten rest of the last block
         self.first_stamp = 0 if style.is_piece else -math.inf  # Packets outside these two stamps are left out.
         self.end_stamp = math.inf
@@ -157,9 +166,9 @@ class _SoundWriter:
             self._mux(self.stream.encode(frame))
 
     def finish(self) -> None:
-        if self.style.is_piece:  # The last packet overlaps the next piece, so it needs some of that piece's sound.
+        if self.style.is_piece:
             self.end_stamp = self.samples_written
-            self.fill_to(self.samples_written + AAC_PACKET_SAMPLES)
+            self.fill_to(self.samples_written + OVERLAP_SAMPLES)
         self._mux(self.stream.encode())
 
     def _mux(self, packets: Iterable[av.Packet]) -> None:

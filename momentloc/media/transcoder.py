@@ -82,7 +82,8 @@ def transcode(
         pictures = _timed_as_clip(pictures, zero_seconds, fps)
     sound_blocks = None
     if has_sound:
-        sound_blocks = sound.blocks(source, float(zero_seconds), end_seconds, style.sound_rate, steady)
+        sound_start_seconds = float(zero_seconds) - style.lead_samples / style.sound_rate
+        sound_blocks = sound.blocks(source, sound_start_seconds, end_seconds, style.sound_rate, steady)
     mp4_writer.write(target, pictures, fps, sound_blocks, colour.Tags.after_rendering(first.frame), style)
 
 
@@ -117,7 +118,7 @@ def _timed_as_clip(pictures: Iterable[TimedImage], zero_seconds: Fraction, fps: 
 def _timed_as_piece(
     pictures: Iterable[TimedImage], start_seconds: Fraction, end_seconds: Fraction
 ) -> Iterator[TimedImage]:
-    """Count time from `start_seconds`, and fill the piece exactly. A frame that crosses its border is in both pieces."""
+    """Count time from `start_seconds`, and fill the piece exactly. A frame across a border is in both pieces."""
 
     def in_piece(seconds: Fraction) -> Fraction:
         if seconds <= start_seconds + EDGE_SECONDS:

@@ -45,7 +45,7 @@ def list_frame_edges() -> dict[str, list[float]]:
     video = required("id", str)
     media = current_session().library.media(video)
     number = required("number", as_count)
-    return {"edges": media.frame_edges(number)}
+    return {"edges": [round(seconds, 6) for seconds in media.frame_edges(number)]}
 
 
 @routes.get("/video")

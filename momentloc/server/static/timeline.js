@@ -233,7 +233,7 @@ async function moveHandle(handle, seconds) {
   const oldSpan = state.span;
   player.pause();
   const span = await spanWithHandleAt(handle, seconds);
-  if (state.span !== oldSpan) {
+  if (String(state.span) !== String(oldSpan)) {
     return; // Another moment was opened while the frames were fetched.
   }
   state.span = span;
