@@ -124,6 +124,13 @@ def test_holds_and_dropped_frames_are_cut_at_the_usual_rate(name, missing):
         assert clip.streams.video[0].average_rate == clip.streams.video[0].guessed_rate == 30
 
 
+def test_an_odd_steady_rate_is_kept():
+    source = write_timed(Path("a.avi"), "mpeg4", steady(Fraction(5, 147), 148))
+    transcoder.transcode(source, Path("clip.mp4"))
+    with av.open("clip.mp4") as clip:
+        assert clip.streams.video[0].average_rate == Fraction(147, 5)
+
+
 def test_the_sound_of_pieces_joins_without_a_gap(folder):
     media = Media(folder / "hevc.mov", 250 / 30)
     decoder, samples = None, []

@@ -27,10 +27,15 @@ WEB_CODECS = ("vp8", "vp9")  # Like those that a sparse reader trusts, these hav
 
 def usual_rate(stream: VideoStream) -> Fraction:
     """The rate of a video while it moves. Its average rate is lower if it has holds or dropped frames."""
+    average = frame_rate(stream)
     guessed = stream.guessed_rate
-    if guessed and guessed < MAX_GUESSED_FPS:
-        return Fraction(guessed).limit_denominator(1001)
-    return frame_rate(stream)
+    if not guessed or guessed >= MAX_GUESSED_FPS:
+        return average
+    # FFmpeg rounds its guess to a twelfth of a frame a second, so the average is truer where it fits the stamps.
+    ticks_per_frame = 1 / average / (stream.time_base or 1)
+    if abs(guessed - average) < Fraction(1, 12) and ticks_per_frame == round(ticks_per_frame):
+        return average
+    return Fraction(guessed).limit_denominator(1001)
 
 
 def shown_from(source: Path, seconds: float, steady: bool) -> Iterator[Shown]:
