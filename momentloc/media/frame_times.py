@@ -49,7 +49,7 @@ def within(frames: Iterable[Shown], fps: Fraction, start_seconds: float, end_sec
     """The frames that are on show during a span, each with its whole time. A held frame comes several times."""
     after_seconds = Fraction(start_seconds) + EDGE_SECONDS
     # Even the shortest span has a frame.
-    before_seconds = max(end_seconds - EDGE_SECONDS, after_seconds + ROUNDING_SECONDS)
+    before_seconds = max(end_seconds - float(EDGE_SECONDS), float(after_seconds + ROUNDING_SECONDS))
     for index, shown in enumerate(frames):
         frame_start = shown.start_seconds
         if index == 0 and frame_start > after_seconds:  # The frames before it are damaged, so it stands in for them.
@@ -80,11 +80,7 @@ def edges(path: Path, start_seconds: float, end_seconds: float, duration_seconds
 
 
 def _repeats(
-    start_seconds: Fraction,
-    end_seconds: Fraction,
-    fps: Fraction,
-    after_seconds: Fraction,
-    before_seconds: float | Fraction,
+    start_seconds: Fraction, end_seconds: Fraction, fps: Fraction, after_seconds: Fraction, before_seconds: float
 ) -> Iterator[tuple[Fraction, Fraction]]:
     """Divide one frame's time into equal parts of about `1 / fps`, and yield those that reach between two times."""
     length_seconds = end_seconds - start_seconds
