@@ -84,7 +84,8 @@ def without_own_clips(folder: Path, videos: list[str], known_files: Collection[s
 def _is_clip_of(path: Path, sources: Collection[str]) -> bool:
     """A recording may be called `meeting_10.30-11.00.mp4` too, but it then lasts far longer than those seconds."""
     name = clip_names.parse(path.name)
-    if name and name.source in sources:
+    # The viewer puts a number before the name of each clip in a collection.
+    if name and (name.source in sources or re.sub(r"^\d+_", "", name.source) in sources):
         with suppress(VideoError), open_video(path) as (container, _):
             return (Header.of(container).declared_seconds or 0) < name.seconds + CLIP_SLACK_SECONDS
     return False

@@ -11,8 +11,9 @@ from werkzeug.serving import BaseWSGIServer, make_server
 from momentloc.api.arguments import AnyPath
 from momentloc.api.scorers import open_library
 from momentloc.errors import MomentlocError, explained, require
+from momentloc.labels.ledger import ConflictError
 from momentloc.retrieval.library import Library, Locator
-from momentloc.server import adapt_routes, label_routes, player_routes, search_routes
+from momentloc.server import adapt_routes, download_routes, label_routes, player_routes, search_routes
 from momentloc.server.session import Session
 
 HOST = "127.0.0.1"
@@ -57,7 +58,7 @@ def create_app(locator: Locator, library: Library, *, device: str = "auto", prec
     app.config["MAX_CONTENT_LENGTH"] = MAX_UPLOAD_BYTES
     is_trained = library.locator.model not in ("zero-shot", "adapted")
     app.extensions["session"] = Session(library, device, precision, trained=library if is_trained else None)
-    for part in search_routes, player_routes, label_routes, adapt_routes:
+    for part in search_routes, player_routes, label_routes, download_routes, adapt_routes:
         app.register_blueprint(part.routes)
 
     @app.get("/")
@@ -75,7 +76,7 @@ def create_app(locator: Locator, library: Library, *, device: str = "auto", prec
 
     @app.errorhandler(MomentlocError)
     def explain_mistake(error: MomentlocError) -> tuple[dict[str, str], int]:
-        return {"error": str(error)}, 400
+        return {"error": str(error)}, 409 if isinstance(error, ConflictError) else 400
 
     @app.errorhandler(HTTPException)
     def explain_refusal(error: HTTPException) -> tuple[dict[str, str], int]:

@@ -7,6 +7,9 @@ from typing import Any
 from flask import Blueprint, abort
 
 import momentloc
+from momentloc.labels.adaptation.gains import LEAST_LABELS, LEAST_VIDEOS
+from momentloc.progress import counted
+from momentloc.results import Adaptation
 from momentloc.server.session import AdaptingStatus, Session, current_session
 
 routes = Blueprint("adapt", __name__)
@@ -50,7 +53,7 @@ def suggest_labels() -> dict[str, Any]:
 
 def _require_not_adapting(session: Session) -> None:
     if session.adapting.running:
-        abort(409, "Adapting is under way.")
+        abort(409, "Learning is under way. Wait for it to end.")
 
 
 def _adapt(session: Session) -> None:
@@ -65,12 +68,26 @@ def _adapt(session: Session) -> None:
         else:
             # The summary speaks of the store's default scorer, and `serve` may have been given another.
             verdict["summary"] += f" This page keeps its scorer: {session.library.locator.model}."
-        session.adapting = AdaptingStatus(verdict=verdict)
+        session.adapting = AdaptingStatus(verdict=verdict, message=_in_plain_words(verdict))
     except Exception as error:  # Whatever went wrong, the page must stop waiting.
         log.warning("Adapting failed: %s", error)
         session.adapting = AdaptingStatus(error=str(error))
     finally:
         package_log.removeHandler(progress_handler)
+
+
+def _in_plain_words(verdict: Adaptation) -> str:
+    """The summary's first and last lines name scorers and folders, which mean nothing on the page."""
+    amount = f"{counted(verdict['labels'], 'accepted label')} in {counted(verdict['videos'], 'video')}"
+    if verdict["boundaries"] is None:
+        needed = f"{LEAST_LABELS} accepted labels in {LEAST_VIDEOS} videos"
+        return f"Search is unchanged. Learning needs {needed}, and it could use {amount}."
+    if verdict["adapted"]:
+        headline = f"Learnt from {amount}. Search now uses what was learnt."
+    else:
+        headline = f"Search is unchanged: {amount} gave no clear gain. Label moments that it missed, in more videos."
+    details = verdict["summary"].splitlines()[1:-1]
+    return "\n".join([headline, *details])
 
 
 class _ProgressHandler(logging.Handler):

@@ -4,6 +4,7 @@ Each reader checks the value's JSON type first, because Python would iterate ove
 """
 
 import json
+import math
 from contextlib import suppress
 from typing import NoReturn
 
@@ -33,6 +34,26 @@ def seconds(name: str) -> float:
         with suppress(ValueError, OverflowError):
             return as_seconds(value)
     _refuse(name, value, "a number of seconds, 0 or more")
+
+
+def optional_number(name: str) -> float | None:
+    """Read a finite number, given as a number or as a string, or return None if it is absent or empty."""
+    value = _value(name)
+    if value in (None, ""):
+        return None
+    if isinstance(value, str | int | float) and not isinstance(value, bool):
+        with suppress(ValueError, OverflowError):
+            if math.isfinite(float(value)):
+                return float(value)
+    _refuse(name, value, "a number")
+
+
+def switch(name: str) -> bool:
+    """Read true or false. It is false if it is absent."""
+    value = _value(name)
+    if value is not None and not isinstance(value, bool):
+        _refuse(name, value, "true or false")
+    return bool(value)
 
 
 def optional_id(name: str) -> int | None:

@@ -17,6 +17,15 @@ class AdaptingStatus:
     progress: str = ""
     verdict: Adaptation | None = None
     error: str = ""
+    message: str = ""  # The verdict in the page's own words.
+
+
+@dataclass(frozen=True)
+class CuttingStatus:
+    """Which of the collection's clips is being cut. Both are 0 if none is."""
+
+    number: int = 0
+    count: int = 0
 
 
 @dataclass
@@ -35,6 +44,9 @@ class Session:
     results: list[QueryResult] = field(default_factory=list)
     results_version: str = ""
     adapting: AdaptingStatus = field(default_factory=AdaptingStatus)
+    # Cutting a whole collection can take minutes, so it is not begun twice.
+    cutting_lock: threading.Lock = field(default_factory=threading.Lock)
+    cutting: CuttingStatus = field(default_factory=CuttingStatus)
 
     def open_with(self, run: str | None) -> Library:
         """Open the same store on the same hardware, with another scorer."""

@@ -254,8 +254,11 @@ class Store:
 
     @cached
     def labels(self) -> list[Query]:
-        """The accepted ones, with or without a video. Those that came with no split take their video's."""
-        labels = self.marked(ACCEPTED)
+        """The accepted ones, with or without a video."""
+        return self.with_splits(self.marked(ACCEPTED))
+
+    def with_splits(self, labels: Sequence[StoredLabel]) -> list[Query]:
+        """Turn all the accepted labels into queries. Those that came with no split take their video's."""
         split_of = {label.video: label.split for label in labels if label.split}
         queries = [replace(label.query(), split=label.split or split_of.get(label.video, "")) for label in labels]
         return splits.complete(queries, self.first_name)

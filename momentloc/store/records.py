@@ -120,8 +120,8 @@ class StoredLabel:
     content: str | None = None  # None until its video has been read, and always for a benchmark's or imported ids
     made_by_hand: bool = False  # even if a file has come to hold it since
     withdrawn: bool = False  # its file is gone or empty; the row stays, to find its content if the file returns
-    place: float | None = None  # reserved for its position in the collection; None for the order of the ids
-    hit: str | None = None  # reserved for the JSON of the hit that it was made from
+    place: float | None = None  # sorts it among the others, as its id does if this is None
+    hit: str | None = None  # what a search said about the hit that it was made from, as JSON
 
     @classmethod
     def of(cls, query: Query, origin: int, position: int) -> "StoredLabel":

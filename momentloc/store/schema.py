@@ -96,11 +96,14 @@ _SOURCES_AND_TRACKS = (
     "ALTER TABLE tracked_nearest RENAME TO nearest",
 )
 
-# No command writes these yet. They are part of format 3 so that ordering labels, keeping what a hit was, and saving
-# searches need no further migration. A remote folder needs no column: its path is its address.
-_RESERVED = (
+_PLACES_AND_HITS = (
     "ALTER TABLE labels ADD COLUMN place REAL",
     "ALTER TABLE labels ADD COLUMN hit TEXT",
+)
+
+# No command writes these yet. They are part of format 3 so that saving searches needs no further migration. A remote
+# folder needs no column: its path is its address.
+_RESERVED = (
     """CREATE TABLE saved_searches (
         id INTEGER PRIMARY KEY AUTOINCREMENT, name TEXT NOT NULL UNIQUE, request TEXT NOT NULL,
         min_confidence REAL NOT NULL)""",
@@ -111,6 +114,6 @@ _RESERVED = (
 
 MIGRATIONS = (
     Migration(2, _FIRST_TABLES),
-    Migration(3, _LABELS_ON_CONTENTS + _SOURCES_AND_TRACKS + _RESERVED),
+    Migration(3, _LABELS_ON_CONTENTS + _SOURCES_AND_TRACKS + _PLACES_AND_HITS + _RESERVED),
 )
 NEWEST = MIGRATIONS[-1].number

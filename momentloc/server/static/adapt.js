@@ -1,8 +1,7 @@
-// The controls of the Labels tab that adapt the scorer to the labels, undo that, and suggest what to label next.
+// The controls of the Labels tab that adapt the scorer to the labels, and undo that.
 
-import { hitCard } from "./cards.js";
-import { byId, element, fillList } from "./dom.js";
-import { get, post } from "./server.js";
+import { byId } from "./dom.js";
+import { post } from "./server.js";
 import { showError } from "./toast.js";
 
 /** Show the progress or the outcome of adapting, from what `/api/state` answered. */
@@ -19,34 +18,14 @@ export function showAdapting(library) {
 export function connectAdaptButtons(refresh) {
   byId("adapt").onclick = () => post("/api/adapt").then(refresh, showError);
   byId("unadapt").onclick = () => post("/api/adapt/undo").then(refresh, showError);
-  byId("suggest").onclick = showSuggestions;
 }
 
 function describeStatus(status) {
   if (status.running) {
-    return `${status.progress}…`;
+    return "Learning from your labels…";
   }
   if (status.error) {
     return status.error;
   }
-  return status.verdict?.summary ?? "";
-}
-
-async function showSuggestions() {
-  showSuggestionsNote("Looking…");
-  try {
-    const { moments } = await get("/api/suggestions");
-    if (moments.length > 0) {
-      const cards = moments.map((hit) => hitCard(hit, { text: hit.sentence }));
-      fillList(byId("suggestions"), cards);
-    } else {
-      showSuggestionsNote("Label a few hits of your own searches first.");
-    }
-  } catch (error) {
-    showSuggestionsNote(error.message);
-  }
-}
-
-function showSuggestionsNote(text) {
-  fillList(byId("suggestions"), [element("li", "hint", text)]);
+  return status.message || (status.verdict?.summary ?? "");
 }

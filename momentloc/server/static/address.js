@@ -10,6 +10,9 @@ export const OPTION_KEYS = ["all", "min_percent", "seconds"];
 /** The keys of a search by example, which is an uploaded picture or a moment of a video. */
 export const EXAMPLE_KEYS = ["image", "like", "like_start", "like_end"];
 
+/** The keys that hold what a search said about the open hit. A collected moment keeps them. */
+export const HIT_KEYS = ["hit_track", "hit_line", "hit_score", "hit_confidence"];
+
 /** The changes that close the open moment. */
 export const NO_MOMENT = cleared([
   "video",
@@ -18,8 +21,12 @@ export const NO_MOMENT = cleared([
   "text", // The moment's own sentence, which takes the place of the search's.
   "truth", // The labelled spans of a row of the Results tab.
   "guess", // The predicted span of that row.
-  "editing", // The label that saving will replace, as "id:kind".
+  "editing", // The stored labels that the moment is a version of, as "id:kind" or two of those. See open_moment.js.
+  "hit_span", // Where the moment was when it was opened.
+  ...HIT_KEYS,
 ]);
+
+const TIME_DECIMALS = 6; // Milliseconds are too coarse to say on which side of a frame's edge a time lies.
 
 const listeners = [];
 
@@ -39,9 +46,9 @@ export function cleared(keys) {
   return Object.fromEntries(keys.map((key) => [key, ""]));
 }
 
-/** Write a time as the address holds it: to the millisecond, with no trailing zeros. */
+/** Write a time as the address holds it: to the microsecond, with no trailing zeros. */
 export function encodeSeconds(seconds) {
-  return String(Number(seconds.toFixed(3)));
+  return String(Number(seconds.toFixed(TIME_DECIMALS)));
 }
 
 /** Return the changes that put a span in the address. */
@@ -78,29 +85,43 @@ export function decodeSpanList(text = "") {
 /**
  * Merge `changes` into the address, where an empty string removes a key, and tell the listeners.
  * `replace` adds no step to the history. `play` plays the moment; it is not kept in the address, so that going back
- * or reloading does not start the video.
+ * or reloading does not start the video. `opened` says that this is another moment, and not a change to the open one.
  */
-export function navigate(changes, { replace = false, play = false } = {}) {
-  const merged = { ...currentAddress(), ...changes };
-  const kept = Object.entries(merged).filter(([, value]) => value !== "");
-  const queryString = `?${new URLSearchParams(kept)}`;
+export function navigate(changes, { replace = false, play = false, opened = false } = {}) {
+  const queryString = queryStringWith(changes);
   const isUnchanged = queryString === (location.search || "?");
   if (replace || isUnchanged) {
     history.replaceState(null, "", queryString);
   } else {
     history.pushState(null, "", queryString);
   }
-  notifyListeners({ play });
+  notifyListeners({ play, opened });
+}
+
+/** Merge into the address what the page already shows, such as typed text. No listener is told. */
+export function remember(changes) {
+  history.replaceState(null, "", queryStringWith(changes));
+}
+
+function queryStringWith(changes) {
+  const merged = { ...currentAddress(), ...changes };
+  const kept = Object.entries(merged).filter(([, value]) => (value ?? "") !== "");
+  return `?${new URLSearchParams(kept)}`;
 }
 
 /** Open a moment of any video in place of the open one, and play it. */
 export function openMoment(video, span, otherChanges = {}) {
-  navigate({ ...NO_MOMENT, video, ...encodeSpan(span), ...otherChanges }, { play: true });
+  navigate({ ...NO_MOMENT, video, ...spanChanges(span, otherChanges) }, { play: true, opened: true });
 }
 
-/** Move the open moment to another span of the same video, and play it. */
-export function openSpan(span) {
-  navigate(encodeSpan(span), { play: true });
+/** Move the open moment to another span of the same video, and play it. It keeps its sentence. */
+export function openSpan(span, otherChanges = {}) {
+  navigate({ ...cleared(HIT_KEYS), ...spanChanges(span, otherChanges) }, { play: true });
+}
+
+function spanChanges(span, otherChanges) {
+  const isHit = HIT_KEYS.some((key) => otherChanges[key]);
+  return { ...encodeSpan(span), hit_span: isHit ? encodeSpanList([span]) : "", ...otherChanges };
 }
 
 /** Have `listener(address, flags)` called at every `notifyListeners`. */
@@ -112,6 +133,7 @@ export function onAddressChange(listener) {
  * Call the listeners, in the order in which they were added.
  * @param {object} [flags]
  * @param {boolean} [flags.play] The open moment should play.
+ * @param {boolean} [flags.opened] The moment is not the one that was open, even if its video is.
  * @param {boolean} [flags.stale] The store has changed, so what was fetched must be fetched again.
  * @param {boolean} [flags.retry] The server is back, so a video that failed should be tried again.
  */
@@ -121,4 +143,4 @@ export function notifyListeners(flags = {}) {
   }
 }
 
-addEventListener("popstate", () => notifyListeners());
+addEventListener("popstate", () => notifyListeners({ opened: true }));

@@ -1,5 +1,5 @@
 // The page's entry point. It loads every part of the page, and polls the server so that they keep up with the store.
-// To see how the parts work together, start with address.js.
+// To see how the parts work together, start with address.js, and then open_moment.js.
 
 import { connectAdaptButtons, showAdapting } from "./adapt.js";
 import { notifyListeners } from "./address.js";
@@ -11,19 +11,23 @@ import { get } from "./server.js";
 // These modules connect their own controls as they load. Listeners run in that order too, and tabs.js must follow
 // find.js, because a new query resets the scroll position that a change of tab then restores.
 import "./search_form.js";
+import "./saving.js";
 import "./labels.js";
+import "./collection.js";
+import "./suggestions.js";
 import "./results.js";
 import "./tabs.js";
 import "./keys.js";
 
 const POLL_MS = 2000; // The pause between requests for the library's state.
+const SCORER_NAMES = { "zero-shot": "standard search", adapted: "learnt from your labels" };
 
 let knownVersion; // The library's version, once the server has answered.
 let isServerReachable = true;
 
 function describeLibrary(library) {
   // A run often has the same name as its model.
-  const names = new Set([library.model, library.run]);
+  const names = [...new Set([library.model, library.run])].map((name) => SCORER_NAMES[name] ?? name);
   const parts = [...names, formatCount(library.videos, "video")];
   return parts.filter(Boolean).join(" · ");
 }

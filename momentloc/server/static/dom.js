@@ -21,16 +21,22 @@ export function button(className, onClick, ...children) {
   return node;
 }
 
-/** Replace a list's items. If one of its buttons had the keyboard's focus, the button now in that place gets it. */
+/**
+ * Replace a list's items. If one of its buttons had the keyboard's focus, the new button with the same
+ * `data-focus-key` gets it, or else the one that is now in its place.
+ */
 export function fillList(list, items) {
   const oldButtons = [...list.querySelectorAll("button")];
   const focusedIndex = oldButtons.indexOf(document.activeElement);
   list.replaceChildren(...items);
-  if (focusedIndex >= 0) {
-    const newButtons = list.querySelectorAll("button");
-    const index = Math.min(focusedIndex, newButtons.length - 1);
-    newButtons[index]?.focus({ preventScroll: true });
+  if (focusedIndex < 0) {
+    return;
   }
+  const { focusKey } = oldButtons[focusedIndex].dataset;
+  const newButtons = [...list.querySelectorAll("button")];
+  const sameButton = newButtons.find((node) => focusKey && node.dataset.focusKey === focusKey);
+  const buttonInPlace = newButtons[Math.min(focusedIndex, newButtons.length - 1)];
+  (sameButton ?? buttonInPlace)?.focus({ preventScroll: true });
 }
 
 /** Make an element that shows a video's id. The file's name comes first, so that only its folder is cut short. */

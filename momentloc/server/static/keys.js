@@ -1,10 +1,10 @@
-// The keyboard's shortcuts. index.html lists them for the user, under "Keys".
+// The keyboard's shortcuts. stage.html lists them for the user, under "Keys".
 
 import { navigate } from "./address.js";
 import { byId } from "./dom.js";
-import { undo } from "./labels.js";
 import { player, seek, togglePlaying } from "./playback.js";
 import { visibleSection } from "./tabs.js";
+import { redo, undo } from "./undo.js";
 
 const ARROW_SEEK_SECONDS = 1;
 
@@ -23,6 +23,8 @@ const BUTTON_ID_BY_KEY = {
   c: "collect",
   d: "download",
   s: "like",
+  e: "skip-to-label",
+  v: "search-here",
 };
 
 // Space keeps its usual job on these controls. On the card or row that is already open, it plays and pauses.
@@ -41,15 +43,18 @@ function handleKey(event) {
   }
 
   const hasCommandKey = event.ctrlKey || event.metaKey;
-  if (hasCommandKey && key === "z") {
-    undo();
+  if (hasCommandKey && (key === "z" || key === "y")) {
+    // By default, the browser would undo the typing in a field that no longer has the focus.
+    event.preventDefault();
+    const action = key === "y" || event.shiftKey ? redo : undo;
+    action();
     return;
   }
   if (event.defaultPrevented || hasCommandKey || event.altKey) {
     return;
   }
 
-  const action = pageAction(key) ?? playerAction(key, target);
+  const action = pageAction(key, event.shiftKey) ?? playerAction(key, target);
   if (action) {
     action();
     event.preventDefault();
@@ -57,7 +62,7 @@ function handleKey(event) {
 }
 
 // Returns the function that a key calls whether or not a video is open, or null.
-function pageAction(key) {
+function pageAction(key, hasShift) {
   switch (key) {
     case "/":
       return focusSentence;
@@ -66,7 +71,7 @@ function pageAction(key) {
     case "k":
       return () => openNeighbour(-1);
     case "u":
-      return undo;
+      return hasShift ? redo : undo;
     default:
       return null;
   }

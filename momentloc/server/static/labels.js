@@ -1,197 +1,86 @@
-// The Labels and Collection tabs, the buttons that add to them, and Undo.
+// The Labels tab: its list and filters, and importing and exporting.
 
-import { currentAddress, navigate, notifyListeners, onAddressChange, openMoment } from "./address.js";
-import { button, byId, element, fillList, videoName } from "./dom.js";
-import { formatCount, formatSpans } from "./format.js";
-import { download, get, post, upload } from "./server.js";
-import { withOpenMoment } from "./stage.js";
-import { showError, showToast } from "./toast.js";
+import { navigate, onAddressChange } from "./address.js";
+import { applyChange, recordChange } from "./changes.js";
+import { byId } from "./dom.js";
+import { formatCount } from "./format.js";
+import { followLabels, labelRow } from "./label_list.js";
+import { download, upload } from "./server.js";
+import { showError } from "./toast.js";
+import { enqueue } from "./undo.js";
 
-const PAGE_SIZE = 50; // How many rows are shown at first, and how many "Show more" adds.
+// Each filter is a parameter of `/api/labels`. Its field's id is "label-" and its name, and its key in the address is
+// "label_" and its name.
+const FILTERS = ["match", "verdict", "split"];
+const SPLIT_NAMES = { train: "training", val: "validation", test: "test" };
 
-// The two tabs show the same sort of list, for different kinds of label.
-const lists = [
-  {
-    tab: "labels",
-    kinds: ["accepted", "rejected"],
-    badgeId: "labelled",
-    emptyNote: "No labels yet. Accept or reject a hit, or mark a moment and type its sentence.",
-    rowLimit: PAGE_SIZE,
-    requestCount: 0,
-  },
-  {
-    tab: "collection",
-    kinds: ["collected"],
-    badgeId: "collected",
-    emptyNote: "Nothing yet. Collect moments from any search, then export them together.",
-    rowLimit: PAGE_SIZE,
-    requestCount: 0,
-  },
-];
+let chosenSplit = "";
 
-// Each change is what the server answered: `{ added, deleted }`, two lists of label ids.
-const undoStack = [];
-
-// The tab and the open label for which the lists were last drawn.
-let drawnKey;
-
-// Changing labels
-
-/** Reverse the latest change to the labels that was made on this page. */
-export async function undo() {
-  const change = undoStack.at(-1);
-  if (!change) {
-    showToast("Nothing to undo.");
-    return;
-  }
-  try {
-    await post("/api/labels/change", { delete: change.added, restore: change.deleted });
-    undoStack.pop();
-    showToast("Undone.", { undoable: undoStack.length > 0 });
-    navigate({ editing: "" }, { replace: true });
-    notifyListeners({ stale: true });
-  } catch (error) {
-    showError(error);
-  }
+function query(address) {
+  const filters = FILTERS.map((name) => [name, address[`label_${name}`] ?? ""]);
+  return [["kind", "accepted"], ["kind", "rejected"], ...filters];
 }
 
-function recordChange(change, message) {
-  if (change.added.length > 0 || change.deleted.length > 0) {
-    undoStack.push(change);
-    showToast(message, { undoable: true });
-  } else {
-    showToast("That is already there.");
-  }
-  notifyListeners({ stale: true });
+function splitName(split) {
+  return `${SPLIT_NAMES[split] ?? split} set`;
 }
 
-// If the open moment is a label, saving corrects that label. But a label and a collected moment never replace each
-// other, so that one moment can be both.
-function idToReplace(kind) {
-  const editing = currentAddress().editing ?? "";
-  const [id, openKind] = editing.split(":");
-  const wasCollected = openKind === "collected";
-  const isCollected = kind === "collected";
-  return id && wasCollected === isCollected ? id : null;
-}
-
-function saveOpenMoment(kind, message) {
-  withOpenMoment(async (moment) => {
-    const replacing = idToReplace(kind);
-    const change = await post("/api/labels", { ...moment, kind, replacing });
-    recordChange(change, message);
-
-    // The corrected label has a new id, which the next save must replace in turn.
-    if (replacing && change.added.length > 0 && currentAddress().video === moment.video) {
-      const [newId] = change.added;
-      navigate({ editing: `${newId}:${kind}`, text: moment.sentence }, { replace: true });
-    }
+function row(label) {
+  return labelRow(label, {
+    tag: label.kind === "rejected" ? "rejected" : "",
+    fact: label.split ? splitName(label.split) : "",
   });
 }
 
-function submitLabelForm(event) {
-  event.preventDefault();
-  if (currentAddress().editing?.endsWith("collected")) {
-    saveOpenMoment("collected", "Saved.");
-  } else {
-    saveOpenMoment("accepted", "Label saved.");
+function describe({ count, total, splits }) {
+  const offeredSplits = new Set([...splits, chosenSplit].filter(Boolean));
+  const options = [...offeredSplits].map((split) => new Option(splitName(split), split));
+  byId("label-split").replaceChildren(new Option("any set", ""), ...options);
+  byId("label-split").value = chosenSplit;
+  byId("label-filters").hidden = total === 0;
+  byId("labels-note").textContent = noteFor(count, total);
+}
+
+function noteFor(count, total) {
+  if (total === 0) {
+    return "No labels yet. Accept or reject a hit, or mark a moment and type its sentence.";
+  }
+  if (count < total) {
+    return `The filters leave ${count.toLocaleString("en")} of ${formatCount(total, "label")}.`;
+  }
+  return "Open one to correct it.";
+}
+
+function showFilters(address) {
+  chosenSplit = address.label_split ?? "";
+  for (const name of FILTERS) {
+    const field = byId(`label-${name}`);
+    const value = address[`label_${name}`] ?? "";
+    // Setting a value moves the caret.
+    if (field.value !== value) {
+      field.value = value;
+    }
   }
 }
 
-async function deleteLabel(label) {
-  try {
-    const change = await post("/api/labels/change", { delete: [label.id] });
-    recordChange(change, "Deleted.");
-  } catch (error) {
-    showError(error);
-  }
-}
-
-async function importChosenFile() {
+function importChosenFile() {
   const input = byId("label-file");
-  try {
-    const change = await upload("/api/labels/import", input.files[0]);
-    recordChange(change, `Imported ${formatCount(change.added.length, "label")}.`);
-  } catch (error) {
-    showError(error);
-  }
+  const [file] = input.files;
+  enqueue(async () => {
+    const change = await applyChange(upload("/api/labels/import", file));
+    const count = formatCount(change.added.length, "label");
+    recordChange(change, `Imported ${count}.`, `importing ${count}`);
+  });
   // Emptying the input lets the same file be chosen again.
   input.value = "";
 }
 
-function exportCollection() {
-  const format = byId("format").value;
-  download("/download/collection", { format }).catch(showError);
+onAddressChange(showFilters);
+followLabels({ tab: "labels", badgeId: "labelled", query, row, describe });
+for (const name of FILTERS) {
+  const field = byId(`label-${name}`);
+  field.oninput = () => navigate({ [`label_${name}`]: field.value }, { replace: true });
 }
-
-// Showing the lists
-
-function labelRow(label) {
-  const title = element("span", "", label.sentence || "(no sentence)");
-  if (label.kind === "rejected") {
-    title.prepend(element("b", "tag", "rejected"));
-  }
-  const facts = element("span", "facts", videoName(label.video), formatSpans(label.moments));
-
-  // A label of several moments cannot be edited, because saving one of them would lose the others.
-  const isEditable = label.moments.length <= 1;
-  const editing = isEditable ? `${label.id}:${label.kind}` : "";
-  const open = () => openMoment(label.video, label.moments[0], { text: label.sentence, editing });
-  const openButton = button("open", open, title, facts);
-  openButton.ariaCurrent = String(isEditable && currentAddress().editing === editing);
-
-  const deleteButton = button("delete", () => deleteLabel(label), "Delete");
-  deleteButton.ariaLabel = `Delete: ${label.sentence}`;
-  return element("li", "", openButton, deleteButton);
-}
-
-async function drawList(list) {
-  list.requestCount += 1;
-  const requestNumber = list.requestCount;
-
-  // A hidden list needs only the count, for the badge on its tab.
-  const isVisible = currentAddress().tab === list.tab;
-  const top = isVisible ? list.rowLimit : 1;
-  const kindParameters = list.kinds.map((kind) => ["kind", kind]);
-  const { labels, count } = await get("/api/labels", [["top", top], ...kindParameters]);
-  if (requestNumber !== list.requestCount) {
-    return;
-  }
-
-  byId(list.badgeId).textContent = count || "";
-  if (isVisible) {
-    fillList(byId(`${list.tab}-rows`), labels.map(labelRow));
-    byId(`${list.tab}-note`).textContent = count > 0 ? "Open one to correct it." : list.emptyNote;
-    byId(`more-${list.tab}`).hidden = labels.length === count;
-  }
-}
-
-function showMoreRows(list) {
-  list.rowLimit += PAGE_SIZE;
-  drawList(list).catch(showError);
-}
-
-function update(address, { stale }) {
-  const key = `${address.tab} ${address.editing}`;
-  if (key === drawnKey && !stale) {
-    return;
-  }
-  drawnKey = key;
-  for (const list of lists) {
-    // If the server is down, the header already says so.
-    drawList(list).catch(() => {});
-  }
-}
-
-onAddressChange(update);
-for (const list of lists) {
-  byId(`more-${list.tab}`).onclick = () => showMoreRows(list);
-}
-byId("label-form").onsubmit = submitLabelForm;
-byId("reject").onclick = () => saveOpenMoment("rejected", "Saved as not a match.");
-byId("collect").onclick = () => saveOpenMoment("collected", "Collected.");
-byId("undo").onclick = undo;
-byId("export").onclick = exportCollection;
 byId("export-labels").onclick = () => download("/download/labels").catch(showError);
 byId("import").onclick = () => byId("label-file").click();
 byId("label-file").onchange = importChosenFile;

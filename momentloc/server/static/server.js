@@ -1,10 +1,13 @@
 // Requests to the server. One that fails throws an Error whose message can be shown to the user.
+// If the server refused, the error also has the `status` of its answer.
 
 import { element } from "./dom.js";
 import { showToast } from "./toast.js";
 
 const MAX_UPLOAD_BYTES = 20e6; // The server has the same limit.
 const KEEP_DOWNLOAD_MS = 60_000; // How long the browser has to save a download before its memory is freed.
+
+const downloadsUnderWay = new Set(); // Their addresses.
 
 /** Add a query string to a path. `query` is an object, or a list of pairs if a key repeats. */
 export function url(path, query = {}) {
@@ -21,7 +24,9 @@ export async function request(address, options) {
   }
   if (!response.ok) {
     const refusal = await response.json().catch(() => ({}));
-    throw new Error(refusal.error ?? `The server answered ${response.status}.`);
+    const error = new Error(refusal.error ?? `The server answered ${response.status}.`);
+    error.status = response.status;
+    throw error;
   }
   return response;
 }
@@ -52,10 +57,24 @@ export async function upload(path, file) {
   return response.json();
 }
 
-/** Save a route's file. It is fetched first, because a plain link would show a refusal as a page of JSON. */
+/** Save a route's file, unless the same one is already on its way. */
 export async function download(path, query) {
-  showToast("Preparing the download…");
-  const response = await request(url(path, query));
+  const address = url(path, query);
+  showToast("Preparing the download…", { stays: true });
+  if (downloadsUnderWay.has(address)) {
+    return;
+  }
+  downloadsUnderWay.add(address);
+  try {
+    await saveFile(address);
+  } finally {
+    downloadsUnderWay.delete(address);
+  }
+}
+
+// The file is fetched first, because a plain link would show a refusal as a page of JSON.
+async function saveFile(address) {
+  const response = await request(address);
   const name = attachmentName(response);
   const contents = await response.blob();
 

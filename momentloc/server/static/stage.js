@@ -3,6 +3,7 @@
 
 import {
   EXAMPLE_KEYS,
+  FILTER_KEYS,
   NO_MOMENT,
   cleared,
   currentAddress,
@@ -14,6 +15,7 @@ import {
 } from "./address.js";
 import { byId } from "./dom.js";
 import { formatSpans } from "./format.js";
+import { currentMoment, followAddress } from "./open_moment.js";
 import * as playback from "./playback.js";
 import { download, get } from "./server.js";
 import { iou } from "./spans.js";
@@ -21,6 +23,7 @@ import * as timeline from "./timeline.js";
 import { showError } from "./toast.js";
 import { showTranscript } from "./transcript.js";
 import * as transport from "./transport.js";
+import { recordTrim } from "./trims.js";
 import { explain } from "./why.js";
 
 const state = {
@@ -28,7 +31,9 @@ const state = {
   video: null, // What `/api/video` answered, once it has.
   videoRequest: null, // The promise of the latest such request.
   spanKey: "", // The span on show, as a string that can be compared.
-  sentence: undefined, // What this module last put in the sentence field, which the user may since have edited.
+  updateCount: 0,
+  shouldPlay: false, // The moment is to play as soon as its video is there.
+  opener: null, // The control in the lists that last had the focus.
   hits: [],
 };
 
@@ -40,14 +45,13 @@ export function showHitsOnTimeline(hits) {
 
 /** Call `action({ video, start, end, sentence })` with the open moment, and show any error that it throws. */
 export async function withOpenMoment(action) {
-  const address = currentAddress();
-  const span = decodeSpan(address);
+  const { video, span, sentence } = currentMoment();
   try {
     if (!span) {
       throw new Error("Mark a moment first, with In and Out.");
     }
     const [start, end] = span;
-    await action({ video: address.video, start, end, sentence: byId("label").value });
+    await action({ video, start, end, sentence });
   } catch (error) {
     showError(error);
   }
@@ -55,17 +59,19 @@ export async function withOpenMoment(action) {
 
 // Following the address
 
-async function update(address, { play, stale, retry }) {
-  const span = decodeSpan(address);
-  const sentence = address.text ?? address.sentence ?? "";
-  const hasVideo = Boolean(address.video);
-  byId("monitor").hidden = !hasVideo;
-  byId("stage-hint").hidden = hasVideo;
-  document.body.classList.toggle("watching", hasVideo);
-  byId("accept").textContent = address.editing ? "Save" : "Accept";
-  if (play || sentence !== state.sentence) {
-    state.sentence = sentence;
-    byId("label").value = sentence;
+async function update(address, flags) {
+  const { play, opened, stale, retry } = flags;
+  followAddress(address, flags);
+  const { span, sentence } = currentMoment();
+  state.updateCount += 1;
+  const updateNumber = state.updateCount;
+  if (play || opened || address.video !== state.videoId) {
+    state.shouldPlay = Boolean(play);
+  }
+  showMonitor(Boolean(address.video));
+  showSentence(address.text ?? address.sentence ?? "");
+  if (play) {
+    bringIntoSight();
   }
 
   const shouldRetry = (play || retry) && playback.hasFailed();
@@ -75,15 +81,44 @@ async function update(address, { play, stale, retry }) {
   explain(address.video, sentence, stale);
 
   await state.videoRequest;
-  const addressHasChanged = JSON.stringify(address) !== JSON.stringify(currentAddress());
-  if (!state.video || addressHasChanged) {
+  if (!state.video || updateNumber !== state.updateCount) {
     return;
   }
-  if (play || String(span) !== state.spanKey) {
-    showSpan(span, { play });
+  if (state.shouldPlay || String(span) !== state.spanKey) {
+    showSpan(span, { play: state.shouldPlay });
   }
+  state.shouldPlay = false;
   state.spanKey = String(span);
   showOtherSpans(address);
+}
+
+// A hidden control cannot keep the focus, so closing the player gives it back to the list.
+function showMonitor(isShown) {
+  const losesFocus = !isShown && byId("monitor").contains(document.activeElement);
+  byId("monitor").hidden = !isShown;
+  byId("skip-to-label").hidden = !isShown;
+  byId("stage-hint").hidden = isShown;
+  document.body.classList.toggle("watching", isShown);
+  if (losesFocus) {
+    const currentTab = document.querySelector("nav [aria-current=true]");
+    const target = state.opener?.offsetParent ? state.opener : currentTab;
+    target.focus();
+  }
+}
+
+function showSentence(text) {
+  // Setting the value moves the caret, so it is left alone while the user types.
+  if (byId("label").value.trim() !== text.trim()) {
+    byId("label").value = text.trim();
+  }
+}
+
+// In a narrow window the stage scrolls, and it takes room from the list when it opens.
+function bringIntoSight() {
+  byId("screen").scrollIntoView({ block: "nearest" });
+  if (byId("lists").contains(document.activeElement)) {
+    document.activeElement.scrollIntoView({ block: "nearest" });
+  }
 }
 
 // With no id, this only closes the video that was open.
@@ -152,7 +187,7 @@ function compareWithTruth(span, truth) {
   }
   const overlaps = truth.map((trueSpan) => iou(trueSpan, span));
   const bestOverlap = Math.max(...overlaps);
-  return `IoU ${bestOverlap.toFixed(2)} with the truth, ${formatSpans(truth)}`;
+  return `${Math.round(100 * bestOverlap)}% overlap with your label, ${formatSpans(truth)}`;
 }
 
 // Controls
@@ -160,6 +195,7 @@ function compareWithTruth(span, truth) {
 // Trimming adds no step to the history. The span is recorded as on show first, so that `update` does not seek to it.
 function trim(span) {
   const changes = encodeSpan(span);
+  recordTrim(span);
   state.spanKey = String(decodeSpan(changes));
   timeline.select(span);
   playback.replacePlayingSpan(span);
@@ -174,13 +210,29 @@ function downloadTranscript() {
   download("/download/transcript", { video: state.videoId }).catch(showError);
 }
 
-function findSimilar({ video, start, end }) {
+function findSimilar({ video, start, end, sentence }) {
   navigate({
     ...cleared([...EXAMPLE_KEYS, "tab", "sentence", "top", "scope", "truth", "guess"]),
+    text: sentence,
     like: video,
     like_start: start,
     like_end: end,
   });
+}
+
+// The other filters are dropped, because they might leave this video out.
+function searchInOpenVideo() {
+  navigate({ ...cleared([...FILTER_KEYS, "tab", "top"]), scope: state.videoId });
+  focusField(byId("sentence"));
+}
+
+function focusField(field) {
+  field.focus();
+  field.select();
+}
+
+function noteOpener(event) {
+  state.opener = event.target;
 }
 
 onAddressChange(update);
@@ -191,4 +243,7 @@ byId("retry").onclick = () => update(currentAddress(), { play: true });
 byId("close").onclick = () => navigate(NO_MOMENT);
 byId("download").onclick = () => withOpenMoment(downloadClip);
 byId("like").onclick = () => withOpenMoment(findSimilar);
+byId("search-here").onclick = searchInOpenVideo;
+byId("skip-to-label").onclick = () => focusField(byId("label"));
+byId("lists").addEventListener("focusin", noteOpener);
 byId("export-transcript").onclick = downloadTranscript;

@@ -7,8 +7,8 @@ const PROBLEM_MS = 20_000; // How long an error stays.
 
 let hideTimer;
 
-/** Show a message, or hide the toast if `text` is empty. `undoable` adds the Undo button. */
-export function showToast(text, { undoable = false, isProblem = false } = {}) {
+/** Show a message, or hide the toast if `text` is empty. `undoable` adds Undo. `stays` keeps it until the next. */
+export function showToast(text, { undoable = false, isProblem = false, stays = false } = {}) {
   const toast = byId("toast");
   toast.firstElementChild.textContent = text;
   toast.classList.toggle("shown", Boolean(text) || isProblem);
@@ -16,7 +16,9 @@ export function showToast(text, { undoable = false, isProblem = false } = {}) {
   byId("undo").hidden = !undoable;
 
   clearTimeout(hideTimer);
-  hideTimer = setTimeout(() => showToast(""), isProblem ? PROBLEM_MS : MESSAGE_MS);
+  if (!stays) {
+    hideTimer = setTimeout(() => showToast(""), isProblem ? PROBLEM_MS : MESSAGE_MS);
+  }
 }
 
 /** Show an error's message. */

@@ -17,7 +17,7 @@ export function showTranscript(lines) {
 
 function lineItem(line) {
   const time = element("span", "soft", formatTime(line.start, 0));
-  const playLine = () => openSpan([line.start, line.end]);
+  const playLine = () => openSpan([line.start, line.end], { hit_track: "speech", hit_line: line.text });
   return element("li", "", button("", playLine, time, line.text));
 }
 
