@@ -58,7 +58,7 @@ def page(browser, server):
     context.on("request", lambda request: asked.append(request.url))
     page = context.new_page()
     page.goto(server.url)
-    expect(page.locator("#about")).to_have_text("zero-shot · 8 videos")
+    expect(page.locator("#about")).to_have_text("standard search · 8 videos")
     yield page
     assert page.evaluate("window.broken") is None
     context.close()
@@ -249,7 +249,7 @@ def test_labels_are_saved_at_once_edited_undone_and_trained_on(page, server):
     expect(rows).to_have_count(3)
     rows.first.locator(".open").click()
     page.fill("#label", "a green light")
-    press(page, "Enter", "Label saved")
+    press(page, "Enter", "Corrected the label")
     assert saved(server)[1:] == [(ODD_NAME, "a green light", 1, 2)]
     page.keyboard.press("Escape")
     press(page, "u", "Undone")
@@ -273,7 +273,7 @@ def test_labels_are_saved_at_once_edited_undone_and_trained_on(page, server):
     page.click("[data-tab=results]")
     expect(page.locator("#results-title")).to_contain_text("Test queries")
     page.locator("#results-rows button", has_text="day0").click()
-    expect(page.locator("#versus")).to_contain_text("with the truth, 0:03.0 \u2013 0:09.0")
+    expect(page.locator("#versus")).to_contain_text("overlap with your label, 0:03.0 \u2013 0:09.0")
     page.click("[data-tab=find]")
     find(page, "red light")
     expect(page.locator("#lanes .truth")).to_be_in_viewport()
@@ -346,12 +346,12 @@ def test_adapting_its_verdict_and_the_way_back(page, server):
     page.click("#suggest")
     expect(page.locator("#suggestions .card").first).to_contain_text("the light is")
     page.click("#adapt")
-    expect(page.locator("#verdict")).to_contain_text("Adapted to 18 labels in 6 videos")
-    expect(page.locator("#about")).to_have_text("adapted · 8 videos")
+    expect(page.locator("#verdict")).to_contain_text("Learnt from 18 accepted labels in 6 videos")
+    expect(page.locator("#about")).to_have_text("learnt from your labels · 8 videos")
     page.click("[data-tab=find]")
     best = find(page, "the light is red")[0]
     assert best["video"] == cli_json("search", "the light is red", "--store", server.store)["moments"][0]["video"]
     page.goto(f"{server.url}?tab=labels")
     page.click("#unadapt")
-    expect(page.locator("#about")).to_have_text("zero-shot · 8 videos")
+    expect(page.locator("#about")).to_have_text("standard search · 8 videos")
     assert cli_json("search", "red", "--store", server.store)["model"] == "zero-shot"

@@ -41,10 +41,6 @@ class HitFacts:
     score: float = 0
     confidence: float | None = None
 
-    @classmethod
-    def of(cls, label: StoredLabel) -> "HitFacts":
-        return cls(**json.loads(label.hit or "{}"))
-
 
 @dataclass(frozen=True)
 class Draft:
@@ -55,6 +51,19 @@ class Draft:
     sentence: str
     kind: str
     hit: HitFacts | None = None
+
+
+@dataclass(frozen=True)
+class ListedLabel:
+    """A `Label`, with what else the viewer shows of it."""
+
+    id: int | None
+    video: str
+    sentence: str
+    moments: tuple[Span, ...]
+    kind: str
+    split: str  # empty unless it is accepted, since only those are trained and tested on
+    hit: HitFacts | None
 
 
 @dataclass(frozen=True)
@@ -72,16 +81,14 @@ class Ledger:
         self._store = store  # gives the store as it is now
         self._changed = changed  # is called after each change
 
-    def listed(self, kinds: Sequence[str]) -> list[StoredLabel]:
-        """The labels of some kinds, in the order of their places. Each accepted one has its split."""
+    def listed(self, kinds: Sequence[str]) -> list[ListedLabel]:
+        """The labels of some kinds, in the order of their places."""
         kinds = [checked_kind(kind) for kind in kinds]
         store = self._store()
         shown = [label for label in store.placement().shown if label.kind in kinds]
         accepted = [label for label in shown if label.kind == ACCEPTED]
-        labels = [label for label in shown if label.kind != ACCEPTED]
-        for label, query in zip(accepted, store.with_splits(accepted), strict=True):
-            labels.append(replace(label, split=query.split))
-        return sorted(labels, key=order_of)
+        splits = {label.id: query.split for label, query in zip(accepted, store.with_splits(accepted), strict=True)}
+        return [_as_listed(label, splits.get(label.id, "")) for label in sorted(shown, key=order_of)]
 
     @explained()
     def save(self, draft: Draft, *, replacing: int | None = None, strict: bool = False) -> tuple[StoredLabel, Change]:
@@ -200,7 +207,16 @@ def _from_draft(store: Store, draft: Draft) -> StoredLabel:
     except ValueError as error:
         raise MomentlocError(f"Cannot save the label: {error}.") from error
     label = as_stored(store, query, checked_kind(draft.kind))
-    return replace(label, hit=json.dumps(asdict(draft.hit)) if draft.hit else None)
+    if not draft.hit:
+        return label
+    track = parsing.plain_text(draft.hit.track)
+    line = parsing.plain_text(draft.hit.line or "") or None
+    return replace(label, hit=json.dumps(asdict(replace(draft.hit, track=track, line=line))))
+
+
+def _as_listed(label: StoredLabel, split: str) -> ListedLabel:
+    hit = HitFacts(**json.loads(label.hit)) if label.hit else None
+    return ListedLabel(label.id, label.video, label.sentence, label.moments, label.kind, split, hit)
 
 
 def _as_successor(label: StoredLabel, predecessor: StoredLabel) -> StoredLabel:

@@ -94,11 +94,14 @@ def _collection() -> tuple[list[Moment], list[str]]:
     moments = []
     for label in collected:
         moment = _moment_with_path(label.video, *label.moments[0])
-        moments.append(replace(moment, **asdict(HitFacts.of(label))))
+        moments.append(replace(moment, **asdict(label.hit or HitFacts())))
     return moments, [label.sentence for label in collected]
 
 
 def _cut_numbered(moments: Sequence[Moment], sentences: Sequence[str], folder: Path) -> list[Path]:
+    # A missing video is refused before any clip is cut.
+    for video in {moment.video for moment in moments}:
+        current_session().library.media(video)
     digits = max(len(str(len(moments))), MIN_NUMBER_DIGITS)
     clips = []
     for number, (moment, sentence) in enumerate(zip(moments, sentences, strict=True), 1):

@@ -14,12 +14,10 @@ from typing import Any
 from flask import Blueprint, abort, request
 
 from momentloc import MomentlocError
-from momentloc.datasets import parsing
-from momentloc.labels.ledger import Draft, HitFacts, Ledger
+from momentloc.labels.ledger import Draft, HitFacts, Ledger, ListedLabel
 from momentloc.server import body
 from momentloc.server.parameters import as_count, optional, required
 from momentloc.server.session import current_session
-from momentloc.store.records import StoredLabel
 
 routes = Blueprint("labels", __name__)
 
@@ -42,10 +40,10 @@ def list_labels() -> dict[str, Any]:
     passing = _filtered(labels)
     top = optional("top", as_count) or DEFAULT_LABEL_COUNT
     return {
-        "labels": [_as_json(label) for label in passing[:top]],
+        "labels": [asdict(label) for label in passing[:top]],
         "count": len(passing),
         "total": len(labels),
-        "splits": sorted({_split_of(label) for label in labels} - {""}),
+        "splits": sorted({label.split for label in labels} - {""}),
     }
 
 
@@ -109,7 +107,7 @@ def _ledger() -> Ledger:
     return current_session().library.labels.ledger
 
 
-def _filtered(labels: list[StoredLabel]) -> list[StoredLabel]:
+def _filtered(labels: list[ListedLabel]) -> list[ListedLabel]:
     """Keep those of one `sentence`, `verdict` or `split`, of some `video`s, or with each word of `match`."""
     sentence = optional("sentence", _collapse_whitespace)
     if sentence is not None:
@@ -119,33 +117,16 @@ def _filtered(labels: list[StoredLabel]) -> list[StoredLabel]:
     if verdict := optional("verdict", str):
         labels = [label for label in labels if label.kind == verdict]
     if split := optional("split", str):
-        labels = [label for label in labels if _split_of(label) == split]
+        labels = [label for label in labels if label.split == split]
     for word in request.args.get("match", "").casefold().split():
         labels = [label for label in labels if word in f"{label.sentence} {label.video}".casefold()]
     return labels
 
 
-def _split_of(label: StoredLabel) -> str:
-    """Only accepted labels are trained and tested on."""
-    return label.split if label.kind == "accepted" else ""
-
-
-def _as_json(label: StoredLabel) -> dict[str, Any]:
-    return {
-        "id": label.id,
-        "video": label.video,
-        "sentence": label.sentence,
-        "moments": label.moments,
-        "kind": label.kind,
-        "split": _split_of(label),
-        "hit": asdict(HitFacts.of(label)) if label.hit else None,
-    }
-
-
 def _requested_hit() -> HitFacts | None:
     facts = HitFacts(
         track=body.text("hit_track", default=HitFacts.track),
-        line=parsing.plain_text(body.text("hit_line", default="")) or None,
+        line=body.text("hit_line", default="") or None,
         score=body.optional_number("hit_score") or 0,
         confidence=body.optional_number("hit_confidence"),
     )

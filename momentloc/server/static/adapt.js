@@ -22,7 +22,7 @@ export function connectAdaptButtons(refresh) {
 
 function describeStatus(status) {
   if (status.running) {
-    return "Learning from your labels…";
+    return `${status.progress}…`;
   }
   if (status.error) {
     return status.error;
