@@ -31,7 +31,7 @@ class Moment:
     video: str
     span: tuple
     sentence: str
-    links: dict = field(default_factory=dict)  # a label's id for each slot
+    links: dict = field(default_factory=dict)  # a label's id for each slot; shared by all that one opening shows
 
 
 class Model:
@@ -79,11 +79,11 @@ class Tab:
 
     def reload(self):
         moment = replace(self.moment, links=self.links())
-        self.done, self.undone, self.successors = [], [], {}
+        self.earlier, self.done, self.undone, self.successors = [], [], [], {}
         self.arrive(moment)
 
     def leave(self):
-        self.earlier.append(replace(self.moment, links=self.links()))
+        self.earlier.append(replace(self.moment))
 
     def arrive(self, moment):
         self.moment = moment
@@ -91,8 +91,8 @@ class Tab:
             if label_id := self.target(slot):
                 moment.links[slot] = label_id
 
-    def links(self, moment=None):
-        links = dict((moment or self.moment).links)
+    def links(self):
+        links = dict(self.moment.links)
         for slot in links:
             while links[slot] in self.successors:
                 links[slot] = self.successors[links[slot]]
@@ -152,7 +152,7 @@ class Tab:
     # Undoing
 
     def trim(self, span):
-        self.record({"moment": self.moment, "sentence": self.moment.sentence, "spans": [self.moment.span, span]})
+        self.record({"moment": replace(self.moment), "spans": [self.moment.span, span]})
         self.moment.span = span
 
     def record(self, step):
@@ -185,7 +185,7 @@ class Tab:
     def reverse_trim(self, step):
         span = step["spans"][0]
         step["spans"].reverse()
-        if step["moment"] is not self.moment:
-            self.open(step["moment"].video, span, step["sentence"], self.links(step["moment"]))
-            step["moment"] = self.moment
+        if step["moment"].links is not self.moment.links:
+            self.leave()
+            self.arrive(replace(step["moment"], span=span))
         self.moment.span = span

@@ -118,6 +118,13 @@ class User:
     def __init__(self, page, tab, rng):
         self.page, self.tab, self.rng = page, tab, rng
 
+    def do(self, action):
+        """A step to the very same address adds nothing to the browser's history."""
+        place, depth = self.page.evaluate("navigation.currentEntry.index"), len(self.tab.earlier)
+        action(self)
+        if self.page.evaluate("navigation.currentEntry.index") == place:
+            del self.tab.earlier[depth:]
+
     def call(self, module, name, *arguments):
         script = "async ([module, name, values]) => (await import(`/static/${module}.js`))[name](...values)"
         self.page.evaluate(script, [module, name, arguments])
@@ -239,7 +246,7 @@ def test_the_store_matches_a_model_through_random_changes_in_two_slow_tabs(app, 
         user = rng.choice(users)
         for action in rng.choices(list(WEIGHTS), list(WEIGHTS.values()), k=rng.randint(2, 6)):
             done.append((users.index(user), action.__name__))
-            action(user)
+            user.do(action)
         settle(user.page)
 
         verdicts = stored(library, "accepted", "rejected")

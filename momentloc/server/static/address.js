@@ -85,22 +85,34 @@ export function decodeSpanList(text = "") {
 /**
  * Merge `changes` into the address, where an empty string removes a key, and tell the listeners.
  * `replace` adds no step to the history. `play` plays the moment; it is not kept in the address, so that going back
- * or reloading does not start the video. `opened` says that this is another moment, and not a change to the open one.
+ * or reloading does not start the video. `opening` is the key of the opening that the new address belongs to.
  */
-export function navigate(changes, { replace = false, play = false, opened = false } = {}) {
+export function navigate(changes, { replace = false, play = false, opening } = {}) {
   const queryString = queryStringWith(changes);
   const isUnchanged = queryString === (location.search || "?");
+  const changesVideo = "video" in changes && changes.video !== currentAddress().video;
+  const entry = { opening: opening ?? (changesVideo ? newOpeningKey() : openingKey()) };
+  const opened = entry.opening !== openingKey();
   if (replace || isUnchanged) {
-    history.replaceState(null, "", queryString);
+    history.replaceState(entry, "", queryString);
   } else {
-    history.pushState(null, "", queryString);
+    history.pushState(entry, "", queryString);
   }
   notifyListeners({ play, opened });
 }
 
 /** Merge into the address what the page already shows, such as typed text. No listener is told. */
 export function remember(changes) {
-  history.replaceState(null, "", queryStringWith(changes));
+  history.replaceState(history.state, "", queryStringWith(changes));
+}
+
+/** Return a key that stays the same from the opening of one moment to that of the next, and returns with Back. */
+export function openingKey() {
+  return history.state?.opening ?? 0;
+}
+
+function newOpeningKey() {
+  return Math.random();
 }
 
 function queryStringWith(changes) {
@@ -111,7 +123,7 @@ function queryStringWith(changes) {
 
 /** Open a moment of any video in place of the open one, and play it. */
 export function openMoment(video, span, otherChanges = {}) {
-  navigate({ ...NO_MOMENT, video, ...spanChanges(span, otherChanges) }, { play: true, opened: true });
+  navigate({ ...NO_MOMENT, video, ...spanChanges(span, otherChanges) }, { play: true, opening: newOpeningKey() });
 }
 
 /** Move the open moment to another span of the same video, and play it. It keeps its sentence. */

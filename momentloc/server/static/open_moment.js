@@ -4,7 +4,7 @@
 // The links belong to an *opening*, which lasts from a click on a hit until the next, so that a slow reply can never
 // link the wrong moment. `standingOf` is the one rule from which both the buttons' words and their actions follow.
 
-import { HIT_KEYS, addressPart, currentAddress, decodeSpan, decodeSpanList, remember } from "./address.js";
+import { HIT_KEYS, addressPart, currentAddress, decodeSpan, decodeSpanList, openingKey, remember } from "./address.js";
 import { get } from "./server.js";
 import { iou } from "./spans.js";
 import { enqueue } from "./undo.js";
@@ -19,8 +19,9 @@ const MAX_LABELS = 100_000; // How many of one video's labels are fetched.
 // For each label that this page has corrected, the id of its correction. For each that it has deleted, null.
 const successors = new Map();
 
-let opening = { video: undefined, links: {} };
-let linksInAddress = "";
+const openingsByKey = new Map();
+
+let opening = { key: null, links: {} };
 let known = null; // `{ opening, labels }`: the labels of the open video, or null while they are out of date.
 
 /** Return the moment that is on show. It is a copy, so a job that runs later saves what the user saw. */
@@ -110,23 +111,17 @@ export function followChange({ added, deleted }) {
 
 /** Keep up with the address. The stage calls this before it draws anything. */
 export function followAddress(address, { opened, stale }) {
-  const editing = address.editing ?? "";
-  const isNewOpening = opened || address.video !== opening.video || editing !== linksInAddress;
-  if (isNewOpening) {
-    opening = { video: address.video, links: decodeLinks(editing) };
-    linksInAddress = editing;
-    writeLinks();
+  const key = openingKey();
+  const isNewOpening = opened || key !== opening.key;
+  if (!openingsByKey.has(key)) {
+    openingsByKey.set(key, { key, links: decodeLinks(address.editing ?? "") });
   }
+  opening = openingsByKey.get(key);
+  writeLinks();
   if (address.video && (isNewOpening || stale)) {
     const moment = currentMoment();
     enqueue(() => lookUp(moment, isNewOpening), { isChange: false });
   }
-}
-
-/** Return the links of an opening as the address holds them, "id:slot,id:slot". */
-export function encodeLinks({ links }) {
-  const linkedSlots = SLOTS.filter((slot) => followSuccessors(links[slot]));
-  return linkedSlots.map((slot) => `${followSuccessors(links[slot])}:${slot}`).join(",");
 }
 
 // A hit that was saved earlier is linked as it opens, so that trimming or rewording it corrects that label.
@@ -166,10 +161,12 @@ function decodeLinks(text) {
   return links;
 }
 
+// The address keeps the links for a reload, as "id:slot,id:slot".
 function writeLinks() {
-  const editing = encodeLinks(opening);
-  if (editing !== linksInAddress) {
-    linksInAddress = editing;
+  const { links } = opening;
+  const linkedSlots = SLOTS.filter((slot) => followSuccessors(links[slot]));
+  const editing = linkedSlots.map((slot) => `${followSuccessors(links[slot])}:${slot}`).join(",");
+  if (editing !== (currentAddress().editing ?? "")) {
     remember({ editing });
   }
 }

@@ -2,7 +2,7 @@
 
 import { NO_MOMENT, addressPart, encodeSpan, encodeSpanList, navigate } from "./address.js";
 import { formatSpan } from "./format.js";
-import { currentMoment, encodeLinks } from "./open_moment.js";
+import { currentMoment } from "./open_moment.js";
 import { showToast } from "./toast.js";
 import { enqueue, record } from "./undo.js";
 
@@ -47,8 +47,7 @@ function showSpan(trim, span) {
     navigate(spanChanges, { replace: true });
     return;
   }
-  navigate({ ...NO_MOMENT, ...trim.address, ...spanChanges, editing: encodeLinks(trim.opening) }, { opened: true });
-  trim.opening = currentMoment().opening;
+  navigate({ ...NO_MOMENT, ...trim.address, ...spanChanges }, { opening: trim.opening.key });
 }
 
 function endTrim(event) {
