@@ -20,6 +20,7 @@ const MAX_LABELS = 100_000; // How many of one video's labels are fetched.
 const successors = new Map();
 
 const openingsByKey = new Map();
+const kindsById = new Map(); // The kind of each label that this page has met.
 
 let opening = { key: null, links: {} };
 let known = null; // `{ opening, labels }`: the labels of the open video, or null while they are out of date.
@@ -88,6 +89,10 @@ export async function fetchLabels(moment) {
   const kinds = ["accepted", "rejected", "collected"].map((kind) => ["kind", kind]);
   const { labels } = await get("/api/labels", [["video", moment.video], ["top", MAX_LABELS], ...kinds]);
   known = { opening: moment.opening, labels };
+  for (const label of labels) {
+    kindsById.set(label.id, label.kind);
+  }
+  writeLinks();
   return labels;
 }
 
@@ -157,15 +162,21 @@ function decodeLinks(text) {
   for (const pair of text.split(",").filter(Boolean)) {
     const [id, kind] = pair.split(":");
     links[slotOf(kind)] = Number(id);
+    kindsById.set(Number(id), kind);
   }
   return links;
 }
 
-// The address keeps the links for a reload, as "id:slot,id:slot".
+// The address keeps the links for a reload, as "id:kind,id:kind".
 function writeLinks() {
-  const { links } = opening;
-  const linkedSlots = SLOTS.filter((slot) => followSuccessors(links[slot]));
-  const editing = linkedSlots.map((slot) => `${followSuccessors(links[slot])}:${slot}`).join(",");
+  const pairs = [];
+  for (const slot of SLOTS) {
+    const id = followSuccessors(opening.links[slot]);
+    if (id) {
+      pairs.push(`${id}:${kindsById.get(id) ?? slot}`);
+    }
+  }
+  const editing = pairs.join(",");
   if (editing !== (currentAddress().editing ?? "")) {
     remember({ editing });
   }
