@@ -147,6 +147,7 @@ class User:
         direction = self.rng.choice([step for step in (-1, 1) if start < end + step <= 12])
         self.page.wait_for_selector(f"#end-handle[aria-valuenow='{end}']")
         self.page.press("#end-handle", "Shift+ArrowRight" if direction > 0 else "Shift+ArrowLeft")
+        self.page.wait_for_url(lambda url: f"&end={end + direction}&" in f"{url}&", wait_until="commit")
         self.tab.trim((start, end + direction))
 
     def mark_another_part(self):
@@ -287,6 +288,7 @@ def test_the_page_says_how_a_moment_stands_and_what_saving_will_do(library, visi
     expect(other.locator("#labels-note")).to_have_text("The filters leave 0 of 2 labels.")
 
     page.press("#end-handle", "Shift+ArrowRight")
+    expect(status).to_contain_text("Changes not saved")
     page.keyboard.press("u")
     expect(page.locator("#toast")).to_contain_text("Undone: trimming")
     assert address_of(page)["end"] == "4"
