@@ -62,6 +62,7 @@ def create_app(locator: Locator, library: Library, *, device: str = "auto", prec
         app.register_blueprint(part.routes)
 
     @app.get("/")
+    @app.get("/static/index.html")  # released programs may ask for the page by this name
     def page() -> str:
         return render_template("page.html")
 
