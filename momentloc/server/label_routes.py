@@ -31,11 +31,14 @@ LABEL_FILE_SUFFIX = re.compile(r"\.(csv|tsv|txt|jsonl|json|xlsx|ods)$", re.IGNOR
 def list_labels() -> dict[str, Any]:
     """List the labels of each `kind` that pass the filters. `total` and `splits` are of all that have those kinds.
 
-    The newest come first, except that the collection keeps its own order.
+    The newest come first, except that the collection keeps its own order. With `order=place`, a correction comes
+    where its original did.
     """
     kinds = request.args.getlist("kind") or ["accepted", "rejected"]
     labels = _ledger().listed(kinds)
     if kinds != ["collected"]:
+        if request.args.get("order") != "place":
+            labels.sort(key=lambda label: label.id or 0)
         labels.reverse()
     passing = _filtered(labels)
     top = optional("top", as_count) or DEFAULT_LABEL_COUNT

@@ -18,7 +18,7 @@ let chosenSplit = "";
 
 function query(address) {
   const filters = FILTERS.map((name) => [name, address[`label_${name}`] ?? ""]);
-  return [["kind", "accepted"], ["kind", "rejected"], ...filters];
+  return [["kind", "accepted"], ["kind", "rejected"], ["order", "place"], ...filters];
 }
 
 function splitName(split) {

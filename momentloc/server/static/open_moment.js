@@ -87,7 +87,8 @@ export function currentStanding(slot) {
 /** Fetch the labels of a moment's video. Call it from a job, so that it sees every earlier change. */
 export async function fetchLabels(moment) {
   const kinds = ["accepted", "rejected", "collected"].map((kind) => ["kind", kind]);
-  const { labels } = await get("/api/labels", [["video", moment.video], ["top", MAX_LABELS], ...kinds]);
+  const query = [["video", moment.video], ["top", MAX_LABELS], ["order", "place"], ...kinds];
+  const { labels } = await get("/api/labels", query);
   known = { opening: moment.opening, labels };
   for (const label of labels) {
     kindsById.set(label.id, label.kind);
