@@ -39,7 +39,7 @@ def serve(memory_descriptor: int, side: int) -> None:
     parent.send(messages.Alive())
     while True:
         job = parent.inbox.get()
-        if isinstance(job, messages.Job):  # Otherwise it is the Turn of a job that failed before it.
+        if isinstance(job, messages.DecodingJob):  # Otherwise it is the Turn of a job that failed before it.
             parent.stall_seconds = job.request.stall_seconds
             parent.send(_attempt(job, parent, blocks))
 
@@ -114,7 +114,7 @@ class _BlockWriter:
             self._frames_held = 0
 
 
-def _attempt(job: messages.Job, parent: _Parent, blocks: _BlockWriter) -> messages.Done | messages.Failed:
+def _attempt(job: messages.DecodingJob, parent: _Parent, blocks: _BlockWriter) -> messages.Done | messages.Failed:
     try:
         if isinstance(job, messages.Decode):
             return messages.Done(_Decoding(job, parent).send_to(blocks))

@@ -47,25 +47,25 @@ class Findings:
 
 
 @dataclass(frozen=True)
-class Job:
+class DecodingJob:
     path: Path
     request: Request
 
 
 @dataclass(frozen=True)
-class Hash(Job):
+class Hash(DecodingJob):
     """Its result is the file's SHA-256."""
 
 
 @dataclass(frozen=True)
-class FindCuts(Job):
+class FindCuts(DecodingJob):
     """Its result is a list of Cut."""
 
     wanted_pieces: int
 
 
 @dataclass(frozen=True)
-class Decode(Job):
+class Decode(DecodingJob):
     """Its result is a PieceEnd. The child starts at once, but sends no frame before its Turn."""
 
     piece: Piece

@@ -96,13 +96,13 @@ class DecoderProcess:
         if child:
             child.stop()
 
-    def _ask(self, job: messages.Job) -> Any:
+    def _ask(self, job: messages.DecodingJob) -> Any:
         self._send(job)
         with self._conversation() as child:
             answer = child.answer()
         return _result(job.path, answer)
 
-    def _send(self, job: messages.Job) -> None:
+    def _send(self, job: messages.DecodingJob) -> None:
         side = job.request.resize.crop
         if self._child is None or self._child.side != side:
             self.close()

@@ -21,7 +21,7 @@ from momentloc.moments import Moment, TimedRows, resized
 from momentloc.progress import Progress
 from momentloc.runs.run import Run
 from momentloc.scoring.examples import Examples
-from momentloc.scoring.windowing import Piece, Windowing
+from momentloc.scoring.windowing import Excerpt, Windowing
 
 if TYPE_CHECKING:
     from momentloc.hardware import Hardware
@@ -101,10 +101,10 @@ class ScorerRunner:
         return self.hardware.answering() if self.hardware else nullcontext()
 
     def encode(self, videos: Sequence[Video]) -> list[Windows]:
-        pieces: list[Piece] = []
+        pieces: list[Excerpt] = []
         owners: list[int] = []  # each piece's video
         for owner, video in enumerate(videos):
-            own_pieces = list(self.windowing.cut(video)) if self.windowing else [Piece(0.0, video)]
+            own_pieces = list(self.windowing.cut(video)) if self.windowing else [Excerpt(0.0, video)]
             pieces += own_pieces
             owners += [owner] * len(own_pieces)
 

@@ -15,7 +15,7 @@ FEWEST_ROWS = 2
 HIGHEST_NMS = 0.99  # two windows' copies of one moment must merge, even for a model that suppresses nothing
 
 
-class Piece(NamedTuple):
+class Excerpt(NamedTuple):
     start_seconds: float
     video: Video
 
@@ -26,16 +26,16 @@ class Windowing:
     longest_seconds: float
     nms: float
 
-    def cut(self, video: Video) -> Iterator[Piece]:
+    def cut(self, video: Video) -> Iterator[Excerpt]:
         if video.duration_seconds <= LONG_VIDEO_FACTOR * self.longest_seconds:
-            yield Piece(0.0, video)
+            yield Excerpt(0.0, video)
             return
         rows = video.read()
         row_seconds = video.duration_seconds / len(rows)
         window_rows = max(self.typical_seconds / row_seconds, FEWEST_ROWS)
         windows = moments.sliding_windows(len(rows), window_rows, WINDOW_OVERLAP).round().astype(int)
         for first, end in windows.tolist():
-            yield Piece(first * row_seconds, Video(video.id, (end - first) * row_seconds, rows[first:end].detach))
+            yield Excerpt(first * row_seconds, Video(video.id, (end - first) * row_seconds, rows[first:end].detach))
 
     def merge(self, answers: np.ndarray, top: int) -> np.ndarray:
         """The best of all the windows' `[N, 3]` rows of (start, end, score)."""
