@@ -3,7 +3,6 @@
 import logging
 import mimetypes
 import os
-import re
 from collections import Counter, deque
 from collections.abc import Collection
 from contextlib import suppress

@@ -12,13 +12,13 @@ from flask import Blueprint, Response, abort, request, send_file
 import momentloc
 from momentloc import Moment
 from momentloc.labels.ledger import HitFacts
+from momentloc.media import clip_names
 from momentloc.server.parameters import as_seconds, required
 from momentloc.server.session import CuttingStatus, current_session
 
 routes = Blueprint("downloads", __name__)
 
 EXPORT_FORMATS = ("csv", "json", "srt", "edl", "xml", "fcpxml", "otio")
-MIN_NUMBER_DIGITS = 2  # Clips are numbered 01, 02 and so on.
 CONTROL_CHARACTER = re.compile(r"[\x00-\x1f]")
 
 
@@ -102,12 +102,11 @@ def _cut_numbered(moments: Sequence[Moment], sentences: Sequence[str], folder: P
     # A missing video is refused before any clip is cut.
     for video in {moment.video for moment in moments}:
         current_session().library.media(video)
-    digits = max(len(str(len(moments))), MIN_NUMBER_DIGITS)
     clips = []
     for number, (moment, sentence) in enumerate(zip(moments, sentences, strict=True), 1):
         current_session().cutting = CuttingStatus(number, len(moments))
         [clip] = momentloc.cut([moment], folder, sentence=sentence)
-        clips.append(clip.rename(folder / f"{number:0{digits}}_{clip.name}"))
+        clips.append(clip.rename(clip.with_stem(clip_names.numbered(clip.stem, number, len(moments)))))
     return clips
 
 
