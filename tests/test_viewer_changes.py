@@ -16,6 +16,7 @@ from pathlib import Path
 
 import pytest
 from browsing import address_of
+from flask import request
 from label_model import Model, Tab
 from playwright.sync_api import expect, sync_playwright
 from support import cli, write_video
@@ -343,6 +344,23 @@ def test_the_collection_keeps_its_order_and_what_was_said(library, visit, monkey
     table = page.request.get(page.url.split("?")[0] + "download/collection?format=csv").text()
     said = list(csv.DictReader(io.StringIO(table)))[1]
     assert (said["track"], said["line"]) == ("speech", "The invoice is due.")
+
+
+def test_accepting_waits_for_a_trim_whose_frames_are_slow(app, library, visit):
+    may_answer = threading.Event()
+
+    @app.before_request
+    def hold_frames():
+        if request.path == "/api/frames":
+            may_answer.wait(60)
+
+    page = visit("video=v0&start=1&end=6&text=red")
+    page.wait_for_function("() => player.currentTime >= 1 && !player.seeking")
+    page.click("#mark-out")
+    page.click("#accept")
+    may_answer.set()
+    expect(page.locator("#label-status")).to_contain_text("Saved as accepted")
+    assert stored(library, "accepted") == [("accepted", "v0", "red", (1, 1.2))]
 
 
 def test_the_store_refuses_a_change_to_a_label_that_has_been_changed(app, library):

@@ -1,6 +1,7 @@
 // When the open video's frames start and end. The server lists them a few seconds at a time, as they are needed, so a
 // long video opens as quickly as a short one. A frame is a span, `[start, end]`.
 
+import { openingKey } from "./address.js";
 import { get } from "./server.js";
 import { showError } from "./toast.js";
 
@@ -13,6 +14,7 @@ const state = {
   video: null, // What `/api/video` answered.
   edgesByPiece: new Map(), // Promises of what `/api/frames` answers.
   lastTurn: Promise.resolve(),
+  waitingTurns: 0,
   isPrefetching: false,
 };
 
@@ -34,6 +36,7 @@ export function lastPieceOf(video) {
  */
 export function inTurn(action) {
   const { video } = state;
+  state.waitingTurns += 1;
   state.lastTurn = state.lastTurn.then(async () => {
     try {
       if (video && video === state.video) {
@@ -43,6 +46,26 @@ export function inTurn(action) {
       if (!(error instanceof VideoClosed)) {
         showError(error);
       }
+    }
+    state.waitingTurns -= 1;
+  });
+}
+
+/**
+ * Run an action on the open moment as the keys before it have left it. That is at once, unless a trim is still waiting
+ * for its frames. If another moment is opened meanwhile, the trim is lost, and so the action is refused.
+ */
+export function afterTrims(action) {
+  if (state.waitingTurns === 0) {
+    action();
+    return;
+  }
+  const opening = openingKey();
+  state.lastTurn = state.lastTurn.then(() => {
+    if (opening === openingKey()) {
+      action();
+    } else {
+      showError(new Error("Nothing was done, because you left the moment before it had been trimmed."));
     }
   });
 }

@@ -3,6 +3,7 @@
 import { onAddressChange, remember } from "./address.js";
 import { applyChange, describeMoment, recordChange } from "./changes.js";
 import { byId } from "./dom.js";
+import { afterTrims } from "./frames.js";
 import { SLOTS, currentMoment, currentStanding, fetchLabels, link, slotOf, standingOf } from "./open_moment.js";
 import { post } from "./server.js";
 import { showError, showToast } from "./toast.js";
@@ -24,8 +25,11 @@ const SLOT_NOUNS = { label: "label", collected: "collected moment" };
 // Saving
 
 // `chooseKind(standings)` runs once the earlier jobs have ended, since they may change how the moment stands.
-function saveOpenMoment(chooseKind, { asNew = false } = {}) {
-  const moment = currentMoment();
+function saveOpenMoment(chooseKind, options = {}) {
+  afterTrims(() => saveMoment(currentMoment(), chooseKind, options));
+}
+
+function saveMoment(moment, chooseKind, { asNew = false }) {
   if (!moment.span) {
     showError(new Error("Mark a moment first, with In and Out."));
     return;

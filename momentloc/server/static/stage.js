@@ -15,6 +15,7 @@ import {
 } from "./address.js";
 import { byId } from "./dom.js";
 import { formatSpans } from "./format.js";
+import { afterTrims } from "./frames.js";
 import { currentMoment, followAddress } from "./open_moment.js";
 import * as playback from "./playback.js";
 import { download, get } from "./server.js";
@@ -241,8 +242,8 @@ transport.onTrim(trim);
 
 byId("retry").onclick = () => update(currentAddress(), { play: true });
 byId("close").onclick = () => navigate(NO_MOMENT);
-byId("download").onclick = () => withOpenMoment(downloadClip);
-byId("like").onclick = () => withOpenMoment(findSimilar);
+byId("download").onclick = () => afterTrims(() => withOpenMoment(downloadClip));
+byId("like").onclick = () => afterTrims(() => withOpenMoment(findSimilar));
 byId("search-here").onclick = searchInOpenVideo;
 byId("skip-to-label").onclick = () => focusField(byId("label"));
 byId("lists").addEventListener("focusin", noteOpener);

@@ -3,6 +3,7 @@
 // that takes that back in turn.
 
 import { byId } from "./dom.js";
+import { afterTrims } from "./frames.js";
 import { showError, showToast } from "./toast.js";
 
 const CONFLICT_STATUS = 409; // The server's answer to a change whose labels another tab has changed first.
@@ -42,12 +43,12 @@ export function record(step) {
 
 /** Take back the latest step. */
 export function undo() {
-  enqueue(() => reverseLatest(doneSteps, undoneSteps, { verb: "undo", pastVerb: "Undone" }));
+  afterTrims(() => enqueue(() => reverseLatest(doneSteps, undoneSteps, { verb: "undo", pastVerb: "Undone" })));
 }
 
 /** Do again the step that was last taken back. */
 export function redo() {
-  enqueue(() => reverseLatest(undoneSteps, doneSteps, { verb: "redo", pastVerb: "Redone" }));
+  afterTrims(() => enqueue(() => reverseLatest(undoneSteps, doneSteps, { verb: "redo", pastVerb: "Redone" })));
 }
 
 async function reverseLatest(fromSteps, toSteps, { verb, pastVerb }) {
