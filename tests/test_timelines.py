@@ -129,6 +129,12 @@ def test_holds_and_dropped_frames_do_not_lower_the_rate(name, rate, frames):
     assert {1 / seconds(x, "frameDuration") for x in ElementTree.parse("hits.fcpxml").iter("format")} == {rate}
 
 
+def test_a_slightly_slower_source_gains_no_frame():
+    moments = [moment(video("a.mp4", 30), 0, 1), moment(video("b.mp4", NTSC), 0, 25 / NTSC)]
+    [path] = momentloc.export(moments, "hits.fcpxml")
+    assert [30 * seconds(clip, "duration") for clip in ElementTree.parse(path).iter("asset-clip")] == [30, 25]
+
+
 def test_a_wandering_rate_is_its_target():
     chance = random.Random(0)
     starts_seconds = [0, *(n / 30 + chance.uniform(-0.002, 0.002) for n in range(1, 200))]

@@ -363,6 +363,21 @@ def test_accepting_waits_for_a_trim_whose_frames_are_slow(app, library, visit):
     assert stored(library, "accepted") == [("accepted", "v0", "red", (1, 1.2))]
 
 
+def test_a_clicked_line_is_a_new_moment_and_a_trimmed_one_exports_what_it_holds(app, library, visit):
+    page = visit("video=v1&start=5&end=9.2&text=before")
+    page.click("#collect")
+    expect(page.locator("#collect")).to_have_text("Collected")
+    page.locator("#lines button").click()
+    page.click("#collect")
+    expect(page.locator("#collected")).to_have_text("2")
+    assert stored(library, "collected") == [("collected", "v1", "before", span) for span in [(5, 9.2), (9, 10)]]
+
+    client = app.test_client()
+    widened = {"video": "v1", "start": 2, "end": 11, "kind": "collected", "hit_track": "speech", "hit_line": "Hello."}
+    client.post("/api/labels", json=widened)
+    assert client.get("/download/collection?format=json").json["moments"][-1]["line"] == "The invoice is due."
+
+
 def test_the_store_refuses_a_change_to_a_label_that_has_been_changed(app, library):
     client = app.test_client()
     first = client.post("/api/labels", json=LABEL).json["id"]

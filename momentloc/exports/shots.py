@@ -15,6 +15,7 @@ from momentloc.media.timecode import Timebase
 from momentloc.moments import Moment
 
 FALLBACK_RATE = Fraction(25)  # A format that needs timecode counts at this rate if timecode cannot express a source's.
+NEARLY_EQUAL_RATES = Fraction(1001, 1000)  # as 30 is to 29.97
 
 
 @dataclass(frozen=True)
@@ -171,6 +172,8 @@ class Timeline:
             stretch = rate / shot.source.timebase.rate
             # Rounding up keeps a slower shot's last frame, but no shot may run past the end of its source.
             wanted_frames = math.ceil(shot.frame_count * stretch)
+            if stretch <= NEARLY_EQUAL_RATES:  # a sliver of a frame must not become a whole one
+                wanted_frames = round(shot.frame_count * stretch)
             available_frames = math.floor((shot.source.frame_count - shot.first_frame) * stretch)
             end_frame = first_frame + min(wanted_frames, available_frames)
             yield Place(shot, first_frame, end_frame)

@@ -94,8 +94,21 @@ def _collection() -> tuple[list[Moment], list[str]]:
     moments = []
     for label in collected:
         moment = _moment_with_path(label.video, *label.moments[0])
-        moments.append(replace(moment, **asdict(label.hit or HitFacts())))
+        moment = replace(moment, **asdict(label.hit or HitFacts()))
+        if moment.line:  # it may have been trimmed since it was found
+            moment = replace(moment, line=_said_during(moment) or moment.line)
+        moments.append(moment)
     return moments, [label.sentence for label in collected]
+
+
+def _said_during(moment: Moment) -> str:
+    """Return the lines of the transcript that the moment holds most of."""
+    said = []
+    for line in current_session().library.transcript(moment.video):
+        shared_seconds = min(line.end, moment.end) - max(line.start, moment.start)
+        if line.line and shared_seconds > (line.end - line.start) / 2:
+            said.append(line.line)
+    return " ".join(said)
 
 
 def _cut_numbered(moments: Sequence[Moment], sentences: Sequence[str], folder: Path) -> list[Path]:

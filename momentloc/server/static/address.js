@@ -131,6 +131,12 @@ export function openSpan(span, otherChanges = {}) {
   navigate({ ...cleared(HIT_KEYS), ...spanChanges(span, otherChanges) }, { play: true });
 }
 
+/** Open a line of the open video's transcript, and play it. It keeps the sentence, but corrects no saved moment. */
+export function openLine(line) {
+  const { video, text } = currentAddress();
+  openMoment(video, [line.start, line.end], { text, hit_track: "speech", hit_line: line.text });
+}
+
 function spanChanges(span, otherChanges) {
   const isHit = HIT_KEYS.some((key) => otherChanges[key]);
   return { ...encodeSpan(span), hit_span: isHit ? encodeSpanList([span]) : "", ...otherChanges };

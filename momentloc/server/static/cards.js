@@ -47,7 +47,7 @@ export function hitCard(hit, addressChanges = {}) {
 
 /** Make a list item for a whole video. */
 export function videoCard(video, seconds) {
-  const picture = element("span", "picture", stillImage(video, 0));
+  const picture = element("span", "picture", stillImage(video, seconds / 2)); // The first frame is often black.
   const facts = element("span", "facts", formatTime(seconds, 0));
   const open = () => navigate({ ...NO_MOMENT, video });
   return element("li", "", button("card", open, picture, videoName(video), facts));

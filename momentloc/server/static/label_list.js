@@ -1,6 +1,7 @@
 // What the Labels and Collection tabs share: a list of stored labels that follows the store, and its rows.
 
 import { currentAddress, onAddressChange, openMoment } from "./address.js";
+import { hitFacts } from "./cards.js";
 import { deleteLabel } from "./changes.js";
 import { button, byId, element, fillList, videoName } from "./dom.js";
 import { formatSpans } from "./format.js";
@@ -81,7 +82,7 @@ export function labelRow(label, { tag = "", fact = "", buttons = [] }) {
   const timesAndFact = [formatSpans(label.moments), fact].filter(Boolean).join(" · ");
   const facts = element("span", "facts", videoName(label.video), timesAndFact);
 
-  const changes = { text: label.sentence || " ", editing: `${label.id}:${label.kind}` };
+  const changes = { text: label.sentence || " ", editing: `${label.id}:${label.kind}`, ...hitFacts(label.hit ?? {}) };
   const openButton = button("open", () => openMoment(label.video, label.moments[0], changes), title, facts);
   openButton.dataset.id = label.id;
   return element("li", "", openButton, ...buttons, deleteButton(label));

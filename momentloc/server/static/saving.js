@@ -54,6 +54,10 @@ async function save(moment, kind, { status, label }) {
   }
 
   const { video, span, sentence, hit } = moment;
+  if (!sentence && slot === "label") {
+    byId("label").focus();
+    throw new Error("Type what happens in this moment first.");
+  }
   const [start, end] = span;
   const fields = { video, start, end, sentence, kind, ...hit, replacing: label?.id, strict: true };
   const change = await applyChange(post("/api/labels", fields));

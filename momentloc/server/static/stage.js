@@ -27,6 +27,8 @@ import * as transport from "./transport.js";
 import { recordTrim } from "./trims.js";
 import { explain } from "./why.js";
 
+const PHONE_WINDOW = "(max-width: 600px)";
+
 const state = {
   videoId: undefined,
   video: null, // What `/api/video` answered, once it has.
@@ -218,13 +220,19 @@ function findSimilar({ video, start, end, sentence }) {
     like: video,
     like_start: start,
     like_end: end,
+    ...roomForHits(),
   });
 }
 
 // The other filters are dropped, because they might leave this video out.
 function searchInOpenVideo() {
-  navigate({ ...cleared([...FILTER_KEYS, "tab", "top"]), scope: state.videoId });
+  navigate({ ...cleared([...FILTER_KEYS, "tab", "top"]), scope: state.videoId, ...roomForHits() });
   focusField(byId("sentence"));
+}
+
+// On a phone the player would hide the new hits, so it is closed. Back opens it again.
+function roomForHits() {
+  return matchMedia(PHONE_WINDOW).matches ? NO_MOMENT : {};
 }
 
 function focusField(field) {

@@ -1,6 +1,6 @@
 // The transcript beside the player. It follows the playhead, and a click on a line plays that line.
 
-import { openSpan } from "./address.js";
+import { openLine } from "./address.js";
 import { button, byId, element } from "./dom.js";
 import { formatTime } from "./format.js";
 import { player } from "./playback.js";
@@ -17,8 +17,7 @@ export function showTranscript(lines) {
 
 function lineItem(line) {
   const time = element("span", "soft", formatTime(line.start, 0));
-  const playLine = () => openSpan([line.start, line.end], { hit_track: "speech", hit_line: line.text });
-  return element("li", "", button("", playLine, time, line.text));
+  return element("li", "", button("", () => openLine(line), time, line.text));
 }
 
 function highlightCurrentLine() {
