@@ -33,7 +33,8 @@ def test_a_file_that_grows_while_it_is_read_is_indexed_whole_next_time(reindex):
             os.replace("finished.ts", "raw/camera.ts")
 
     threading.Thread(target=record, daemon=True).start()
-    log = reindex("--set", "skip_alike=false")
+    # A pipe can be opened only once, and both skipping and a second decoder would look into it first.
+    log = reindex("--set", "skip_alike=false", "--set", "decoders=1")
     assert seconds("camera") == pytest.approx(8, abs=0.3)
     library().labels.add("camera", 1, 3, "red")
     reindex()
