@@ -378,6 +378,18 @@ def test_a_clicked_line_is_a_new_moment_and_a_trimmed_one_exports_what_it_holds(
     assert client.get("/download/collection?format=json").json["moments"][-1]["line"] == "The invoice is due."
 
 
+def test_a_click_survives_a_redraw_between_its_press_and_its_release(library, visit):
+    library.labels.add("v0", 0, 1, "one", "collected")
+    page = visit("tab=collection")
+    page.locator("#collection-rows .delete").hover()
+    page.mouse.down()
+    with page.expect_response("**/api/labels?top=50*"):
+        page.evaluate("import('/static/address.js').then((address) => address.notifyListeners({ stale: true }))")
+    page.wait_for_timeout(50)
+    page.mouse.up()
+    expect(page.locator("#collection-rows li")).to_have_count(0)
+
+
 def test_the_store_refuses_a_change_to_a_label_that_has_been_changed(app, library):
     client = app.test_client()
     first = client.post("/api/labels", json=LABEL).json["id"]

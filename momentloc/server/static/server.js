@@ -2,6 +2,7 @@
 // If the server refused, the error also has the `status` of its answer.
 
 import { element } from "./dom.js";
+import { whenReleased } from "./presses.js";
 import { showToast } from "./toast.js";
 
 const MAX_UPLOAD_BYTES = 20e6; // The server has the same limit.
@@ -34,7 +35,9 @@ export async function request(address, options) {
 /** Get a route's JSON. */
 export async function get(path, query) {
   const response = await request(url(path, query));
-  return response.json();
+  const answer = await response.json();
+  await whenReleased();
+  return answer;
 }
 
 /** Post a value as JSON, and return the answer's JSON. */
