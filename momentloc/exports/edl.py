@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import count
 from pathlib import Path
 
-from momentloc.exports.shots import Source, Timeline
+from momentloc.exports.shots import SourceFile, Timeline
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +36,7 @@ def render(timeline: Timeline, path: Path) -> dict[Path, str]:
     return texts
 
 
-def _text(timeline: Timeline, reels: Mapping[Source, str]) -> str:
+def _text(timeline: Timeline, reels: Mapping[SourceFile, str]) -> str:
     record = timeline.timebase
     counting = "DROP FRAME" if record.drops_frames else "NON-DROP FRAME"
     lines = [f"TITLE: {timeline.title[:TITLE_CHARACTERS]}", f"FCM: {counting}"]
@@ -57,7 +57,7 @@ def _text(timeline: Timeline, reels: Mapping[Source, str]) -> str:
     return "\n".join(lines) + "\n"
 
 
-def _reels(sources: Sequence[Source]) -> dict[Source, str]:
+def _reels(sources: Sequence[SourceFile]) -> dict[SourceFile, str]:
     """Give each source a reel of its own, as like its name as eight capitals and digits can be."""
     names = {source: _capitals_and_digits(source.path.stem) for source in sources}
     beginnings = Counter(name[:REEL_CHARACTERS] for name in names.values())

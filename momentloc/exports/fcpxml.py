@@ -5,7 +5,7 @@ from fractions import Fraction
 from xml.etree.ElementTree import Element, SubElement
 
 from momentloc.exports import xml_text
-from momentloc.exports.shots import Place, Source, Timeline
+from momentloc.exports.shots import Place, SourceFile, Timeline
 from momentloc.media.timecode import Timebase
 
 VERSION = "1.10"
@@ -51,7 +51,7 @@ def _add_format(resources: Element, rate: Fraction, width: int, height: int) -> 
     return format_id
 
 
-def _add_asset(resources: Element, source: Source) -> _Asset:
+def _add_asset(resources: Element, source: SourceFile) -> _Asset:
     timebase = source.timebase
     format_id = _add_format(resources, timebase.rate, source.width, source.height)
     asset_id = _next_id(resources)

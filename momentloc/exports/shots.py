@@ -43,7 +43,7 @@ class Sound:
 
 
 @dataclass(frozen=True)
-class Source:
+class SourceFile:
     """A video file, as a timeline describes it."""
 
     path: Path
@@ -56,7 +56,7 @@ class Source:
     clock_rate: Fraction | None  # as in `FrameGrid`; None if the video's frames fall between the counted ones
 
     @classmethod
-    def of(cls, path: Path, moments: Sequence[Moment], needs_timecode: bool) -> "Source":
+    def of(cls, path: Path, moments: Sequence[Moment], needs_timecode: bool) -> "SourceFile":
         """Describe the video in which these moments lie."""
         timebase = Timebase.of(path)
         uses_fallback_rate = needs_timecode and timebase.rate not in USUAL_RATES
@@ -93,14 +93,14 @@ class Source:
 class Shot:
     """A moment, counted in the frames of its source."""
 
-    source: Source
+    source: SourceFile
     first_frame: int  # Counted from the source's first frame, not in its timecode.
     end_frame: int  # Exclusive.
     moment: Moment
     sentence: str
 
     @classmethod
-    def of(cls, moment: Moment, source: Source, sentence: str) -> "Shot":
+    def of(cls, moment: Moment, source: SourceFile, sentence: str) -> "Shot":
         """Take the frames that are on show during the moment, and at least one."""
         rate = source.clock_rate or source.timebase.rate
         if source.clock_rate:
@@ -158,7 +158,7 @@ class Timeline:
         return source.width, source.height
 
     @property
-    def sources(self) -> list[Source]:
+    def sources(self) -> list[SourceFile]:
         return list(dict.fromkeys(shot.source for shot in self.shots))
 
     @property

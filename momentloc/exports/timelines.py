@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from momentloc.exports import edl, fcpxml, xmeml
-from momentloc.exports.shots import FALLBACK_RATE, Shot, Source, Timeline, one_line
+from momentloc.exports.shots import FALLBACK_RATE, Shot, SourceFile, Timeline, one_line
 from momentloc.moments import Moment
 
 log = logging.getLogger(__name__)
@@ -33,14 +33,14 @@ def render(moments: Sequence[Moment], videos: Sequence[Path], sentences: Sequenc
     return {path: otio.render(timeline)}
 
 
-def _sources(moments: Sequence[Moment], videos: Sequence[Path], needs_timecode: bool) -> dict[Path, Source]:
+def _sources(moments: Sequence[Moment], videos: Sequence[Path], needs_timecode: bool) -> dict[Path, SourceFile]:
     """Read each video once, however many moments lie in it."""
     moments_in = defaultdict(list)
     for moment, video in zip(moments, videos, strict=True):
         moments_in[video].append(moment)
     sources = {}
     for video, its_moments in moments_in.items():
-        sources[video] = Source.of(video.absolute(), its_moments, needs_timecode)
+        sources[video] = SourceFile.of(video.absolute(), its_moments, needs_timecode)
         if sources[video].uses_fallback_rate:
             log.warning("%s has no timecode rate; counting it at %s frames a second", video.name, FALLBACK_RATE)
     return sources

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from xml.etree.ElementTree import Element, SubElement
 
 from momentloc.exports import xml_text
-from momentloc.exports.shots import Place, Shot, Source, Timeline
+from momentloc.exports.shots import Place, Shot, SourceFile, Timeline
 from momentloc.media.timecode import Timebase
 
 SAMPLE_BITS = 16
@@ -45,7 +45,7 @@ def render(timeline: Timeline) -> str:
         most_channels = max(len(sound.played_channels) for sound in sounds)
         tracks["audio"] = [SubElement(audio, "track") for _ in range(most_channels)]
 
-    file_ids: dict[Source, str] = {}
+    file_ids: dict[SourceFile, str] = {}
     for place in timeline.places():
         items = _next_items(place.shot.source, tracks)
         for item in items:
@@ -61,7 +61,7 @@ def render(timeline: Timeline) -> str:
     return xml_text.document(root)
 
 
-def _next_items(source: Source, tracks: dict[str, list[Element]]) -> list[_Item]:
+def _next_items(source: SourceFile, tracks: dict[str, list[Element]]) -> list[_Item]:
     """The items that a shot of this source adds to the ends of the tracks. A track holds one channel."""
     items = [_Item("video", 1, len(tracks["video"][0]) + 1)]
     if source.sound:
@@ -81,7 +81,7 @@ def _add_clip(track: Element, item: _Item, place: Place) -> Element:
     return clip
 
 
-def _add_file(clip: Element, source: Source, file_ids: dict[Source, str]) -> None:
+def _add_file(clip: Element, source: SourceFile, file_ids: dict[SourceFile, str]) -> None:
     """Describe a file where it is first used, and only refer to it after that."""
     if source in file_ids:
         SubElement(clip, "file", id=file_ids[source])
