@@ -49,6 +49,7 @@ def scheduler(tmp_path_factory):
     folder = tmp_path_factory.mktemp("dask")
     search_path = [*filter(None, [os.environ.get("PYTHONPATH")]), str(Path(__file__).with_name("toys"))]
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(search_path)}
+    environment["DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED"] = "False"  # as docs/extraction.md advises
     with (folder / "log").open("w") as log:
         started = [
             subprocess.Popen([*dask, *command, *local], cwd=folder, env=environment, stderr=log) for command in commands
