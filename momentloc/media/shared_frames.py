@@ -2,7 +2,6 @@
 
 import mmap
 import os
-import sys
 import tempfile
 from typing import BinaryIO
 
@@ -14,7 +13,7 @@ BLOCK_BYTES = 2 << 20  # One message announces a whole block, so the parent does
 
 def new_file(side: int) -> BinaryIO:
     """A file for the blocks. It has no name, so the system frees it however its two processes end."""
-    if sys.platform == "linux":
+    if hasattr(os, "memfd_create"):  # macOS lacks it, and so do some builds of Python for Linux.
         file = open(os.memfd_create("momentloc-frames"), "r+b")  # noqa: SIM115 (It takes no room in /dev/shm.)
     else:
         file = tempfile.TemporaryFile()  # noqa: SIM115
