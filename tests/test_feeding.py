@@ -212,7 +212,7 @@ def shared_memory(pid):
     return found
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+@pytest.mark.skipif(not hasattr(os, "memfd_create"), reason="it looks for such memory in /proc")
 def test_shared_memory_is_outside_dev_shm_and_goes_with_its_processes(long_videos):
     program = """
 import sys; from fractions import Fraction; from pathlib import Path
@@ -231,7 +231,7 @@ next(frames); print(flush=True); input()
     wait_for(lambda: not child.is_running() or child.status() == psutil.STATUS_ZOMBIE, 20)
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+@pytest.mark.skipif(not hasattr(os, "memfd_create"), reason="it looks for such memory in /proc")
 def test_a_failing_network_leaves_no_decoder_and_no_memory_and_the_next_run_works(long_videos):
     def fail():
         raise ZeroDivisionError

@@ -13,14 +13,17 @@ BLOCK_BYTES = 2 << 20  # One message announces a whole block, so the parent does
 
 def new_file(side: int) -> BinaryIO:
     """A file for the blocks. It has no name, so the system frees it however its two processes end."""
-    if hasattr(os, "memfd_create"):  # macOS lacks it, and so do some builds of Python for Linux.
-        file = open(os.memfd_create("momentloc-frames"), "r+b")  # noqa: SIM115 (It takes no room in /dev/shm.)
-    else:
-        file = tempfile.TemporaryFile()  # noqa: SIM115
+    file = _nameless_file()
     frame_bytes = side * side * 3
     frames_per_block = max(BLOCK_BYTES // frame_bytes, 1)
     file.truncate(BLOCKS * frames_per_block * frame_bytes)
     return file
+
+
+def _nameless_file() -> BinaryIO:
+    if not hasattr(os, "memfd_create"):  # macOS lacks it, and so do some builds of Python for Linux.
+        return tempfile.TemporaryFile()
+    return open(os.memfd_create("momentloc-frames"), "r+b")  # It takes no room in /dev/shm.
 
 
 def map_blocks(descriptor: int, side: int) -> np.ndarray:
