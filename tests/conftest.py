@@ -1,4 +1,5 @@
 import os
+import shutil
 import subprocess
 import sys
 import threading
@@ -10,6 +11,7 @@ import psutil
 import pytest
 from distributed import Client
 from hypothesis import settings
+from playwright.sync_api import sync_playwright
 from support import (
     TINY_BACKBONE,
     TINY_MODELS,
@@ -146,3 +148,11 @@ def index(scheduler, image_text_model):
 def reindex(index):
     """Index a folder, `raw` unless named, into the store `store`."""
     return lambda *options, folder="raw", status=0: index(folder, "--out", "store", *options, status=status)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not shutil.which("chromium"):
+        pytest.skip("chromium is not installed")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))

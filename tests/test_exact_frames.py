@@ -14,7 +14,7 @@ import av
 import numpy as np
 import pytest
 from browsing import BIT_PIXELS, BITS, SHOWN, Server, firefox, numbers_in
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 from support import cli, wait_for
 
 from momentloc.media import transcoder
@@ -161,10 +161,8 @@ def server(folder, scheduler, image_text_model, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def shared_page():
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        yield browser.new_page(viewport={"width": 1366, "height": 768})
+def shared_page(browser):
+    return browser.new_page(viewport={"width": 1366, "height": 768})
 
 
 @pytest.fixture

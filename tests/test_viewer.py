@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from browsing import SHOWN, Server, address_of, firefox, numbers_in, write_numbered
 from PIL import Image
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 from support import COLOURS, TINY_MODELS, cli, cli_json, wait_for
 
 import momentloc
@@ -21,12 +21,6 @@ expect.set_options(timeout=30_000)
 
 MARKUP = "red <script>broken = 1</script><img src=x onerror='broken = 1'>"
 ODD_NAME = "<img src=x onerror=broken=1>"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
 
 
 @pytest.fixture(scope="module")

@@ -18,7 +18,7 @@ import pytest
 from browsing import address_of
 from flask import request
 from label_model import Model, Tab
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 from support import cli, write_video
 
 import momentloc
@@ -53,14 +53,6 @@ def library(empty_store):
 @pytest.fixture
 def app(library):
     return viewer.create_app(library.locator, library)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not shutil.which("chromium"):
-        pytest.skip("chromium is not installed")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
 
 
 @pytest.fixture

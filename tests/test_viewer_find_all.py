@@ -1,13 +1,12 @@
 """Finding every match in the page, in a real browser. The server runs in this process, on rows with known answers."""
 
-import shutil
 import threading
 from contextlib import ExitStack
 
 import known_rows
 import pytest
 from browsing import address_of
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 from support import cli, wait_for
 
 import momentloc
@@ -33,14 +32,6 @@ def app(image_text_model, monkeypatch):
     monkeypatch.setattr(known_rows, "EVENTS", events)
     labels = [f"{video},20,26,red,test" for video in VIDEOS] + ["lawn,0,900,green,test"]
     return app_of(momentloc.open_library(known_rows.extract_known_rows(image_text_model, monkeypatch, labels)))
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not shutil.which("chromium"):
-        pytest.skip("chromium is not installed")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ from browsing import address_of
 from PIL import Image
 from playwright.sync_api import expect
 from released import format_2
-from test_viewer_find_all import app_of, browser, visit  # noqa: F401
+from test_viewer_find_all import app_of, visit  # noqa: F401
 
 import momentloc
 from momentloc.server import typed_names
