@@ -16,7 +16,7 @@ from momentloc.ingest.sources.dataset_files import DatasetVideos
 from momentloc.ingest.sources.followed_folder import FollowedFolder
 from momentloc.ingest.word_sources import Borrowed, Named, WordSource
 from momentloc.runs.run import Run
-from momentloc.store.records import SPEECH
+from momentloc.store.records import SPEECH, TEXT
 
 # The limits of `rate`, in rows a second.
 LOWEST_RATE = 1 / 600
@@ -32,6 +32,8 @@ def index(
     annotations: AnyPath | None = None,
     speech: bool = False,
     no_speech: bool = False,
+    text: bool = False,
+    no_text: bool = False,
     exclude: Sequence[str] = (),
     clear_excludes: bool = False,
     keep_labels: Sequence[str] = (),
@@ -52,6 +54,8 @@ def index(
         annotations: A file of labels. By default, the one given last time, or else the folder's annotations.csv.
         speech: Whether to index what is said too, from now on.
         no_speech: Whether to stop doing so. The lines so far stay.
+        text: Whether to index the text on screen too, from now on.
+        no_text: Whether to stop doing so. The text so far stays.
         exclude: Patterns of files and folders to leave out, from now on.
         clear_excludes: Whether to forget the earlier patterns.
         keep_labels: Videos that have changed but are the same footage, and so keep their labels.
@@ -61,16 +65,21 @@ def index(
         precision: "auto", "fp32", "bf16", "fp16" or "int8".
         settings: What `--set` takes, such as {"fps": 2}.
     """
-    require(not (speech and no_speech), "Give --speech or --no-speech, not both.")
     options = indexing.IndexOptions(
         out=as_path(out),
         backbone=backbone,
         settings=settings or {},
-        tracks={SPEECH: speech} if speech or no_speech else {},
+        tracks=_switched(SPEECH, speech, no_speech) | _switched(TEXT, text, no_text),
         compute=Compute(workers, scheduler, device, precision),
         keep_labels=as_names(keep_labels),
     )
     return indexing.run(FollowedFolder(Path(folder), as_path(annotations), as_names(exclude), clear_excludes), options)
+
+
+def _switched(name: str, is_started: bool, is_stopped: bool) -> dict[str, bool]:
+    """Empty if the command gives neither flag, so that the store goes on as before."""
+    require(not (is_started and is_stopped), f"Give --{name} or --no-{name}, not both.")
+    return {name: is_started} if is_started or is_stopped else {}
 
 
 @explained()

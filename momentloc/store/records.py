@@ -7,6 +7,7 @@ from momentloc.datasets.base import Query, Span
 # The built-in tracks.
 PICTURES = "pictures"
 SPEECH = "speech"
+TEXT = "text"
 
 # The kinds of label.
 ACCEPTED = "accepted"
