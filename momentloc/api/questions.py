@@ -4,16 +4,17 @@ import logging
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 from momentloc.api import exports, scorers
-from momentloc.api.arguments import AnyPath, as_path
+from momentloc.api.arguments import AnyPath, as_names, as_path
 from momentloc.datasets.base import without_video_suffix
 from momentloc.errors import explained, require
 from momentloc.exports import moment_files
 from momentloc.moments import Moment
 from momentloc.results import LIKELY, Hit, Hits
 from momentloc.retrieval import default_scorer
+from momentloc.retrieval.conditions import Phrases
 from momentloc.retrieval.filters import Filter
 from momentloc.retrieval.library import Library
 from momentloc.scoring import confidence
@@ -28,6 +29,9 @@ def search(
     sentence: str | None = None,
     *,
     image: AnyPath | None = None,
+    said: Phrases = (),
+    shown: Phrases = (),
+    without: Phrases = (),
     store: AnyPath | None = None,
     run: AnyPath | None = None,
     zero_shot: bool = False,
@@ -48,8 +52,11 @@ def search(
     """Find the moments of a whole store, and return what `search --json` prints.
 
     Args:
-        sentence: What to find.
+        sentence: What to find. It may be left out if `said` or `shown` is given.
         image: In place of a sentence, a picture that the moments should look like.
+        said: Words, or a topic, that must be spoken at the same time. With several, all must be.
+        shown: Words that must be on screen at the same time.
+        without: Sentences that describe what must not be seen.
         store: By default, the run's own, or else the latest under ./work.
         run: By default, the store's default scorer.
         zero_shot: Whether to use no run, but the image-text model itself.
@@ -59,7 +66,7 @@ def search(
         seconds: How long each moment in pictures is to be. By default, the scorer chooses.
         per_video: How many of them may come from one video. By default, any number.
         where: Which videos to look in. By default, all.
-        track: The only track to search, such as "pictures" or "speech". By default, all. An image searches pictures.
+        track: The only track in which to look for the sentence: "pictures", "speech" or "text". By default, all.
         exact: Whether to scan a large library whole for a sentence, without its index.
         cut: A folder in which to save each moment as a clip.
         pad_seconds: How much to add at each end of a clip.
@@ -67,7 +74,10 @@ def search(
         device: "auto", "cpu", "cuda", "cuda:1" and so on.
         precision: "auto", "fp32", "bf16", "fp16", or "int8" for the backbone.
     """
+    if sentence is None and image is None and (said or shown or without):
+        sentence = ""
     require(isinstance(sentence, str) if image is None else sentence is None, "Give either one sentence or an image.")
+    require(image is None or not (said or shown or without), "An image cannot be combined with other conditions.")
     if find_all and min_confidence is None:
         min_confidence = LIKELY
     require(image is None or min_confidence is None, "Hits for an image have no confidence. Ask for the top ones.")
@@ -76,17 +86,17 @@ def search(
     model = library.locator.model
     if not library.locator.scores_compare_across_videos:
         log.warning("%s scores do not compare across videos, so this order is rough. Train --model span", model)
-    caption = str(sentence) if image is None else f"like {Path(image).name}"
+    options: dict[str, Any] = {"per_video": per_video, "where": where, "seconds": seconds}
     if image is not None:
-        moments = library.search_image(image, top, per_video=per_video, where=where, seconds=seconds)
-    elif min_confidence is None:
-        moments = library.search(
-            caption, top, per_video=per_video, where=where, track=track, exact=exact, seconds=seconds
-        )
+        moments = library.search_image(image, top, **options)
+        return _deliver(moments, f"like {Path(image).name}", model, cut, pad_seconds, export)
+
+    options |= {"track": track, "exact": exact, "said": said, "shown": shown, "without": without}
+    if min_confidence is None:
+        moments = library.search(str(sentence), top, **options)
     else:
-        moments = library.find_all(
-            caption, min_confidence, per_video=per_video, where=where, track=track, exact=exact, seconds=seconds
-        )
+        moments = library.find_all(str(sentence), min_confidence, **options)
+    caption = sentence or ", ".join([*as_names(said), *as_names(shown)])
     return _deliver(moments, caption, model, cut, pad_seconds, export, min_confidence)
 
 

@@ -17,6 +17,7 @@ from momentloc.results import LIKELY, Hits
 
 DAY = click.DateTime(["%Y-%m-%d"])
 SECONDS = click.FloatRange(0)
+TRACK = click.Choice(["pictures", "speech", "text"])
 CHANCE = click.FloatRange(0, 1, min_open=True)
 
 moment_length = click.option(
@@ -61,6 +62,9 @@ def locate(strict: bool, as_json: bool, **arguments: Any) -> None:
 @click.command(cls=options.Command)
 @click.argument("sentence", required=False)
 @click.option("--image", type=PATH, metavar="FILE", help="Instead of a sentence: find what looks like this picture.")
+@click.option("--said", multiple=True, metavar="WORDS", help="Only while these words, or this topic, are spoken.")
+@click.option("--shown", multiple=True, metavar="WORDS", help="Only while these words are on screen.")
+@click.option("--not", "without", multiple=True, metavar="SENTENCE", help="Only while this is not seen.")
 @options.scorer
 @options.store
 @options.top
@@ -74,7 +78,7 @@ def locate(strict: bool, as_json: bool, **arguments: Any) -> None:
 @click.option("--until", type=DAY, metavar="YYYY-MM-DD", help="Only videos recorded on or before this day.")
 @click.option("--min-seconds", type=SECONDS, metavar="N", help="Only videos at least this long.")
 @click.option("--max-seconds", type=SECONDS, metavar="N", help="Only videos at most this long.")
-@click.option("--in", "track", type=click.Choice(["pictures", "speech"]), help="Only this track. Default: both.")
+@click.option("--in", "track", type=TRACK, help="Look for the sentence in only this track. Default: all.")
 @click.option("--exact", is_flag=True, help="Scan a large library whole, without its index.")
 @delivery_options
 @options.hardware
@@ -89,8 +93,9 @@ def search(
     **arguments: Any,
 ) -> None:
     """Find the moments of a whole store that a sentence describes."""
-    if (arguments["sentence"] is None) == (arguments["image"] is None):
-        raise click.UsageError("Give a SENTENCE or --image FILE.")
+    has_words = arguments["sentence"] is not None or arguments["said"] or arguments["shown"]
+    if bool(has_words) == (arguments["image"] is not None):
+        raise click.UsageError("Give a SENTENCE or --image FILE. --said or --shown can stand for the sentence.")
     least = arguments["min_confidence"] or (LIKELY if arguments["find_all"] else None)
     if least and click.get_current_context().get_parameter_source("top") is ParameterSource.COMMANDLINE:
         raise click.UsageError("--all and --min-confidence give every such moment. Leave out --top.")

@@ -19,10 +19,12 @@ from momentloc.labels.editor import Labels
 from momentloc.models.scorer import Video
 from momentloc.moments import Moment, unit
 from momentloc.results import LIKELY, QueryResult
-from momentloc.retrieval import explanation, filters, label_results
+from momentloc.retrieval import conditions, explanation, filters, label_results
+from momentloc.retrieval.combined import CombinedSearch
+from momentloc.retrieval.conditions import Phrases
 from momentloc.retrieval.encoded_video import EncodedVideo
 from momentloc.retrieval.filters import Filter
-from momentloc.retrieval.search import FIRST_LOOK, Search, check_count, check_length
+from momentloc.retrieval.search import FIRST_LOOK, Search, check_confidence, check_count, check_length
 from momentloc.runs import lookup
 from momentloc.scoring.loaded_scorer import LoadedScorer
 from momentloc.store.reader import Store
@@ -89,7 +91,7 @@ class Library:
 
     def search(
         self,
-        sentence: str,
+        sentence: str = "",
         top: int = 5,
         *,
         per_video: int | None = None,
@@ -97,27 +99,36 @@ class Library:
         track: str | None = None,
         exact: bool = False,
         seconds: float | None = None,
+        said: Phrases = (),
+        shown: Phrases = (),
+        without: Phrases = (),
     ) -> list[Moment]:
         """The best moments of all the videos, best first. See also `Locator.scores_compare_across_videos`.
 
         Args:
-            sentence: What to find.
+            sentence: What to find. It may be left out if `said` or `shown` is given.
             top: How many moments to return, from 1 to 1,000.
             per_video: How many of them may come from one video. By default, any number.
             where: Which videos to look in. By default, all.
-            track: The only track to search, such as "pictures" or "speech". By default, all.
+            track: The only track in which to look for the sentence: "pictures", "speech" or "text". By default, all.
             exact: Whether to scan a large library whole, without its index.
             seconds: How long each moment in pictures is to be. By default, the scorer chooses.
+            said: Words, or a topic, that must be spoken at the same time. With several, all must be.
+            shown: Words that must be on screen at the same time.
+            without: Sentences that describe what must not be seen.
         """
         search = self._search
         per_video = _checked_per_video(top, per_video)
         check_length(seconds)
         videos = search.select(where or Filter())
-        return search.run(SearchRequest(sentence, videos, top, per_video, exact, length_seconds=seconds), track)
+        request = SearchRequest(sentence, videos, top, per_video, exact, length_seconds=seconds)
+        if combined := conditions.of_search(sentence, said, shown, without, search.tracks, track):
+            return CombinedSearch(search, request, combined).best()
+        return search.run(request, track)
 
     def find_all(
         self,
-        sentence: str,
+        sentence: str = "",
         min_confidence: float = LIKELY,
         *,
         per_video: int | None = None,
@@ -125,23 +136,32 @@ class Library:
         track: str | None = None,
         exact: bool = False,
         seconds: float | None = None,
+        said: Phrases = (),
+        shown: Phrases = (),
+        without: Phrases = (),
     ) -> list[Moment]:
         """Every moment that is likely enough to be right, best first. There may be none.
 
         Args:
-            sentence: What to find.
+            sentence: What to find. It may be left out if `said` or `shown` is given.
             min_confidence: The least confidence of a moment, above 0 and at most 1.
             per_video: How many of them may come from one video. By default, any number.
             where: Which videos to look in. By default, all.
-            track: The only track to search, such as "pictures" or "speech". By default, all.
+            track: The only track in which to look for the sentence: "pictures", "speech" or "text". By default, all.
             exact: Whether to scan a large library whole, without its index.
             seconds: How long each moment in pictures is to be. By default, the scorer chooses.
+            said: Words, or a topic, that must be spoken at the same time. With several, all must be.
+            shown: Words that must be on screen at the same time.
+            without: Sentences that describe what must not be seen.
         """
         search = self._search
         per_video = sys.maxsize if per_video is None else _checked_per_video(FIRST_LOOK, per_video)
         check_length(seconds)
         videos = search.select(where or Filter())
         request = SearchRequest(sentence, videos, FIRST_LOOK, per_video, exact, length_seconds=seconds)
+        if combined := conditions.of_search(sentence, said, shown, without, search.tracks, track):
+            check_confidence(min_confidence)
+            return CombinedSearch(search, request, combined).every(min_confidence)
         return search.find_all(request, min_confidence, track)
 
     @explained()

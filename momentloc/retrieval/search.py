@@ -10,9 +10,12 @@ from functools import cached_property, lru_cache
 from itertools import compress
 
 from momentloc.errors import require
+from momentloc.models.scorer import Video
 from momentloc.moments import Moment
 from momentloc.retrieval import filters
 from momentloc.retrieval.filters import Filter
+from momentloc.scoring.examples import stored_video
+from momentloc.scoring.gauge import Gauge
 from momentloc.scoring.loaded_scorer import LoadedScorer
 from momentloc.store.reader import Store
 from momentloc.store.records import PICTURES
@@ -47,6 +50,10 @@ class Search:
         assert isinstance(pictures, PictureSearch)
         return pictures
 
+    @property
+    def has_confidence(self) -> bool:
+        return self._scorer.has_confidence
+
     def run(self, request: SearchRequest, only_track: str | None = None) -> list[Moment]:
         hits: dict[TrackSearch, list[Moment]] = {}
         for track in self._chosen(only_track):
@@ -59,7 +66,7 @@ class Search:
         """Every hit that is confident enough. The request's `top` is only how many to look at first."""
         check_confidence(min_confidence)
         require(
-            self._scorer.has_confidence,
+            self.has_confidence,
             f"{self.store.path} holds {self.store.pictures.backbone} features, whose hits have no confidence. "
             "Ask for the top hits, or make a store with `index` or `extract --text-model`.",
         )
@@ -68,11 +75,22 @@ class Search:
             hits[self.pictures] = _joined(hits[self.pictures])
         return merge(hits, sys.maxsize, request.per_video)
 
+    def gauge(self, sentence: str, videos: Selection) -> Gauge:
+        """For a sentence in the pictures of any of these videos."""
+
+        def video_of(video: str) -> Video:
+            return stored_video(self.store, self.store.entry(video))
+
+        return self._scorer.gauge(sentence, self.pictures.yardstick(videos), video_of)
+
+    def require_track(self, name: str) -> None:
+        require(name in TRACKS, f"The tracks are {', '.join(TRACKS)}; {name} is none of them.")
+        require(name in self.tracks, f"{self.store.path} has no {name}. Run `index --{name}`.")
+
     def _chosen(self, name: str | None) -> list[TrackSearch]:
         if name is None:
             return list(self.tracks.values())
-        require(name in TRACKS, f"The tracks are {' and '.join(TRACKS)}, not {name}.")
-        require(name in self.tracks, f"{self.store.path} has no {name}. Run `index --{name}`.")
+        self.require_track(name)
         return [self.tracks[name]]
 
     def _select(self, where: Filter) -> Selection:

@@ -24,6 +24,7 @@ from momentloc.runs import adapted
 from momentloc.runs.run import Run
 from momentloc.scoring.confidence import Yardstick
 from momentloc.scoring.examples import Vocabulary
+from momentloc.scoring.gauge import Gauge
 from momentloc.scoring.judge import Judge, covers_most
 from momentloc.scoring.runner import Footage, ScorerRunner
 
@@ -110,6 +111,9 @@ class LoadedScorer:
         if hits and self.has_confidence:
             return self._judge.judged(hits, self._image_text_words_of(sentence), yardstick(), video_of)
         return [replace(hit, throughout=covers_most(hit, video_of(hit.video).duration_seconds)) for hit in hits]
+
+    def gauge(self, sentence: str, yardstick: Yardstick, video_of: Callable[[str], Video]) -> Gauge:
+        return Gauge(self._judge, self._image_text_words_of(sentence), yardstick, video_of)
 
     def zero_shot_query(self, sentence: str) -> np.ndarray:
         """`[D]`: the vector that zero-shot compares with frames."""

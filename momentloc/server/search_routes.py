@@ -90,23 +90,25 @@ def search() -> dict[str, Any]:
     scope = typed_names.one_video(name, library.durations) if name else None
     where = _requested_filter(library, scope)
     track = optional("track", str)
+    conditions = _requested_conditions()
+    options: dict[str, Any] = {"per_video": per_video, "where": where, "seconds": seconds}
 
     with session.scorer_lock:
         example = _requested_example()
         if example and min_confidence is not None:
             abort(400, "Hits for a picture have no confidence. Ask for the top ones.")
+        if example and conditions:
+            abort(400, "A picture cannot be combined with what is said, shown or not seen. Clear those, or it.")
         if example:
-            hits = library.search_image(example, top, per_video=per_video, where=where, seconds=seconds)
+            hits = library.search_image(example, top, **options)
         elif min_confidence is None:
-            hits = library.search(sentence, top, track=track, per_video=per_video, where=where, seconds=seconds)
+            hits = library.search(sentence, top, track=track, **options, **conditions)
         else:
-            hits = library.find_all(
-                sentence, min_confidence, track=track, per_video=per_video, where=where, seconds=seconds
-            )
+            hits = library.find_all(sentence, min_confidence, track=track, **options, **conditions)
 
-        # If the sentence was found in speech, it does not matter which words the picture model lacks.
+        # If the sentence was found in speech or text, it does not matter which words the picture model lacks.
         was_said = any(hit.line and confidence.is_match([hit]) for hit in hits)
-        words_matter = not (example or track == "speech" or was_said)
+        words_matter = sentence and not (example or track in ("speech", "text") or was_said)
         unknown_words = library.locator.unknown_words(sentence) if words_matter else []
         unread_words = library.locator.unread_words(sentence) if words_matter else []
 
@@ -202,6 +204,12 @@ def _requested_confidence() -> float | None:
     wants_all = optional("all", as_switch)
     min_confidence = optional("min_confidence", float)
     return LIKELY if wants_all and min_confidence is None else min_confidence
+
+
+def _requested_conditions() -> dict[str, Any]:
+    """Return those of `said`, `shown` and `without` that are given. Each may be given several times."""
+    given = {name: list(filter(None, request.args.getlist(name))) for name in ("said", "shown", "without")}
+    return {name: phrases for name, phrases in given.items() if phrases}
 
 
 def _requested_per_video() -> int | None:

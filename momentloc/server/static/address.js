@@ -7,6 +7,9 @@ export const FILTER_KEYS = ["scope", "folder", "since", "until", "min_seconds", 
 /** The keys that say which hits are wanted, and how long. They too are fields of the search form. */
 export const OPTION_KEYS = ["all", "min_percent", "seconds"];
 
+/** The keys of what must be said, be on screen and not be seen, along with the sentence. They are fields too. */
+export const CONDITION_KEYS = ["said", "shown", "without"];
+
 /** The keys of a search by example, which is an uploaded picture or a moment of a video. */
 export const EXAMPLE_KEYS = ["image", "like", "like_start", "like_end"];
 

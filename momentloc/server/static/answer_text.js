@@ -43,7 +43,7 @@ export function describeAnswer(answer, query, library, leastPercent) {
     notes.push(`Moments that look like ${query.like}, ${formatSpan(span)}.`);
   }
   if (answer.moments.length === 0) {
-    notes.push(describeNoHits(leastPercent));
+    notes.push(describeNoHits(query, leastPercent));
   } else if (answer.match === false) {
     notes.push("No match: nothing is likely. These are the nearest moments.");
   }
@@ -60,9 +60,12 @@ export function describeAnswer(answer, query, library, leastPercent) {
   return notes.join(" ");
 }
 
-function describeNoHits(leastPercent) {
+function describeNoHits(query, leastPercent) {
+  if (query.said || query.shown || query.without) {
+    return "No match: there is no moment in which all the conditions hold.";
+  }
   if (leastPercent === null) {
-    return "No match: nothing passes the filters, or those words were never said.";
+    return "No match: nothing passes the filters, or those words were never said or shown.";
   }
   const advice = "Lower that, check the filters, or show the best matches.";
   return `No match: nothing has a confidence of ${leastPercent}% or more. ${advice}`;

@@ -1,6 +1,7 @@
 // The Find tab: it runs the search that the address holds, and shows the hits. search_form.js starts the searches.
 
 import {
+  CONDITION_KEYS,
   EXAMPLE_KEYS,
   FILTER_KEYS,
   OPTION_KEYS,
@@ -16,7 +17,7 @@ import { hitCard, hitFacts, videoCard } from "./cards.js";
 import { byId, fillList } from "./dom.js";
 import { makeOneTabStop } from "./list_keys.js";
 import { showExample, showScope } from "./query_chips.js";
-import { leastPercent, optionParameters, showOptions } from "./search_options.js";
+import { leastPercent, optionParameters, showOptions, showTracks } from "./search_options.js";
 import { get } from "./server.js";
 import { iou } from "./spans.js";
 import { showHitsOnTimeline } from "./stage.js";
@@ -26,7 +27,7 @@ const MAX_HITS = 1000;
 const MAX_LABELS = 1000; // How many of a sentence's labels are fetched to make the badges.
 const BADGE_IOU = 0.1; // A hit gets a label's badge if it overlaps the label by more than this.
 const WIDE_WINDOW = "(min-width: 901px)"; // In a narrower window, the style sheet puts the player above the hits.
-const QUERY_KEYS = ["sentence", ...EXAMPLE_KEYS, ...FILTER_KEYS];
+const QUERY_KEYS = ["sentence", ...CONDITION_KEYS, ...EXAMPLE_KEYS, ...FILTER_KEYS];
 
 const form = byId("ask");
 const grid = byId("hits");
@@ -45,7 +46,7 @@ const state = {
 /** Take what `/api/state` answered. */
 export function setLibrary(library) {
   state.library = library;
-  byId("track").hidden = library.tracks.length < 2;
+  showTracks(library);
 }
 
 /** Change the address and search, even if the query is the same as before. Then open the best hit. */
@@ -96,7 +97,7 @@ async function update(address, { stale }) {
 }
 
 function isSearch(address) {
-  return Boolean(address.sentence || address.image || address.like);
+  return Boolean(address.sentence || address.said || address.shown || address.image || address.like);
 }
 
 // Every match comes at once, since the server has to find them all to count them. Their stills load only when seen.
@@ -114,6 +115,8 @@ function showNewQuery(address) {
   showExample(address);
   const filterCount = Object.keys(addressPart(FILTER_KEYS)).length;
   byId("filter-count").textContent = filterCount || "";
+  const conditionCount = Object.keys(addressPart(CONDITION_KEYS)).length;
+  byId("condition-count").textContent = conditionCount || "";
   // The tabs share one scrolling box, and another tab's list must stay where it is.
   if (!byId("find").hidden) {
     byId("lists").scrollTop = 0;
@@ -126,7 +129,7 @@ function showNewQuery(address) {
 
 // A field is written only if the address has a new value for it, since writing wipes what is being typed there.
 function fillForm(address) {
-  for (const name of ["sentence", ...FILTER_KEYS, ...OPTION_KEYS]) {
+  for (const name of ["sentence", ...CONDITION_KEYS, ...FILTER_KEYS, ...OPTION_KEYS]) {
     const field = form.elements[name];
     const value = address[name] ?? "";
     if (value !== (state.fields[name] ?? "") && value !== field.value) {

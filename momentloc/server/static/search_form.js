@@ -1,19 +1,29 @@
 // The form at the top of the Find tab. It starts a search from a sentence, a change of filter or option, or a picture.
 
-import { EXAMPLE_KEYS, FILTER_KEYS, NO_MOMENT, OPTION_KEYS, cleared, currentAddress, navigate } from "./address.js";
+import {
+  CONDITION_KEYS,
+  EXAMPLE_KEYS,
+  FILTER_KEYS,
+  NO_MOMENT,
+  OPTION_KEYS,
+  cleared,
+  currentAddress,
+  navigate,
+} from "./address.js";
 import { byId } from "./dom.js";
 import { startSearch } from "./find.js";
 import { get, upload } from "./server.js";
 import { showError } from "./toast.js";
 
 const MAX_SENTENCE_CHARACTERS = 2000;
+const FIELD_KEYS = [...CONDITION_KEYS, ...FILTER_KEYS, ...OPTION_KEYS];
 
 const form = byId("ask");
 const pictureInput = byId("picture");
 
 function searchWithFilters(changes) {
   const fields = {};
-  for (const name of [...FILTER_KEYS, ...OPTION_KEYS]) {
+  for (const name of FIELD_KEYS) {
     fields[name] = form.elements[name].value.trim();
   }
 
@@ -33,8 +43,9 @@ function searchBySentence() {
     byId("message").textContent = `The sentence has ${length} characters; the limit is ${limit}.`;
     return;
   }
-  // With no sentence, a search by example carries on, so that its filters can be changed.
-  const exampleChanges = sentence ? cleared(EXAMPLE_KEYS) : {};
+  // With no words, a search by example carries on, so that its filters can be changed.
+  const hasWords = sentence || form.elements.said.value.trim() || form.elements.shown.value.trim();
+  const exampleChanges = hasWords ? cleared(EXAMPLE_KEYS) : {};
   searchWithFilters({ sentence, ...exampleChanges });
 }
 
@@ -60,6 +71,13 @@ function clearFilters() {
   navigate(cleared([...FILTER_KEYS, "top"]));
 }
 
+function clearConditions() {
+  for (const name of CONDITION_KEYS) {
+    form.elements[name].value = "";
+  }
+  navigate(cleared([...CONDITION_KEYS, "top"]));
+}
+
 async function searchByPicture(file) {
   if (!file) {
     return;
@@ -67,7 +85,7 @@ async function searchByPicture(file) {
   try {
     const { image } = await upload("/api/pictures", file);
     byId("sentence").value = "";
-    searchWithFilters({ ...cleared([...EXAMPLE_KEYS, "sentence", "tab"]), image });
+    searchWithFilters({ ...cleared([...EXAMPLE_KEYS, ...CONDITION_KEYS, "sentence", "tab"]), image });
   } catch (error) {
     showError(error);
   }
@@ -110,7 +128,7 @@ form.onsubmit = (event) => {
   event.preventDefault();
   searchBySentence();
 };
-for (const name of [...FILTER_KEYS, ...OPTION_KEYS]) {
+for (const name of FIELD_KEYS) {
   const field = form.elements[name];
   if (field.type === "date") {
     field.onchange = searchIfDateIsWhole;
@@ -124,6 +142,7 @@ for (const name of ["scope", "folder"]) {
   form.elements[name].oninput = suggestNames;
   form.elements[name].onfocus = suggestNames;
 }
+byId("clear-conditions").onclick = clearConditions;
 byId("clear-filters").onclick = clearFilters;
 byId("by-picture").onclick = () => pictureInput.click();
 pictureInput.onchange = searchByChosenPicture;

@@ -1,4 +1,4 @@
-// The controls under the sentence, which choose between the best matches and every match, and set a moment's length.
+// The controls under the sentence, and which of them apply to this library and this search.
 
 import { addressPart } from "./address.js";
 import { byId } from "./dom.js";
@@ -10,6 +10,17 @@ export function showOptions(address, library) {
   const canFindAll = hasConfidence(address, library);
   showControl("show", canFindAll);
   showControl("least-confidence", canFindAll && address.all === "1");
+}
+
+/** Offer only the tracks, and the conditions on them, that the library has. */
+export function showTracks(library) {
+  byId("track").hidden = library.tracks.length < 2;
+  for (const option of byId("track").control.options) {
+    option.hidden = option.value !== "" && !library.tracks.includes(option.value);
+  }
+  byId("conditions").hidden = !library.has_confidence;
+  byId("said-condition").hidden = !library.tracks.includes("speech");
+  byId("shown-condition").hidden = !library.tracks.includes("text");
 }
 
 /** Return the least confidence in percent if every match is wanted and can be found, and otherwise null. */

@@ -1,0 +1,72 @@
+"""What a combined search asks for: words that are said or shown, a sentence, and what must not be seen."""
+
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from momentloc.errors import require
+from momentloc.scoring.loaded_scorer import cleaned, letter_count
+from momentloc.store.records import PICTURES, SPEECH, TEXT
+from momentloc.tracks.speech_search import QUOTED
+
+Phrases = str | Sequence[str]
+MAX_CONDITIONS = 10
+# These only introduce a quotation, as in `who said "never again"`, so they ask for nothing themselves.
+FRAMING_WORDS = frozenset(
+    """a about an and anyone find he i in is it mention mentioned mentions of on or phrase quote reads said say saying
+    says screen she shown someone that the they was we when where which who with word words you""".split()
+)
+
+
+@dataclass(frozen=True)
+class Words:
+    """Words that must be found in the lines of one of some tracks."""
+
+    query: str
+    tracks: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Conditions:
+    """All must hold at one time."""
+
+    sentence: str = ""
+    sentence_tracks: tuple[str, ...] = (PICTURES,)  # in any of which the sentence may hold
+    words: tuple[Words, ...] = ()
+    without: tuple[str, ...] = ()
+
+
+def of_search(
+    sentence: str, said: Phrases, shown: Phrases, without: Phrases, tracks: Collection[str], only_track: str | None
+) -> Conditions | None:
+    """None if there is only the sentence, which each track can then take whole. `tracks` are the store's."""
+    words = [Words(query, (SPEECH,)) for query in _listed(said)] + [Words(query, (TEXT,)) for query in _listed(shown)]
+    unwanted = _listed(without)
+    require(
+        len(words) + len(unwanted) <= MAX_CONDITIONS, f"Give at most {MAX_CONDITIONS} of --said, --shown and --not."
+    )
+    if words and not sentence:
+        return Conditions(words=tuple(words), without=unwanted)
+    require(sentence or not unwanted, "--not only leaves moments out. Also give a sentence, --said or --shown.")
+
+    searched = (only_track,) if only_track else tuple(tracks)
+    with_lines = tuple(track for track in searched if track != PICTURES)
+    quotations = [f'"{phrase}"' for phrase in QUOTED.findall(cleaned(sentence)) if letter_count(phrase)]
+    rest = _unquoted_part(sentence)
+    if quotations and with_lines and (rest or words):
+        require(len(quotations) <= MAX_CONDITIONS, f"Give at most {MAX_CONDITIONS} phrases in quotes.")
+        words += [Words(quotation, with_lines) for quotation in quotations]
+        return Conditions(rest, searched, tuple(words), unwanted)
+    if words:
+        return Conditions(sentence, (only_track or PICTURES,), tuple(words), unwanted)
+    return Conditions(sentence, searched, without=unwanted) if unwanted else None
+
+
+def _listed(phrases: Phrases) -> tuple[str, ...]:
+    return tuple(map(cleaned, [phrases] if isinstance(phrases, str) else phrases))
+
+
+def _unquoted_part(sentence: str) -> str:
+    """Empty if it asks for nothing."""
+    rest = " ".join(QUOTED.sub(" ", sentence).split())
+    return "" if FRAMING_WORDS.issuperset(re.findall(r"\w+", rest.casefold())) else rest
