@@ -1,12 +1,15 @@
 """Process-wide changes. Importing momentloc sets a few variables. Only the command line and workers make the rest."""
 
+import atexit
 import ctypes
+import gc
 import os
 import platform
 import resource
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from functools import cache
 
 # The numbers of glibc's options, from malloc.h.
 M_TRIM_THRESHOLD = -1
@@ -40,6 +43,12 @@ def reuse_freed_memory() -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(M_MMAP_THRESHOLD, 1 << 29)
         libc.mallopt(M_TRIM_THRESHOLD, 1 << 30)
+
+
+@cache
+def exit_quickly() -> None:
+    """As it exits, Python looks for garbage among all that torch and transformers have made, which takes seconds."""
+    atexit.register(gc.freeze)
 
 
 def allow_many_open_files() -> None:

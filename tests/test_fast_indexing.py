@@ -134,10 +134,10 @@ def cosines(first, second):
     return (first * second).sum(1) / np.linalg.norm(first, axis=1) / np.linalg.norm(second, axis=1)
 
 
-def test_int8_agrees_with_fp32_is_recorded_and_survives_a_damaged_cache(image_text_model, tmp_path):
+def test_int8_agrees_with_fp32_is_recorded_and_survives_a_damaged_cache(index, image_text_model, tmp_path):
     write_video(tmp_path / "in" / "v.mp4")
-    for precision in "fp32", "int8":
-        momentloc.index("in", out=precision, backbone=f"hf:{image_text_model}", precision=precision, workers=1)
+    index("in", "--out", "fp32")
+    momentloc.index("in", out="int8", backbone=f"hf:{image_text_model}", precision="int8", workers=1)
     assert Store(tmp_path / "int8").videos["v"].rows.precision == "int8"
     exact, rough = (features_of(tmp_path / precision)["v"] for precision in ("fp32", "int8"))
     assert 0.995 < cosines(exact, rough).min() < 1 - 1e-7

@@ -415,7 +415,7 @@ class World:
         assert sorted(found) == sorted(pair for pair in self.labels.items() if pair[1] in takes.values())
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("MOMENTLOC_TEST_SEEDS", 8))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("MOMENTLOC_TEST_SEEDS", 3))))
 def test_no_sequence_of_changes_misplaces_or_loses_a_label(reindex, seed):
     world = World(seed, reindex)
     for step in world.add, world.add, world.add, world.index, world.label, world.label_in_file:

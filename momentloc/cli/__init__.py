@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from momentloc import process
 from momentloc.cli import ask, build, doctor, score, sweep
 from momentloc.cli.output import printable
 from momentloc.errors import MomentlocError, explained
@@ -20,6 +21,7 @@ class _ToStandardError(logging.Handler):
 
 class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
+        process.exit_quickly()
         logger = logging.getLogger("momentloc")
         level = logger.level
         handler = _ToStandardError()

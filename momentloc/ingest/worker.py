@@ -92,6 +92,7 @@ def whole_worker() -> Iterator[int]:
     """Give one task all of this worker's threads, and yield their number."""
     with _turn:
         process.reuse_freed_memory()
+        process.exit_quickly()
         yield get_worker().state.nthreads
 
 
