@@ -36,7 +36,7 @@ def pair(
     own = sorted((label for label in stored if label.origin == sheet.origin), key=lambda label: label.withdrawn)
     by_hand = [label for label in stored if label.origin == BY_HAND and label.kind == ACCEPTED]
     by_hand.sort(key=lambda label: label.deleted)
-    in_file = {_as_written(row.label) for row in rows}
+    in_file = {_as_written(row.label) for row in rows} if own else set()
     rewritten = [label for label in own if not label.withdrawn and _as_written(label) not in in_file]
     shown_on = {label.id: label.video for label in placed.shown}
 
@@ -81,7 +81,7 @@ def _pair_by(
 ) -> None:
     """Give each row that is still unpaired the first free label that has its key."""
     waiting = [row for row in rows if not row.before]
-    if not waiting:
+    if not (waiting and labels):
         return
     taken = {row.before.id for row in rows if row.before}
     free = defaultdict(list)

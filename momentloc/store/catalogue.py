@@ -124,13 +124,10 @@ class Catalogue:
         return [tuple(map(_from_sql, row)) if bytes in map(type, row) else row for row in rows]
 
     def select(self, kind: type[Record], clause: str = "", *values: object) -> list[Record]:
-        columns = _columns(kind)
-        statement = f"SELECT {', '.join(columns)} FROM {TABLES[kind]} {clause}"
-        rows: Sequence[Sequence[Any]] = self.run(statement, *values)
-        for position, column in enumerate(columns):
-            if column in JSON_COLUMNS:
-                rows = [(*row[:position], _from_json(row[position]), *row[position + 1 :]) for row in rows]
-        return [kind(*row) for row in rows]
+        return as_records(kind, self.select_cells(kind, clause, *values))
+
+    def select_cells(self, kind: type, clause: str = "", *values: object) -> list[tuple[Any, ...]]:
+        return self.run(f"SELECT {', '.join(_columns(kind))} FROM {TABLES[kind]} {clause}", *values)
 
     def put(self, records: Iterable[Any], replace: bool = True) -> None:
         """A record whose key is taken replaces that row or, without `replace`, is dropped."""
@@ -171,6 +168,13 @@ def _explained(path: Path) -> Iterator[None]:
         if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL:
             raise MomentlocError(f"Cannot write {path}: No space left on device. Free some, and try again.") from error
         raise MomentlocError(f"Cannot use {path}: {error}. Restore it, or extract to a new --out.") from error
+
+
+def as_records(kind: type[Record], rows: Sequence[Sequence[Any]]) -> list[Record]:
+    for position, column in enumerate(_columns(kind)):
+        if column in JSON_COLUMNS:
+            rows = [(*row[:position], _from_json(row[position]), *row[position + 1 :]) for row in rows]
+    return [kind(*row) for row in rows]
 
 
 def _columns(kind: Any) -> list[str]:

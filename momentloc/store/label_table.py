@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 
-from momentloc.store.catalogue import Catalogue
+from momentloc.store.catalogue import Catalogue, as_records
 from momentloc.store.records import LabelFile, StoredLabel
 
 
@@ -19,13 +19,19 @@ class Placement:
 class LabelTable:
     def __init__(self, catalogue: Catalogue) -> None:
         self._catalogue = catalogue
+        self._last_read: tuple[object, list[StoredLabel]] = None, []  # the table's cells, and their records
 
     def transaction(self) -> AbstractContextManager[None]:
         return self._catalogue.transaction()
 
     def all(self) -> list[StoredLabel]:
         """Deleted and withdrawn ones too. Those of files come first, in their order, then those made by hand."""
-        return self._catalogue.select(StoredLabel, "ORDER BY origin < 0, origin, position, id")
+        cells = self._catalogue.select_cells(StoredLabel, "ORDER BY origin < 0, origin, position, id")
+        last_cells, labels = self._last_read
+        if cells != last_cells:  # making ActivityNet's records takes seconds, and a command asks many times
+            labels = as_records(StoredLabel, cells)
+            self._last_read = cells, labels
+        return list(labels)
 
     def get(self, label_id: int) -> StoredLabel | None:
         found = self._catalogue.select(StoredLabel, "WHERE id = ? AND NOT withdrawn", label_id)
