@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from datetime import datetime
 from fractions import Fraction
 from os.path import getsize, isfile
 from pathlib import Path
@@ -15,6 +14,7 @@ from av.stream import Disposition
 from av.video.stream import VideoStream
 
 from momentloc.errors import MomentlocError, first_line
+from momentloc.media import dates
 
 MAX_PIXELS = 8192 * 8192  # in one frame
 MAX_SECONDS = 24 * 3600  # of one video
@@ -43,17 +43,18 @@ class Header:
     """The length and the time of recording that a file declares."""
 
     declared_seconds: float | None = None
-    recorded: float | None = None  # seconds since 1970
+    recorded: float | None = None  # seconds since 1970, negative before it
 
     @classmethod
     def of(cls, container: InputContainer) -> "Header":
-        recorded = None
-        with suppress(KeyError, ValueError, OverflowError):
-            created = datetime.fromisoformat(container.metadata["creation_time"]).timestamp()
-            if created > 0:  # A camera whose clock was never set writes the first day of its calendar.
-                recorded = created
         declared_seconds = duration_seconds(container)
-        return cls(declared_seconds if declared_seconds > 0 else None, recorded)
+        return cls(declared_seconds if declared_seconds > 0 else None, dates.recorded(container))
+
+    @classmethod
+    def read(cls, path: Path) -> "Header":
+        """That of a file, with or without a picture. Nothing is decoded. Raises VideoError if it is unusable."""
+        with open_media(path) as container:
+            return cls.of(container)
 
 
 @contextmanager

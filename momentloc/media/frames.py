@@ -7,11 +7,12 @@ from collections.abc import Iterable, Iterator
 from fractions import Fraction
 from pathlib import Path
 
+import av
 import numpy as np
 from av.video.reformatter import VideoReformatter
 
 from momentloc.errors import require
-from momentloc.media import colour, decoder
+from momentloc.media import colour, decoder, transparency
 from momentloc.media.container import ROUNDING_SECONDS
 from momentloc.media.decoder import Geometry, Shown
 from momentloc.recipes import Resize
@@ -54,8 +55,10 @@ class Sampler:
         self.limit_seconds = first_seconds or math.inf
         self.duration_seconds = 0.0  # known once the frames have run out
         self.saw_hdr = False
+        self.saw_transparency = False
         self.resumes = resumes
         self._scaler = scaler or VideoReformatter()
+        self._alpha_scaler = VideoReformatter()  # A scaler that is given two jobs in turn starts afresh for each.
 
     def __iter__(self) -> Iterator[np.ndarray]:
         samples_taken = 0
@@ -82,10 +85,10 @@ class Sampler:
         height, width = self._scaled_size(geometry)
         interpolation = resize.interpolation.upper() if resize else "BICUBIC"
         if geometry.transpose:
-            sideways = colour.to_rgb(self._scaler, shown.frame, width=height, height=width, interpolation=interpolation)
+            sideways = self._to_rgb(shown.frame, width=height, height=width, interpolation=interpolation)
             image = sideways.transpose(1, 0, 2)
         else:
-            image = colour.to_rgb(self._scaler, shown.frame, width, height, interpolation)
+            image = self._to_rgb(shown.frame, width, height, interpolation)
         if geometry.flip_rows:
             image = image[::-1]
         if geometry.flip_columns:
@@ -95,6 +98,14 @@ class Sampler:
             left = (width - resize.crop) // 2
             image = image[top : top + resize.crop, left : left + resize.crop]
         return np.ascontiguousarray(image)
+
+    def _to_rgb(self, frame: av.VideoFrame, width: int, height: int, interpolation: str) -> np.ndarray:
+        image = colour.to_rgb(self._scaler, frame, width, height, interpolation)
+        opacity = transparency.opacity(self._alpha_scaler, frame, width, height)
+        if opacity is None:
+            return image
+        self.saw_transparency = True
+        return transparency.on_background(image, opacity)
 
     def _samples_before(self, seconds: Fraction) -> int:
         elapsed_seconds = seconds - self.start_seconds - ROUNDING_SECONDS

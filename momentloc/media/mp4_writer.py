@@ -13,6 +13,7 @@ from av.video.reformatter import VideoReformatter
 
 from momentloc import outputs
 from momentloc.media import colour, sound
+from momentloc.media.projection import Projection
 
 KEY_FRAME_SECONDS = 2  # the longest time between the key frames that we write
 MIN_TICKS_PER_SECOND = 60_000  # of the clock that stamps the pictures
@@ -51,6 +52,7 @@ def write(
     sound_blocks: Iterator[np.ndarray] | None,
     tags: colour.Tags,
     style: Style,
+    projection: Projection | None = None,
 ) -> None:
     """Write pictures that follow one another from 0. `fps` is the rate that the file states.
 
@@ -58,20 +60,22 @@ def write(
     """
     remaining = iter(pictures)
     first = next(remaining)
-    movflags = "empty_moov+default_base_moof" if style.is_piece else "faststart"
-    with (
-        outputs.writing(path) as scratch,
-        av.open(str(scratch.absolute()), "w", "mp4", {"movflags": movflags}) as output,
-    ):
-        picture_writer = _PictureWriter(output, first.image, fps, tags, style)
-        sound_writer = _SoundWriter(output, sound_blocks, style) if sound_blocks else None
-        for picture in chain([first], remaining):
-            picture_writer.add(picture)
+    options = {"movflags": "empty_moov+default_base_moof" if style.is_piece else "faststart"}
+    if projection:
+        options = {}  # The index stays at the end, where it can grow without moving any sample.
+    with outputs.writing(path) as scratch:
+        with av.open(str(scratch.absolute()), "w", "mp4", options) as output:
+            picture_writer = _PictureWriter(output, first.image, fps, tags, style)
+            sound_writer = _SoundWriter(output, sound_blocks, style) if sound_blocks else None
+            for picture in chain([first], remaining):
+                picture_writer.add(picture)
+                if sound_writer:
+                    sound_writer.fill_to(round(picture.end_seconds * style.sound_rate))
+            picture_writer.finish()
             if sound_writer:
-                sound_writer.fill_to(round(picture.end_seconds * style.sound_rate))
-        picture_writer.finish()
-        if sound_writer:
-            sound_writer.finish()
+                sound_writer.finish()
+        if projection:
+            projection.add_to(scratch)
 
 
 class _PictureWriter:

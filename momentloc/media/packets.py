@@ -9,6 +9,7 @@ from av.container import InputContainer
 from av.video.stream import VideoStream
 
 from momentloc.errors import first_line
+from momentloc.media import transparency
 from momentloc.media.container import (
     FALLBACK_FPS,
     MAX_SECONDS,
@@ -44,6 +45,7 @@ class FrameReader:
         self.path = path
         self.container = container
         self.stream = stream
+        self.codec = transparency.decoder_of(stream)
         self.salvage = salvage
         self.missed = 0  # frames lost since the last good one
         self.missing_seconds = 0.0  # what the file declares beyond its last packet
@@ -100,7 +102,7 @@ class FrameReader:
             return
         self._awaiting_key_packet = False
         try:
-            yield from self.stream.decode(packet)
+            yield from self.codec.decode(packet)
         except av.FFmpegError as error:
             if isinstance(error, av.InvalidDataError) and is_broadcast(self.container) and not self._started:
                 return  # A recording of a broadcast may begin between key frames, which is not damage.
@@ -112,11 +114,11 @@ class FrameReader:
     def _restart_decoder(self) -> list[av.VideoFrame]:
         """Returns the frames that the decoder still held, which precede the damage."""
         try:
-            return self.stream.decode(None)
+            return self.codec.decode(None)
         except av.FFmpegError:
             return []
         finally:
-            self.stream.codec_context.flush_buffers()
+            self.codec.flush_buffers()
 
     def _check_declared_length(self) -> None:
         """FFmpeg raises nothing for a truncated file, so compare how far we read with the declared length."""

@@ -1,5 +1,6 @@
 """Writes H.264 video: cut clips, and copies that a browser can play."""
 
+import logging
 import math
 from collections.abc import Iterable, Iterator
 from fractions import Fraction
@@ -10,12 +11,15 @@ import numpy as np
 
 from momentloc import outputs
 from momentloc.errors import require
-from momentloc.media import colour, frame_times, mp4_writer, sound
+from momentloc.media import colour, frame_times, interlacing, mp4_writer, sound
 from momentloc.media.container import ROUNDING_SECONDS, open_video, sound_track
 from momentloc.media.decoder import Shown
 from momentloc.media.frame_times import EDGE_SECONDS
 from momentloc.media.frames import Sampler
 from momentloc.media.mp4_writer import Style, TimedImage
+from momentloc.media.projection import Projection
+
+log = logging.getLogger(__name__)
 
 # What every browser decodes. The video codecs are listed by the file's suffix.
 BROWSER_CODECS = {".mp4": ("h264",), ".m4v": ("h264",), ".webm": ("vp8", "vp9")}
@@ -40,6 +44,7 @@ def plays_in_browsers(path: Path) -> bool:
             codec.name in BROWSER_CODECS.get(suffix, ())
             and codec.pix_fmt in BROWSER_PIXEL_FORMATS
             and not colour.is_hdr(codec)
+            and not interlacing.is_declared(codec)  # Browsers show both fields at once.
             and expected_format in container.format.name
             and len(container.streams.video) == 1
             and len(sound_tracks) <= 1  # Browsers differ in which of several tracks they play.
@@ -65,14 +70,15 @@ def transcode(
     with open_video(source) as (container, stream):
         fps = frame_times.usual_rate(stream)
         has_sound = sound_track(container) is not None
-    decoded = frame_times.shown_from(source, start_seconds, steady)
+    decoded = interlacing.removed(frame_times.shown_from(source, start_seconds, steady))
     remaining = frame_times.within(decoded, fps, start_seconds, end_seconds)
     first = next(remaining, None)
     require(
         first and start_seconds < end_seconds, f"{source} has no frames from {start_seconds:g} to {end_seconds:g} s."
     )
     assert first
-    pictures = _rendered(chain([first], remaining), style)
+    renderer = Sampler([], Fraction(1), longest_side=style.longest_side)
+    pictures = _rendered(chain([first], remaining), renderer)
     if style.is_piece:
         zero_seconds = Fraction(start_seconds)
         pictures = _timed_as_piece(pictures, zero_seconds, Fraction(end_seconds))
@@ -84,7 +90,11 @@ def transcode(
     if has_sound:
         sound_start_seconds = float(zero_seconds) - style.lead_samples / style.sound_rate
         sound_blocks = sound.blocks(source, sound_start_seconds, end_seconds, style.sound_rate, steady)
-    mp4_writer.write(target, pictures, fps, sound_blocks, colour.Tags.after_rendering(first.frame), style)
+    tags = colour.Tags.after_rendering(first.frame)
+    projection = None if style.is_piece else _projection_to_carry(source, first)
+    mp4_writer.write(target, pictures, fps, sound_blocks, tags, style, projection)
+    if renderer.saw_transparency and not style.is_piece:
+        log.warning("H.264 cannot hold the alpha channel of %s, so its transparent parts are grey in the clip", source)
 
 
 def write(path: Path, frames: Iterable[np.ndarray], fps: Fraction) -> None:
@@ -93,8 +103,15 @@ def write(path: Path, frames: Iterable[np.ndarray], fps: Fraction) -> None:
     mp4_writer.write(path, pictures, fps, None, colour.Tags(), CLIP)
 
 
-def _rendered(frames: Iterable[Shown], style: Style) -> Iterator[TimedImage]:
-    renderer = Sampler([], Fraction(1), longest_side=style.longest_side)
+def _projection_to_carry(source: Path, first: Shown) -> Projection | None:
+    projection = Projection.of(first.frame)
+    if projection and not projection.is_writable:
+        log.warning("The fisheye or other lens projection of %s cannot be written, so the clip plays flat", source)
+        return None
+    return projection
+
+
+def _rendered(frames: Iterable[Shown], renderer: Sampler) -> Iterator[TimedImage]:
     rendered_frame = None
     for shown in frames:
         if shown.frame is not rendered_frame:
