@@ -1,30 +1,24 @@
-"""Reads subtitles as plain lines, from SRT, WebVTT and ASS files and from text streams inside a video."""
+"""Reads subtitles as plain lines, from SRT, WebVTT and ASS files and from the streams and captions in a video."""
 
 import html
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import zip_longest
+from itertools import chain, zip_longest
 from pathlib import Path
-from typing import Any
 
 import av
 import pysubs2
-from av.stream import Disposition
 
-from momentloc import files
 from momentloc.errors import MomentlocError, first_line, require
-from momentloc.media import sound
-from momentloc.media.container import is_default, open_video
+from momentloc.media import closed_captions, languages, subtitle_encodings, subtitle_streams, telemetry
+from momentloc.media.container import open_media
 from momentloc.media.lines import Line
 
-SUFFIXES = (".srt", ".vtt", ".ass", ".ssa")
-TEXT_CODECS = ("subrip", "srt", "ass", "ssa", "webvtt", "mov_text", "text")
 MAX_BYTES = 20_000_000  # of a subtitle file
 MAX_CUE_CHARACTERS = 2000  # A longer cue is cut short.
 TOUCHING_SECONDS = 0.2  # A cue that follows another within this time may be repeating its rows.
 # Unprintable characters become spaces, except these. Persian, Indic scripts and emoji need the two joiners.
 KEPT_UNPRINTABLE = "\n\u200c\u200d"
-ASS_FIELDS_BEFORE_TEXT = 8  # in a cue as FFmpeg decodes it
 
 TIME = r"(?:(\d+):)?(\d\d?):(\d\d?)(?:[.,:](\d{1,3}))?"  # hours, minutes, seconds and a fraction
 TIMING = re.compile(rf"{TIME} *-+> *{TIME}(?:\s.*)?")
@@ -33,73 +27,64 @@ WEBVTT_BLOCK = re.compile(r"\n\n+(?:NOTE|STYLE|REGION)\b")  # the start of a blo
 LINE_BREAK = re.compile(r"(?i)<br ?/?>|\\N")
 RUBY = re.compile(r"<rt>[^<]*(</rt>)?")  # a guide to pronunciation, which repeats the word before it
 MARKUP = re.compile(r"</?(?:[a-zA-Z]+(?:[. ][^<>]*)?|[\d:.]+)>|\{\\[^{}]*\}")
-
-
-def choose(tagged: dict[str, str], language: str) -> list[str]:
-    """Order a video's subtitle files, best first. `tagged` maps each file's name to its tags, such as "de.forced".
-
-    Files in the wanted language come first, and then those with no tag. Forced subtitles come last, because they
-    cover only a part of what is said.
-    """
-
-    def rank(name: str) -> tuple[bool, bool, bool, str]:
-        tags = re.split(r"[.\-_]", tagged[name].lower())
-        is_forced = "forced" in tags
-        is_in_language = bool(language) and language in tags
-        has_tags = bool(tagged[name])
-        return is_forced, not is_in_language, has_tags, name
-
-    return sorted(tagged, key=rank)
+OVERRIDES = re.compile(r"(\{[^{}]*\})")  # ASS's markup
+DRAWING_SWITCH = re.compile(r"\\p(\d+)")  # After a number above 0, the text is the outline of a shape.
+BARE_DRAWING = re.compile(r"m( -?[\d.]+){2} [mnlbs]( [mnlbspc]| -?[\d.]+)+")  # one whose switch a converter dropped
 
 
 def read_file(path: Path) -> list[Line]:
-    """The lines of an SRT, WebVTT or ASS file. Its content decides the format, not its suffix."""
+    """The lines of an SRT, WebVTT or ASS file, by its content and not its suffix. A device's readings give none."""
     require(path.stat().st_size <= MAX_BYTES, f"{path} is over {MAX_BYTES // 10**6} MB, the limit for subtitles.")
-    text = files.read_text(path)
+    text = subtitle_encodings.read(path)
     is_ass = "[events]" in text.lower()
-    cues = _ass_cues(path, text) if is_ass else list(_srt_or_webvtt_cues(path, text))
-    require(cues, f"{path} holds no subtitles that can be read. Save it as SRT, WebVTT or ASS.")
-    return _without_repeats(cues)
+    cues = iter(_ass_cues(path, text)) if is_ass else _srt_or_webvtt_cues(path, text)
+    first = next(cues, None)
+    require(first, f"{path} holds no subtitles that can be read. Save it as SRT, WebVTT or ASS.")
+    assert first
+    return _speech(chain([first], cues))
 
 
 def has_text_stream(container: av.container.InputContainer) -> bool:
-    return bool(_text_streams(container))
+    """Whether `read_stream` is likely to find cues. The container stays where it is, and nothing is decoded."""
+    if subtitle_streams.ranked(container, ""):
+        return True
+    return closed_captions.can_carry(container) and closed_captions.are_carried(Path(container.name))
+
+
+def has_stream_in(path: Path, language: str) -> bool:
+    """Whether a text stream is tagged with this language."""
+    return any(not languages.mismatch(tags, language) for tags in _stream_tags(path, language))
+
+
+def language_warning(path: Path, language: str) -> str:
+    """What to tell someone who asked `read_stream` for a language that the file lacks. Otherwise empty."""
+    tags = _stream_tags(path, language)
+    if not tags or not languages.is_other(tags[0], language):
+        return ""
+    return f"No subtitles in {path} are in '{language}', so those in '{languages.named(tags[0])}' are used"
 
 
 def read_stream(path: Path, language: str) -> list[Line]:
-    """The lines of a video's subtitle stream in that language, or else of its default one. Empty if it has none."""
-
-    def preference(stream: av.stream.Stream) -> tuple[bool, bool]:
-        is_in_language = bool(language) and (stream.language or "").startswith(language)
-        return is_in_language, is_default(stream)
-
-    with open_video(path) as (container, _):
-        streams = _text_streams(container)
-        if not streams:
-            return []
-        stream = max(streams, key=preference)
-        origin_seconds = sound.origins(path, until_seconds=0, steady=True)[0]
-        cues = []
-        for packet in container.demux(stream):
-            if not packet.size or packet.pts is None:
-                continue
-            start = float(packet.pts * packet.time_base - origin_seconds)
-            end = start + float((packet.duration or 0) * packet.time_base)
-            decoded: list[Any] = list(packet.decode())
-            for subtitle in decoded:
-                fields = subtitle.ass.decode(errors="replace").split(",", ASS_FIELDS_BEFORE_TEXT)
-                event = pysubs2.SSAEvent(text=fields[-1])
-                cues.append(Line(start, end, event.plaintext))
-    return _without_repeats(cues)
+    """The lines of a file's best text stream that holds speech, or else of its closed captions. Empty if it has none."""
+    with open_media(path) as container:
+        streams = subtitle_streams.ranked(container, language)
+        sources = [subtitle_streams.stream_cues(path, stream.index) for stream in streams]
+        if closed_captions.can_carry(container):
+            sources.append(subtitle_streams.caption_cues(path))
+    for cues in sources:
+        if found := _speech(Line(cue.start, cue.end, _plain_ass(cue.text)) for cue in cues):
+            return found
+    return []
 
 
-def _text_streams(container: av.container.InputContainer) -> list[av.stream.Stream]:
-    streams: list[av.stream.Stream] = []
-    for stream in container.streams.subtitles:
-        is_text = stream.codec_context and stream.codec_context.name in TEXT_CODECS
-        if is_text and not stream.disposition & Disposition.forced:
-            streams.append(stream)
-    return streams
+def _stream_tags(path: Path, language: str) -> list[str]:
+    with open_media(path) as container:
+        return [subtitle_streams.tags(stream) for stream in subtitle_streams.ranked(container, language)]
+
+
+def _speech(cues: Iterable[Line]) -> list[Line]:
+    shortened = (Line(cue.start, cue.end, cue.text[:MAX_CUE_CHARACTERS]) for cue in cues)
+    return _without_repeats(telemetry.without_readings(shortened))
 
 
 def _srt_or_webvtt_cues(path: Path, text: str) -> Iterator[Line]:
@@ -131,7 +116,7 @@ def _ends_with_cue_name(body: Sequence[str]) -> bool:
 def _spoken_text(body: Sequence[str]) -> str:
     """A cue's rows as one text, without markup or the WebVTT blocks that follow it."""
     text = WEBVTT_BLOCK.split("\n".join(body))[0]
-    text = LINE_BREAK.sub("\n", text)
+    text = LINE_BREAK.sub("\n", _without_drawings(text))
     text = RUBY.sub("", text)
     text = MARKUP.sub("", text)
     return html.unescape(text)
@@ -148,7 +133,25 @@ def _ass_cues(path: Path, text: str) -> list[Line]:
         events = pysubs2.SSAFile.from_string(text, dialect)
     except (pysubs2.Pysubs2Error, ValueError, IndexError, KeyError) as error:
         raise MomentlocError(f"Cannot read {path} as ASS subtitles: {first_line(error)}. Correct it.") from error
-    return [Line(event.start / 1000, event.end / 1000, event.plaintext) for event in events if event.is_text]
+    shown = [event for event in events if not event.is_comment]
+    return [Line(event.start / 1000, event.end / 1000, _plain_ass(event.text)) for event in shown]
+
+
+def _plain_ass(text: str) -> str:
+    return pysubs2.SSAEvent(text=_without_drawings(text)).plaintext
+
+
+def _without_drawings(text: str) -> str:
+    """A cue may draw a shape and then go on with words."""
+    kept = []
+    is_drawing = False
+    for part in OVERRIDES.split(text):
+        switches = DRAWING_SWITCH.findall(part)
+        if switches and part.startswith("{"):
+            is_drawing = bool(switches[-1].strip("0"))
+        if not is_drawing:
+            kept.append(part)
+    return "".join(kept)
 
 
 def _without_repeats(cues: Iterable[Line]) -> list[Line]:
@@ -175,10 +178,10 @@ def _without_repeats(cues: Iterable[Line]) -> list[Line]:
 def _clean_rows(text: str) -> list[str]:
     """A cue's rows that are not blank, with single spaces and only printable characters."""
     printable = "".join(
-        character if character.isprintable() or character in KEPT_UNPRINTABLE else " "
-        for character in text[:MAX_CUE_CHARACTERS]
+        character if character.isprintable() or character in KEPT_UNPRINTABLE else " " for character in text
     )
-    return [" ".join(row.split()) for row in printable.split("\n") if row.strip()]
+    rows = [" ".join(row.split()) for row in printable.split("\n")]
+    return [row for row in rows if row and not BARE_DRAWING.fullmatch(row)]
 
 
 def _new_rows(shown_rows: Sequence[str], rows: list[str]) -> list[str]:

@@ -1,45 +1,48 @@
-"""Find the subtitle files that lie beside a store's videos."""
+"""Find the subtitle files of a store's videos."""
 
-import os
-import re
+import logging
 from collections import defaultdict
-from collections.abc import Collection
 from pathlib import Path
 
-from momentloc.media import subtitles
+from momentloc.errors import MomentlocError
+from momentloc.media import languages, subtitle_names, subtitles
+from momentloc.media.subtitle_names import Match
+from momentloc.progress import abridged
 from momentloc.store.reader import Store
 
-TAGS = re.compile(r"(\.[^\W\d][\w\-\[\]() ]*){0,3}")  # such as .en, .pt-BR or .English.sdh
+log = logging.getLogger(__name__)
 
 
 def by_content(store: Store, language: str) -> dict[str, list[Path]]:
-    """For any content, the files beside each of its copies, best first."""
-    contents_by_folder: dict[Path, dict[str, str]] = defaultdict(dict)  # under each video's name and its stem
+    """For any content, the files of each of its copies, best first. It warns of those that lack the language."""
+    contents_by_folder: dict[Path, dict[str, str]] = defaultdict(dict)  # under the name of each video's file
+    paths_by_content = {}
     for name in store.names():
         if path := store.file(name):
-            contents_by_folder[path.parent][path.stem.casefold()] = name.content
-            contents_by_folder[path.parent][path.name.casefold()] = name.content
+            contents_by_folder[path.parent][path.name] = name.content
+            paths_by_content[name.content] = path
 
-    tags_by_content: dict[str, dict[str, str]] = defaultdict(dict)  # each file's tags, by its path
+    matches_by_content: dict[str, list[Match]] = defaultdict(list)
     for folder, contents in contents_by_folder.items():
-        for file in os.listdir(folder) if os.access(folder, os.R_OK) else []:
-            if parts := _split(file, contents):
-                video, tags = parts
-                tags_by_content[contents[video]][str(folder / file)] = tags
+        for match in subtitle_names.matches(folder, contents):
+            matches_by_content[contents[match.video]].append(match)
 
     ranked: dict[str, list[Path]] = defaultdict(list)
-    for content, tags_by_file in tags_by_content.items():
-        ranked[content] = [Path(file) for file in subtitles.choose(tags_by_file, language)]
+    in_other_languages = []
+    for content, matches in matches_by_content.items():
+        ordered = subtitle_names.best_first(matches, language)
+        if languages.is_other(ordered[0].tags, language):
+            if _has_stream_in(paths_by_content[content], language):
+                continue
+            in_other_languages.append(str(ordered[0].path))
+        ranked[content] = [match.path for match in ordered]
+    if in_other_languages:
+        log.warning("No subtitles are in '%s', so another language is used: %s", language, abridged(in_other_languages))
     return ranked
 
 
-def _split(file: str, videos: Collection[str]) -> tuple[str, str] | None:
-    """`talk.en.srt` gives ("talk", "en"), by the longest video name that it begins with."""
-    stem, suffix = os.path.splitext(file.casefold())
-    if suffix not in subtitles.SUFFIXES:
-        return None
-    video = stem
-    while video and video not in videos:
-        video = video.rpartition(".")[0]
-    tags = stem[len(video) :]
-    return (video, tags.removeprefix(".")) if video and TAGS.fullmatch(tags) else None
+def _has_stream_in(path: Path, language: str) -> bool:
+    try:
+        return subtitles.has_stream_in(path, language)
+    except MomentlocError:
+        return False
