@@ -17,6 +17,7 @@ DAY = re.compile(r"(\d{4})[-_:./ ]?(\d\d)[-_:./ ]?(\d\d)(?!\d)")  # BWF allows a
 YEAR_OR_MONTH = re.compile(r"(\d{4})(?:-(\d\d))?")
 
 DAY_SECONDS = 24 * 3600
+YEAR_SECONDS = 366 * DAY_SECONDS
 MP4_EPOCH = datetime(1904, 1, 1, tzinfo=UTC).timestamp()
 FIRST_RECORDING = datetime(1860, 1, 1, tzinfo=UTC).timestamp()
 # A clock that was never set counts from the start of its calendar: those of MP4, Unix, FAT and Matroska.
@@ -77,7 +78,7 @@ def _file_time(container: InputContainer, text: str) -> float | None:
         # A few devices do count from 1970. The date of a file that comes straight from one shows it.
         is_confirmed = abs(seconds - os.path.getmtime(container.name)) < DAY_SECONDS
         if was_counted_from_1970 and not is_confirmed:
-            return MP4_EPOCH + seconds
+            return MP4_EPOCH + seconds if seconds > YEAR_SECONDS else None  # An unset clock goes on running.
     return seconds
 
 

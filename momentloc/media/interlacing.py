@@ -23,7 +23,10 @@ def removed(frames: Iterable[Shown]) -> Iterator[Shown]:
     """Frames that are marked as interlaced show their first field. The others pass untouched."""
     # A filter takes only one kind of frame, and a broadcast may change its kind midway.
     for source_options, run in groupby(frames, key=_source_options):
-        yield from _filtered(run, source_options) if source_options else run
+        if source_options:
+            yield from _filtered(run, source_options)
+        else:
+            yield from run
 
 
 def _source_options(shown: Shown) -> str:

@@ -72,7 +72,8 @@ def _encoding(path: Path, data: bytes) -> str | None:
     outside_ascii = len(text) - len(text.encode("ascii", errors="ignore"))
     if text.count("\ufffd") <= MOST_BROKEN_SHARE * outside_ascii:
         return "utf_8"
-    return None if b"\0" in data.rstrip(b"\0") or b":" not in data else _code_page(path, data)
+    has_times = b":" in data  # Any bytes at all can be read in some code page.
+    return _code_page(path, data) if has_times else None
 
 
 def _code_page(path: Path, data: bytes) -> str | None:

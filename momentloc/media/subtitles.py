@@ -65,7 +65,7 @@ def language_warning(path: Path, language: str) -> str:
 
 
 def read_stream(path: Path, language: str) -> list[Line]:
-    """The lines of a file's best text stream that holds speech, or else of its closed captions. Empty if it has none."""
+    """The lines of the best text stream that holds speech, or else of the closed captions. Empty if there are none."""
     with open_media(path) as container:
         streams = subtitle_streams.ranked(container, language)
         sources = [subtitle_streams.stream_cues(path, stream.index) for stream in streams]
