@@ -16,7 +16,7 @@ from momentloc.media import frame_times, transcoder
 from momentloc.media.container import Header, frame_rate, open_video, sound_track
 from momentloc.media.frames import Sampler
 
-VERSION = 4  # It is part of each cache key, so raise it when a change makes converted copies differ.
+VERSION = 5  # It is part of each cache key, so raise it when a change makes converted copies differ.
 PIECE_SECONDS = 4  # the length of one piece
 EDGES_MARGIN_SECONDS = 0.01  # A piece's list of frames reaches this far into its neighbours.
 STILL_SIDE = 384  # a still's longest side, in pixels
