@@ -30,6 +30,7 @@ def write(name, tags, codec="aac", **options):
         stream = output.add_stream(codec, 48_000, layout="mono")
         frame = av.AudioFrame.from_ndarray(np.zeros((1, 9600), np.float32), "fltp", "mono")
         frame.sample_rate = 48_000
+        frame.pts = 0
         output.mux(stream.encode(frame) + stream.encode())
     return Path(name)
 

@@ -63,7 +63,7 @@ def composed(text):
 
 
 def moment_of(case, folder):
-    return Moment(case["start"], case["end"], 1, video=case["video"], path=str(folder / case["folder"] / case["file"]))
+    return Moment(case["video"], case["start"], case["end"], 1, path=str(folder / case["folder"] / case["file"]))
 
 
 def test_every_case_has_a_test(folder):

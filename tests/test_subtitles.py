@@ -113,7 +113,7 @@ def found(videos, files, language=""):
         "Café.2019.srt",
         unicodedata.normalize("NFD", "CAFÉ.2019.en.SRT"),
         "Subs/Café.2019.en.srt",
-        "subtitles/café.2019.vtt",
+        "subtitles/café.2019.srt",
         "Subs/Café.2019/2_English.srt",
         "Subs/English/Café.2019.srt",
         "Subs/2_English.srt",
