@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from momentloc.datasets.base import without_video_suffix
+from momentloc.datasets.base import VIDEO_SUFFIXES, without_video_suffix
 from momentloc.media import languages
 
 SUFFIXES = (".srt", ".vtt", ".ass", ".ssa")
@@ -41,10 +41,10 @@ def matches(folder: Path, videos: Collection[str]) -> Iterator[Match]:
         yield from _in_subfolder(subfolder, videos_by_key, only_film)
 
 
-def video_of(path: Path) -> str | None:
-    """The name of a video that has this file as its subtitles."""
+def video_of(path: Path, suffixes: Collection[str] = VIDEO_SUFFIXES) -> str | None:
+    """The name of a video, with one of these suffixes, that has this file as its subtitles."""
     for folder in path.parents[:3]:
-        videos = [entry.name for entry in _entries(folder) if without_video_suffix(entry.name) != entry.name]
+        videos = [entry.name for entry in _entries(folder) if entry.suffix.lower() in suffixes]
         for match in matches(folder, videos):
             if match.path == path:
                 return match.video

@@ -12,7 +12,7 @@ from av.subtitles.stream import SubtitleStream
 from av.subtitles.subtitle import AssSubtitle
 
 from momentloc.media import closed_captions, decoder, languages
-from momentloc.media.container import is_default, open_media, picture_track, sound_track
+from momentloc.media.container import is_default, open_media, picture_track
 from momentloc.media.lines import Line
 
 CAPTION_CODEC = "cc_dec"
@@ -54,11 +54,10 @@ def caption_cues(path: Path) -> Iterator[Line]:
 
 
 def _origin_seconds(path: Path, container: InputContainer) -> Fraction:
-    """The time on the file's clock that counts as 0: that of its first frame, or else the start of its sound."""
+    """The time on the file's clock that counts as 0: that of its first frame, or else that of the file's start."""
     if picture_track(container) is not None:
         return next(decoder.decode(path, threads=1, on_loss=decoder.ignore_loss)).origin_seconds
-    track = sound_track(container)
-    return Fraction((track.start_time or 0) * (track.time_base or 0)) if track else Fraction(0)
+    return Fraction(container.start_time or 0, av.time_base) if container.streams.audio else Fraction(0)
 
 
 def _cues(container: InputContainer, stream: SubtitleStream, origin_seconds: Fraction) -> Iterator[Line]:
