@@ -9,6 +9,7 @@ import av
 import numpy as np
 import pytest
 from test_decoding import encode, numbers
+from test_timelines import moment, source_frames
 
 from momentloc import MomentlocError, read_frames
 from momentloc.media import transcoder
@@ -107,6 +108,14 @@ def test_a_cut_far_into_a_video_has_the_right_frames(name):
     source = encode(name, "libx264", 60, period=Fraction(1, 2), prepare=lambda stream: setattr(stream, "gop_size", 7))
     transcoder.transcode(source, Path("clip.mp4"), 20, 25)
     assert numbers("clip.mp4", 2) == list(range(40, 50))
+
+
+@pytest.mark.parametrize("end", [0.281, 0.28102, 0.282])
+def test_a_clip_and_a_timeline_agree_at_a_millisecond_from_an_edge(end):
+    source = encode("a.mp4", period=Fraction(1, 25))
+    transcoder.transcode(source, Path("clip.mp4"), 0.08, end)
+    [(first, after_last)] = source_frames([moment(source, 0.08, end)], ".fcpxml", 25)
+    assert numbers("clip.mp4", 25) == list(range(first, after_last))
 
 
 def test_a_clip_never_replaces_its_source_under_any_name():

@@ -12,13 +12,14 @@ import av
 from av.container import InputContainer
 from av.video.stream import VideoStream
 
+from momentloc.media import frame_times
 from momentloc.media.container import frame_rate, open_video, packet_stamp
 
 USUAL_RATES = tuple(map(Fraction, "24000/1001 24 25 30000/1001 30 48000/1001 48 50 60000/1001 60".split()))
 # A rate within this share of another counts as that one. A phone's rate wanders about its target.
 RATE_TOLERANCE = 0.005
 SPELLING_TOLERANCE = 1e-5  # Rates this close are one rate, which a file has rounded.
-EDGE_SECONDS = Fraction(1, 1000)  # A time this close to the edge of a frame is that edge.
+EDGE_SECONDS = frame_times.EDGE_SECONDS  # A timeline and a clip must agree on the frames of a moment.
 MEASURED_FRAMES = 300  # The rate of an unsteady video is measured on this many frames from its start.
 # A frame that lasts this many times longer or shorter than the quick ones is a hold or a glitch.
 ORDINARY_LENGTH_FACTOR = Fraction(7, 5)
