@@ -115,7 +115,7 @@ def test_a_clip_and_a_timeline_agree_at_a_millisecond_from_an_edge(end):
     source = encode("a.mp4", period=Fraction(1, 25))
     transcoder.transcode(source, Path("clip.mp4"), 0.08, end)
     [(first, after_last)] = source_frames([moment(source, 0.08, end)], ".fcpxml", 25)
-    assert numbers("clip.mp4", 25) == list(range(first, after_last))
+    assert numbers("clip.mp4", 25) == list(range(int(first), int(after_last)))
 
 
 def test_a_clip_never_replaces_its_source_under_any_name():
