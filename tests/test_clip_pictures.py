@@ -51,6 +51,16 @@ def test_interlaced_frames_lose_their_combs_and_keep_their_times(name, codec, op
     assert [(picture.mean((0, 2)) > 200).argmax() // 8 for picture in pictures] == list(range(3, 12))
 
 
+@pytest.mark.parametrize("pixel_format", ["yuv420p", "yuv422p10le"])
+def test_deinterlacing_keeps_colours_and_their_tags(pixel_format):
+    options = {"x264-params": "tff=1:colormatrix=bt709:fullrange=on", "flags": "+ildct"}
+    source = write("a.mp4", "libx264", [np.full((64, 64, 4), (200, 90, 40, 255), np.uint8)] * 3, pixel_format, options)
+    transcoder.transcode(source, Path("clip.mp4"))
+    assert np.abs(pictures_of("clip.mp4")[0] - pictures_of(source)[0]).max() <= 4
+    with av.open("clip.mp4") as clip:
+        assert next(clip.decode(video=0)).colorspace == 1
+
+
 def test_fine_stripes_in_a_progressive_video_stay():
     transcoder.transcode(write("a.mp4", "libx264", moving_bar(4), "yuv420p"), Path("clip.mp4"))
     assert all(map(is_combed, pictures_of("clip.mp4")))

@@ -220,10 +220,15 @@ POP_ON = {5: LOAD + BOTTOM_ROW + "SNOW TODAY", 30: SHOW, 60: ERASE, 65: LOAD + B
 POPPED = [(1, 2, "SNOW TODAY"), (3, 4, "STAY HOME.")]
 
 
-def caption_block(pair):
-    """A/53's block for one frame, which also has a letter in the second field."""
-    with_parity = bytes(byte | (byte.bit_count() + 1) % 2 << 7 for byte in pair.encode())
-    return b"GA94\x03\x42\xff\xfd\x58\x58\xfc" + with_parity + b"\xff"
+def with_parity(text):
+    return bytes(byte | (byte.bit_count() + 1) % 2 << 7 for byte in text.encode())
+
+
+def caption_block(pair, is_dvd):
+    """The block for one frame, which also has letters in the second field."""
+    if is_dvd:
+        return b"CC\x01\xf8\x82\xff" + with_parity(pair) + b"\xfeXX"
+    return b"GA94\x03\x42\xff\xfdXX\xfc" + with_parity(pair) + b"\xff"
 
 
 def captioned(path, codec, script, first_frame=0):
@@ -238,7 +243,7 @@ def captioned(path, codec, script, first_frame=0):
             frame.pts = first_frame + number
             packets += stream.encode(frame)
         for packet in packets + stream.encode():
-            block = caption_block(pairs.get(packet.pts - first_frame, "\0\0")) if script else b""
+            block = caption_block(pairs.get(packet.pts - first_frame, "\0\0"), path.endswith(".vob")) if script else b""
             data = bytes(packet)
             if block and codec == "mpeg2video":
                 data = data.replace(b"\0\0\1\1", b"\0\0\1\xb2" + block + b"\0\0\1\1", 1)
@@ -255,13 +260,28 @@ def timed(path):
     return [(round(line.start, 2), round(line.end, 2), line.text) for line in subtitles.read_stream(path, "")]
 
 
-@pytest.mark.parametrize(("name", "codec"), [("a.ts", "libx264"), ("a.mp4", "libx264"), ("a.ts", "mpeg2video")])
+@pytest.mark.parametrize(
+    ("name", "codec"), [("a.ts", "libx264"), ("a.mp4", "libx264"), ("a.ts", "mpeg2video"), ("a.vob", "mpeg2video")]
+)
 def test_closed_captions(name, codec):
     path = captioned(name, codec, POP_ON)
     with open_media(path) as container:
         assert subtitles.has_text_stream(container)
         assert next(container.decode(video=0)).side_data.get("A53_CC")  # FFmpeg agrees that they are captions.
     assert timed(path) == POPPED
+
+
+def test_a_caption_track():
+    write_video(Path("plain.mp4"), seconds=5)
+    rows = [f"00:00:0{frame // 30}:{frame % 30:02}\t{with_parity(text).hex(' ', 2)}" for frame, text in POP_ON.items()]
+    Path("a.scc").write_text("\n\n".join(["Scenarist_SCC V1.0", *rows, "00:00:04:00\t942c\n"]))
+    with av.open("plain.mp4") as video, av.open("a.scc") as captions, av.open("a.mov", "w") as output:
+        copies = [(source, output.add_stream_from_template(source.streams[0])) for source in (video, captions)]
+        for source, copy in copies:
+            for packet in (packet for packet in source.demux() if packet.size):
+                packet.stream = copy
+                output.mux(packet)
+    assert timed(Path("a.mov")) == POPPED
 
 
 def test_closed_captions_follow_a_clock_that_jumps():
