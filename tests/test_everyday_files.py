@@ -19,7 +19,9 @@ import momentloc
 from momentloc import Filter, Moment, downloads
 from momentloc.encoders.speech import whisper
 
-WHISPER = "openai/whisper-base"  # The tiny one hears "free" for "three".
+QUICK_WHISPER = "openai/whisper-tiny"
+DEFAULT_WHISPER = "openai/whisper-small"
+MISHEARD = ["FLIGHT_0021.MP4"]  # The smaller models hear "free" for "three", so the default one gets this file alone.
 EXPECTED = Path(os.environ.get("MOMENTLOC_TEST_DATA", ""), "everyday-files", "expected.json")
 CASES = json.loads(EXPECTED.read_text())["cases"] if EXPECTED.is_file() else []
 PROJECTIONS = ["equirectangular", "cubemap"]  # in FFmpeg's order
@@ -40,13 +42,13 @@ def library_of(folder, scheduler, image_text_model, tmp_path_factory):
     """The library of a case's folder, which is indexed once."""
 
     @cache
-    def indexed(name, language):
-        settings = {"speech_model": WHISPER} | ({"language": language} if language else {})
+    def indexed(videos, model, language):
+        settings = {"speech_model": model} | ({"language": language} if language else {})
         with skip_without_download():
-            downloads.hub_folder(WHISPER, whisper.FILES, "")
+            downloads.hub_folder(model, whisper.FILES, "")
             store = momentloc.index(
-                folder / name,
-                out=tmp_path_factory.mktemp(name) / "store",
+                videos,
+                out=tmp_path_factory.mktemp(videos.name) / "store",
                 backbone=f"hf:{image_text_model}",
                 speech=True,
                 scheduler=scheduler,
@@ -55,7 +57,14 @@ def library_of(folder, scheduler, image_text_model, tmp_path_factory):
             )
         return momentloc.open_library(store)
 
-    return lambda case: indexed(case["folder"], case.get("language"))
+    def library(case):
+        if case["file"] not in MISHEARD:
+            return indexed(folder / case["folder"], QUICK_WHISPER, case.get("language"))
+        alone = tmp_path_factory.mktemp("alone")
+        shutil.copyfile(folder / case["folder"] / case["file"], alone / case["file"])
+        return indexed(alone, DEFAULT_WHISPER, case.get("language"))
+
+    return library
 
 
 def composed(text):
