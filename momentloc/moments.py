@@ -20,9 +20,10 @@ class Moment:
         score: How well it matches. Higher is better.
         path: The video's file, if one is known.
         confidence: The chance, from 0 to 1, that the footage holds what was asked for. None if nothing measures it.
-        track: The track that found it: "pictures" or "speech".
-        line: What is said, for a moment that was found in speech.
+        track: The track that found it: "pictures", "speech" or "text".
+        line: What is said or shown, for a moment that was found in speech or in text on screen.
         throughout: Whether the query fits most of the video, so that the start and the end say little.
+        kind: What it lies in: a "video", a "recording" or a "photo". A photo's moment runs from 0 to 5 seconds.
     """
 
     video: str
@@ -34,6 +35,7 @@ class Moment:
     track: str = field(default="pictures", compare=False)
     line: str | None = field(default=None, compare=False)
     throughout: bool = field(default=False, compare=False)
+    kind: str = field(default="video", compare=False)
 
 
 @dataclass(frozen=True, eq=False)

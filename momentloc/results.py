@@ -105,6 +105,9 @@ class StoreSummary(TypedDict):
     salvaged: dict[str, list[list[float]]]  # the seconds that were lost
     hdr: list[str]
     speech: dict[str, str]  # where each video's lines came from: subtitles, stream or whisper
+    recordings: list[str]  # which of `videos` are recordings
+    photos: list[str]
+    without_speech: list[str]  # the recordings in which no speech was found
     folders: list[str]
     excluded: list[str]  # the patterns of --exclude
     set_aside: dict[str, int]  # how many labels, by the name that other footage has taken
@@ -201,6 +204,7 @@ class Hit(TypedDict):
     track: str
     line: str | None
     throughout: bool
+    kind: str
     clip: NotRequired[str]  # the file that it was cut to
 
 

@@ -18,7 +18,9 @@ def cut(
     pad_seconds: float = 0,
     numbered: bool = False,
 ) -> list[Path]:
-    """Save each moment as an MP4 file, and return the files. No file is replaced.
+    """Save each moment as a file, and return the files. No file is replaced.
+
+    A video gives an MP4 file, a recording an M4A file, and a photo an upright JPEG or PNG.
 
     Args:
         moments: Each needs its `path`, as the hits of a search have.

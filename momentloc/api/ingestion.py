@@ -34,6 +34,8 @@ def index(
     no_speech: bool = False,
     text: bool = False,
     no_text: bool = False,
+    photos: bool = False,
+    no_photos: bool = False,
     exclude: Sequence[str] = (),
     clear_excludes: bool = False,
     keep_labels: Sequence[str] = (),
@@ -52,10 +54,12 @@ def index(
         out: The store, which may hold several folders. By default, the folder's own under ./work/stores.
         backbone: An image-text model, as "hf:NAME". By default, the store's, or else SigLIP 2.
         annotations: A file of labels. By default, the one given last time, or else the folder's annotations.csv.
-        speech: Whether to index what is said too, from now on.
+        speech: Whether to index what is said too, from now on. Recordings with no picture are then taken as well.
         no_speech: Whether to stop doing so. The lines so far stay.
         text: Whether to index the text on screen too, from now on.
         no_text: Whether to stop doing so. The text so far stays.
+        photos: Whether to index photos too, from now on.
+        no_photos: Whether to stop doing so. The photos so far stay.
         exclude: Patterns of files and folders to leave out, from now on.
         clear_excludes: Whether to forget the earlier patterns.
         keep_labels: Videos that have changed but are the same footage, and so keep their labels.
@@ -73,7 +77,15 @@ def index(
         compute=Compute(workers, scheduler, device, precision),
         keep_labels=as_names(keep_labels),
     )
-    return indexing.run(FollowedFolder(Path(folder), as_path(annotations), as_names(exclude), clear_excludes), options)
+    source = FollowedFolder(
+        path=Path(folder),
+        annotations=as_path(annotations),
+        exclude=as_names(exclude),
+        clear_excludes=clear_excludes,
+        recordings=options.tracks.get(SPEECH),
+        photos=_switched("photos", photos, no_photos).get("photos"),
+    )
+    return indexing.run(source, options)
 
 
 def _switched(name: str, is_started: bool, is_stopped: bool) -> dict[str, bool]:

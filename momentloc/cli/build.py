@@ -74,10 +74,12 @@ def extract(strict: bool, config: Path | None, assignments: tuple[str, ...], **a
 @click.option("--out", type=PATH, metavar="STORE", help="Default: under ./work/stores. One may hold several folders.")
 @click.option("--backbone", metavar="hf:NAME", help="A SigLIP or CLIP model. Default: SigLIP 2 base, or the store's.")
 @click.option("--annotations", type=PATH, metavar="FILE", help="Labels. Default: the folder's annotations.csv, if any.")
-@click.option("--speech", is_flag=True, help="Also index what is said: from subtitles, else by Whisper.")
+@click.option("--speech", is_flag=True, help="Also index what is said, and recordings: by subtitles, else by Whisper.")
 @click.option("--no-speech", is_flag=True, help="Stop indexing what is said. The lines so far stay.")
 @click.option("--text", is_flag=True, help="Also index the text on screen: slides, captions and signs.")
 @click.option("--no-text", is_flag=True, help="Stop indexing the text on screen. The text so far stays.")
+@click.option("--photos", is_flag=True, help="Also index photos: JPEG, PNG, WebP and HEIC.")
+@click.option("--no-photos", is_flag=True, help="Stop indexing photos. Those so far stay.")
 @click.option("--exclude", multiple=True, metavar="PATTERN", help="Leave out these files or folders, from now on.")
 @click.option("--clear-excludes", is_flag=True, help="Forget the patterns of earlier commands.")
 @options.keep_labels

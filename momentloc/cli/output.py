@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
+from momentloc.kinds import PHOTO
 from momentloc.progress import abridged, counted, timestamp
 from momentloc.results import (
     LIKELY,
@@ -183,6 +184,10 @@ def store(result: StoreSummary, detail: bool = True) -> None:
     """Print what a store holds. With `detail`, add its recipe and each video that gave trouble."""
     say(f"Store {result['path']} ({result['dataset']})")
     say(f"  videos   {_describe_videos(result)}")
+    if result["recordings"]:
+        say(f"  sound    {_describe_recordings(result)}")
+    if result["photos"]:
+        say(f"  photos   {len(result['photos']):,}")
     say(f"  queries  {_describe_queries(result)}")
 
     videos_by_speech_source = Counter(result["speech"].values())
@@ -235,6 +240,8 @@ def moments(found: Sequence["Moment"], clips: Sequence[Path], match: bool | None
         say("No match: nothing is likely. The nearest moments:")
     for rank, moment in enumerate(found, 1):
         times = f"{timestamp(moment.start)} - {timestamp(moment.end)}"
+        if moment.kind == PHOTO:
+            times = PHOTO.ljust(len(times))
         merit = f"score {moment.score:.3f}" if moment.confidence is None else f"confidence {moment.confidence:4.0%}"
         video = moment.path or moment.video
         location = clips[rank - 1] if clips else video
@@ -242,7 +249,8 @@ def moments(found: Sequence["Moment"], clips: Sequence[Path], match: bool | None
         note = "  (fits most of the video)" if fits_throughout else ""
         say(f"{rank:2}. {times}  {merit}  {location}{note}")
         if moment.line:
-            say(f'    said: "{moment.line}"')
+            verb = "shown" if moment.track == "text" else "said"
+            say(f'    {verb}: "{moment.line}"')
 
 
 def transcript(lines: Sequence["Moment"]) -> None:
@@ -252,11 +260,19 @@ def transcript(lines: Sequence["Moment"]) -> None:
 
 
 def _describe_videos(summary: StoreSummary) -> str:
-    videos = summary["videos"].values()
+    others = {*summary["recordings"], *summary["photos"]}
+    videos = [described for video, described in summary["videos"].items() if video not in others]
     minutes = sum(video["duration"] for video in videos) / 60
     clip_count = sum(video["clips"] for video in videos)
     stored = f"{len(videos):,} ({minutes:,.1f} min, {counted(clip_count, 'clip')})"
     return f"{stored}; {len(summary['missing']):,} missing, {len(summary['failed']):,} failed"
+
+
+def _describe_recordings(summary: StoreSummary) -> str:
+    minutes = sum(summary["videos"][video]["duration"] for video in summary["recordings"]) / 60
+    stored = f"{counted(len(summary['recordings']), 'recording')} ({minutes:,.1f} min)"
+    wordless = summary["without_speech"]
+    return f"{stored}; no speech in {abridged(wordless, 3)}" if wordless else stored
 
 
 def _describe_queries(summary: StoreSummary) -> str:

@@ -50,11 +50,20 @@ def _text(timeline: Timeline, reels: Mapping[SourceFile, str]) -> str:
             record.timecode(place.end_frame),
         ]
         lines.append("")
-        lines.append(f"{number:03d}  {reels[source]:{REEL_CHARACTERS}} V     C        {' '.join(timecodes)}")
+        lines.append(
+            f"{number:03d}  {reels[source]:{REEL_CHARACTERS}} {_channels(source):5} C        {' '.join(timecodes)}"
+        )
         lines.append(f"* FROM CLIP NAME:  {source.name}")
         lines.append(f"* FROM CLIP: {source.url}")
         lines.extend(f"* {note}" for note in shot.notes())
     return "\n".join(lines) + "\n"
+
+
+def _channels(source: SourceFile) -> str:
+    """V is the picture, A the first channel of sound, and AA the first two."""
+    if source.has_picture:
+        return "V"
+    return "AA" if source.sound and len(source.sound.played_channels) > 1 else "A"
 
 
 def _reels(sources: Sequence[SourceFile]) -> dict[SourceFile, str]:

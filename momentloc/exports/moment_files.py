@@ -14,6 +14,7 @@ from pathlib import Path
 from momentloc import outputs
 from momentloc.errors import MomentlocError, require
 from momentloc.exports import protection, subtitle_guard
+from momentloc.kinds import PHOTO, PHOTO_SECONDS
 from momentloc.media import clip_names
 from momentloc.moments import Moment
 
@@ -74,27 +75,29 @@ def padded(moment: Moment, seconds: float) -> Moment:
 
 
 def cut(moments: Sequence[Moment], folder: Path, sentences: Sequence[str], numbered: bool = False) -> list[Path]:
-    """Save each moment as an MP4 file in `folder`, and return the files. None is replaced."""
-    from momentloc.media import transcoder
+    """Save each moment as a file in `folder`, and return the files. None is replaced."""
+    from momentloc.media import clips, recordings
 
     sources = [_source(moment) for moment in moments]  # A missing video is refused before any clip is cut.
-    clips = []
+    written = []
     for number, (moment, sentence, source) in enumerate(zip(moments, sentences, sources, strict=True), 1):
-        stem = clip_names.stem(source.stem, moment.start, moment.end, sentence)
+        kind = recordings.kind_of(source)
+        start, end = (0, PHOTO_SECONDS) if kind == PHOTO else (moment.start, moment.end)
+        stem = clip_names.stem(source.stem, start, end, sentence)
         if numbered:
             stem = clip_names.numbered(stem, number, len(moments))
-        clip = _free_name(folder, stem)
-        transcoder.transcode(source, clip, moment.start, moment.end)
-        clips.append(clip)
-    return clips
+        clip = _free_name(folder, stem, clips.suffix_for(source, kind))
+        clips.write(source, kind, clip, start, end)
+        written.append(clip)
+    return written
 
 
-def _free_name(folder: Path, stem: str) -> Path:
-    path = folder / f"{stem}.mp4"
+def _free_name(folder: Path, stem: str, suffix: str) -> Path:
+    path = folder / f"{stem}{suffix}"
     number = 1
     while os.path.lexists(path):
         number += 1
-        path = folder / f"{stem}-{number}.mp4"
+        path = folder / f"{stem}-{number}{suffix}"
     return path
 
 
@@ -132,7 +135,7 @@ def _json(moments: Sequence[Moment], sentences: Sequence[str]) -> str:
 
 
 def _srt(moments: Sequence[Moment], sentences: Sequence[str]) -> str:
-    """Show what was said, or else the sentence, at each moment's times. With several videos, name the video too."""
+    """Show what was said or shown, or else the sentence, at each moment's times. With several videos, name the video too."""
     has_several_videos = len({moment.video for moment in moments}) > 1
     by_start = sorted(zip(moments, sentences, strict=True), key=lambda pair: pair[0].start)
     cues = []

@@ -1,7 +1,5 @@
 """Writes a timeline in OpenTimelineIO's own format."""
 
-from collections.abc import Sequence
-
 from opentimelineio import adapters, schema
 from opentimelineio.opentime import RationalTime, TimeRange
 
@@ -11,18 +9,18 @@ from momentloc.media.timecode import Timebase
 
 def render(timeline: Timeline) -> str:
     document = schema.Timeline(timeline.title, global_start_time=RationalTime(0, float(timeline.timebase.rate)))
-    document.tracks.append(schema.Track("V1", [_clip(shot) for shot in timeline.shots]))
+    if any(source.has_picture for source in timeline.sources):
+        pictures = [_clip_or_gap(shot, shot.source.has_picture) for shot in timeline.shots]
+        document.tracks.append(schema.Track("V1", pictures))
     if any(source.sound for source in timeline.sources):
-        document.tracks.append(_sound_track(timeline.shots))
+        sounds = [_clip_or_gap(shot, shot.source.sound is not None) for shot in timeline.shots]
+        document.tracks.append(schema.Track("A1", sounds, kind=schema.TrackKind.Audio))
     return adapters.write_to_string(document, "otio_json")
 
 
-def _sound_track(shots: Sequence[Shot]) -> schema.Track:
-    items = []
-    for shot in shots:
-        clip = _clip(shot)
-        items.append(clip if shot.source.sound else schema.Gap(duration=clip.duration()))
-    return schema.Track("A1", items, kind=schema.TrackKind.Audio)
+def _clip_or_gap(shot: Shot, is_on_track: bool) -> schema.Clip | schema.Gap:
+    clip = _clip(shot)
+    return clip if is_on_track else schema.Gap(duration=clip.duration())
 
 
 def _clip(shot: Shot) -> schema.Clip:

@@ -1,21 +1,24 @@
 """Moments counted in frames and laid end to end, which is what every format of timeline is written from."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
 
 from av.container import InputContainer
 
-from momentloc.media import decoder
-from momentloc.media.container import open_video, sound_track
+from momentloc.kinds import PHOTO, PHOTO_SECONDS, RECORDING, VIDEO
+from momentloc.media import decoder, photos
+from momentloc.media.container import open_media, open_video, sound_track
 from momentloc.media.frame_grid import EDGE_SECONDS, USUAL_RATES, FrameGrid
+from momentloc.media.recordings import Recording
 from momentloc.media.timecode import Timebase
 from momentloc.moments import Moment
 
 FALLBACK_RATE = Fraction(25)  # A format that needs timecode counts at this rate if timecode cannot express a source's.
 NEARLY_EQUAL_RATES = Fraction(1001, 1000)  # as 30 is to 29.97
+SIZE_WITHOUT_VIDEO = (1920, 1080)  # of a timeline that holds only recordings and photos
 
 
 @dataclass(frozen=True)
@@ -44,16 +47,17 @@ class Sound:
 
 @dataclass(frozen=True)
 class SourceFile:
-    """A video file, as a timeline describes it."""
+    """A video, a recording or a photo, as a timeline describes it."""
 
     path: Path
     timebase: Timebase
     frame_count: int
-    width: int  # of the upright picture, in square pixels
+    width: int  # of the upright picture, in square pixels; 0 for a recording
     height: int
     sound: Sound | None
     uses_fallback_rate: bool
     clock_rate: Fraction | None  # as in `FrameGrid`; None if the video's frames fall between the counted ones
+    kind: str = VIDEO
 
     @classmethod
     def of(cls, path: Path, moments: Sequence[Moment], needs_timecode: bool) -> "SourceFile":
@@ -79,6 +83,44 @@ class SourceFile:
             uses_fallback_rate=uses_fallback_rate,
             clock_rate=None if uses_fallback_rate else FrameGrid.of(path).clock_rate,
         )
+
+    @classmethod
+    def of_recording(cls, path: Path, timebase: Timebase) -> "SourceFile":
+        """It has no frames of its own, so it is counted in those of `timebase`."""
+        with open_media(path) as container:
+            sound = Sound.of(container)
+        return cls(
+            path=path,
+            timebase=timebase,
+            frame_count=max(math.floor(Recording.of(path).duration_seconds * timebase.rate), 1),
+            width=0,
+            height=0,
+            sound=sound,
+            uses_fallback_rate=False,
+            clock_rate=timebase.rate,
+            kind=RECORDING,
+        )
+
+    @classmethod
+    def of_photo(cls, path: Path, moments: Sequence[Moment], timebase: Timebase) -> "SourceFile":
+        """A still can be held for as long as any of its moments asks."""
+        width, height = photos.read(path).size
+        seconds = max(PHOTO_SECONDS, *(moment.end for moment in moments))
+        return cls(
+            path=path,
+            timebase=timebase,
+            frame_count=math.ceil(seconds * timebase.rate),
+            width=width,
+            height=height,
+            sound=None,
+            uses_fallback_rate=False,
+            clock_rate=timebase.rate,
+            kind=PHOTO,
+        )
+
+    @property
+    def has_picture(self) -> bool:
+        return self.kind != RECORDING
 
     @property
     def name(self) -> str:
@@ -147,15 +189,13 @@ class Timeline:
 
     @property
     def timebase(self) -> Timebase:
-        """It starts at zero and has the fastest source's rate, at which no source loses frames."""
-        fastest = max((shot.source.timebase for shot in self.shots), key=lambda timebase: timebase.rate)
-        return Timebase(fastest.rate, "00:00:00;00" if fastest.drops_frames else "00:00:00:00")
+        return shared_timebase(self.sources)
 
     @property
     def size(self) -> tuple[int, int]:
-        """The width and the height, which are the first shot's, as in an editor."""
-        source = self.shots[0].source
-        return source.width, source.height
+        """The width and the height, which are the first video's, as in an editor."""
+        sizes = ((source.width, source.height) for source in self.sources if source.kind == VIDEO)
+        return next(sizes, SIZE_WITHOUT_VIDEO)
 
     @property
     def sources(self) -> list[SourceFile]:
@@ -178,6 +218,13 @@ class Timeline:
             end_frame = first_frame + min(wanted_frames, available_frames)
             yield Place(shot, first_frame, end_frame)
             first_frame = end_frame
+
+
+def shared_timebase(sources: Iterable[SourceFile]) -> Timebase:
+    """It starts at zero and has the fastest source's rate, at which no source loses frames."""
+    timebases = (source.timebase for source in sources)
+    fastest = max(timebases, key=lambda timebase: timebase.rate, default=Timebase(FALLBACK_RATE))
+    return Timebase(fastest.rate, "00:00:00;00" if fastest.drops_frames else "00:00:00:00")
 
 
 def one_line(text: str) -> str:

@@ -7,6 +7,7 @@ from pathlib import Path
 from momentloc import files
 from momentloc.datasets.base import without_video_suffix
 from momentloc.errors import MomentlocError, require
+from momentloc.kinds import RECORDING_SUFFIXES
 
 
 def check(path: Path) -> None:
@@ -20,9 +21,9 @@ def check(path: Path) -> None:
 
 
 def _video_beside(subtitles: Path) -> str | None:
-    """The name of the video that a file such as `talk.en.srt` belongs to."""
+    """The name of the video or recording that a file such as `talk.en.srt` belongs to."""
     for name in os.listdir(subtitles.parent):
-        stem = without_video_suffix(name)
+        stem = Path(name).stem if Path(name).suffix.lower() in RECORDING_SUFFIXES else without_video_suffix(name)
         if stem != name and subtitles.name.casefold().startswith(f"{stem}.".casefold()):
             return name
     return None

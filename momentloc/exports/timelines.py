@@ -6,7 +6,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from momentloc.exports import edl, fcpxml, xmeml
-from momentloc.exports.shots import FALLBACK_RATE, Shot, SourceFile, Timeline, one_line
+from momentloc.exports.shots import FALLBACK_RATE, Shot, SourceFile, Timeline, one_line, shared_timebase
+from momentloc.kinds import PHOTO, RECORDING, VIDEO
+from momentloc.media import recordings
 from momentloc.moments import Moment
 
 log = logging.getLogger(__name__)
@@ -34,13 +36,22 @@ def render(moments: Sequence[Moment], videos: Sequence[Path], sentences: Sequenc
 
 
 def _sources(moments: Sequence[Moment], videos: Sequence[Path], needs_timecode: bool) -> dict[Path, SourceFile]:
-    """Read each video once, however many moments lie in it."""
+    """Read each file once, however many moments lie in it. Recordings and photos take the videos' rate."""
     moments_in = defaultdict(list)
     for moment, video in zip(moments, videos, strict=True):
         moments_in[video].append(moment)
+    paths_of = defaultdict(list)
+    for path in moments_in:
+        paths_of[recordings.kind_of(path)].append(path)
+
     sources = {}
-    for video, its_moments in moments_in.items():
-        sources[video] = SourceFile.of(video.absolute(), its_moments, needs_timecode)
+    for video in paths_of[VIDEO]:
+        sources[video] = SourceFile.of(video.absolute(), moments_in[video], needs_timecode)
         if sources[video].uses_fallback_rate:
             log.warning("%s has no timecode rate; counting it at %s frames a second", video.name, FALLBACK_RATE)
+    timebase = shared_timebase(sources.values())
+    for recording in paths_of[RECORDING]:
+        sources[recording] = SourceFile.of_recording(recording.absolute(), timebase)
+    for photo in paths_of[PHOTO]:
+        sources[photo] = SourceFile.of_photo(photo.absolute(), moments_in[photo], timebase)
     return sources

@@ -6,6 +6,7 @@ from xml.etree.ElementTree import Element, SubElement
 
 from momentloc.exports import xml_text
 from momentloc.exports.shots import Place, Shot, SourceFile, Timeline
+from momentloc.kinds import PHOTO
 from momentloc.media.timecode import Timebase
 
 SAMPLE_BITS = 16
@@ -52,9 +53,9 @@ def render(timeline: Timeline) -> str:
             track = tracks[item.media_type][item.track_number - 1]
             clip = _add_clip(track, item, place)
             _add_file(clip, place.shot.source, file_ids)
-            if item.media_type == "video":
+            if item is items[0]:
                 _add_marker(clip, place.shot)
-            else:
+            if item.media_type == "audio":
                 _add_values(SubElement(clip, "sourcetrack"), mediatype="audio", trackindex=item.source_channel)
             if len(items) > 1:
                 _add_links(clip, items)
@@ -63,7 +64,7 @@ def render(timeline: Timeline) -> str:
 
 def _next_items(source: SourceFile, tracks: dict[str, list[Element]]) -> list[_Item]:
     """The items that a shot of this source adds to the ends of the tracks. A track holds one channel."""
-    items = [_Item("video", 1, len(tracks["video"][0]) + 1)]
+    items = [_Item("video", 1, len(tracks["video"][0]) + 1)] if source.has_picture else []
     if source.sound:
         for index, channel in enumerate(source.sound.played_channels):
             items.append(_Item("audio", index + 1, len(tracks["audio"][index]) + 1, channel))
@@ -78,6 +79,8 @@ def _add_clip(track: Element, item: _Item, place: Place) -> Element:
     _add_rate(clip, shot.source.timebase)
     _add_values(clip, start=place.first_frame, end=place.end_frame)
     _add_values(clip, **{"in": shot.first_frame, "out": shot.end_frame})
+    if shot.source.kind == PHOTO:
+        _add_values(clip, stillframe="TRUE")
     return clip
 
 
@@ -93,7 +96,8 @@ def _add_file(clip: Element, source: SourceFile, file_ids: dict[SourceFile, str]
     _add_values(file, duration=source.frame_count)
     _add_timecode(file, source.timebase)
     media = SubElement(file, "media")
-    _add_picture_format(SubElement(media, "video"), source.timebase, source.width, source.height)
+    if source.has_picture:
+        _add_picture_format(SubElement(media, "video"), source.timebase, source.width, source.height)
     if source.sound:
         audio = SubElement(media, "audio")
         _add_sound_format(audio, source.sound.sample_rate)

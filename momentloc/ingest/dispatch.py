@@ -13,12 +13,14 @@ from typing import Any
 
 from distributed import Client, KilledWorker, wait
 
+from momentloc import kinds
 from momentloc.errors import MomentlocError, first_line, require
 from momentloc.ingest import cluster, delivery
 from momentloc.ingest.compute import Compute
 from momentloc.ingest.worker import Job, Refusal, blind_worker, run_task
-from momentloc.progress import Progress, counted
-from momentloc.store.records import Failure
+from momentloc.media import photos
+from momentloc.progress import Progress
+from momentloc.store.records import PICTURES, Failure
 from momentloc.store.writer import Writer
 from momentloc.tracks.base import Todo, Track
 
@@ -33,7 +35,7 @@ def run(track: Track, todos: list[Todo], writer: Writer, compute: Compute) -> No
     sent_track = track.for_workers(are_on_this_machine=not compute.scheduler)
     job = Job(uuid.uuid4().hex, sent_track, writer.path.absolute(), compute.device)
     with cluster.connect(compute, len(todos)) as client:
-        log.info("%s %s; %s", track.activity, counted(len(todos), "video"), cluster.describe(client))
+        log.info("%s %s; %s", track.activity, _counted(todos, writer), cluster.describe(client))
         for path in job.shared_paths(todos[0]):
             for address, is_seen in client.run(os.path.exists, str(path), on_error="ignore").items():
                 require(is_seen, blind_worker(address, path))
@@ -43,8 +45,15 @@ def run(track: Track, todos: list[Todo], writer: Writer, compute: Compute) -> No
             tally = _Tally(todos, progress)
             client.subscribe_topic(job.id, tally.take)
             Dispatcher(client, job, todos, writer).run()
-            if track.defines_videos:
+            if track.defines_videos and not any(photos.is_photo(todo.path) for todo in todos):
                 tally.log_speed()
+
+
+def _counted(todos: list[Todo], writer: Writer) -> str:
+    known_kinds = {content: rows.kind for content, rows in writer.rows(PICTURES).items()}
+    return kinds.count_each(
+        kinds.PHOTO if photos.is_photo(todo.path) else known_kinds.get(todo.name.content, kinds.VIDEO) for todo in todos
+    )
 
 
 class _Tally:

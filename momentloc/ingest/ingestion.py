@@ -11,15 +11,19 @@ from momentloc.ingest.compute import Compute
 from momentloc.ingest.label_pairing import Row
 from momentloc.ingest.sources.base import Listing, Recognition, Source
 from momentloc.ingest.word_sources import WordSource
+from momentloc.kinds import PHOTO, RECORDING, RECORDING_SUFFIXES
+from momentloc.media import recordings
 from momentloc.recipes import Recipe
 from momentloc.store.inventory import Inventory
 from momentloc.store.label_table import Placement
 from momentloc.store.reader import Store
-from momentloc.store.records import BY_HAND, COLLECTED, Name
+from momentloc.store.records import BY_HAND, COLLECTED, PICTURES, SPEECH, TEXT, Name
 from momentloc.store.writer import Writer, writing
 from momentloc.tracks.base import Track
+from momentloc.tracks.recordings import RecordingEntries
 
 log = logging.getLogger(__name__)
+UNREAD_KINDS = {SPEECH: PHOTO, TEXT: RECORDING}  # the kind of file in which a track can find nothing
 
 
 @dataclass(frozen=True)
@@ -67,7 +71,7 @@ class Ingestion:
             label_ownership.settle(writer, labels_before, self.keep_labels)
             self.pictures.after_embedding(writer)
             for track in self.further_tracks:
-                track_update.update(track, _embedded_videos(listing, writer), writer, self.compute)
+                track_update.update(track, _embedded_videos(listing, writer, track), writer, self.compute)
                 track.after_embedding(writer)
         report.log_problems(Store(path))
         return path
@@ -96,7 +100,12 @@ class Ingestion:
         videos = [name for name in listed.values() if name.id in wanted]
         repair.drop_short_rows(videos, writer, source.dataset.first_seconds)
         shares_copies = source.recognition is Recognition.RENAMES_AND_COPIES
-        track_update.update(self.pictures, _first_copies(videos) if shares_copies else videos, writer, self.compute)
+        originals = _first_copies(videos) if shares_copies else videos
+        new_recordings = _new_recordings(originals, listing, writer) if source.is_library else {}
+        if new_recordings:
+            track_update.update(RecordingEntries(), list(new_recordings.values()), writer, self.compute)
+        with_pictures = [name for name in originals if name.id not in new_recordings]
+        track_update.update(self.pictures, with_pictures, writer, self.compute)
         unreadable = [failure for failure in listing.unreadable if failure.video in wanted or failure.is_folder]
         sync.record_failures(source, replace(listing, unreadable=unreadable), videos, writer)
 
@@ -118,9 +127,24 @@ def _first_copies(videos: Sequence[Name]) -> list[Name]:
     return [name for name in videos if not name.content or firsts[name.content] is name]
 
 
-def _embedded_videos(listing: Listing, writer: Writer) -> list[Name]:
+def _new_recordings(videos: Sequence[Name], listing: Listing, writer: Writer) -> dict[str, Name]:
+    """By id. Only a file's streams tell whether an MP4 has a picture, so those are opened if recordings are wanted."""
+    embedded = writer.embedded()
+    known = writer.inventory()
+    found = {}
+    for name in videos:
+        path = known.path_of(name)
+        may_be_recording = listing.takes_recordings or path.suffix.lower() in RECORDING_SUFFIXES
+        if name.content not in embedded and may_be_recording and recordings.kind_of(path) == RECORDING:
+            found[name.id] = name
+    return found
+
+
+def _embedded_videos(listing: Listing, writer: Writer, track: Track) -> list[Name]:
     names = writer.names()
-    return _first_copies([names[video] for video in writer.contents() if video in listing.names])
+    pictures = writer.rows(PICTURES)
+    listed = [names[video] for video in writer.contents() if video in listing.names]
+    return _first_copies([name for name in listed if pictures[name.content].kind != UNREAD_KINDS.get(track.name)])
 
 
 def _wanted(listing: Listing, writer: Writer) -> set[str]:

@@ -53,10 +53,14 @@ def settle(writer: Writer, before: Placement, kept_videos: Sequence[str]) -> Non
     newly_aside: Counter[str] = Counter()
     heirs: dict[int | None, str] = {}  # the video that takes each label
     for (video, old), labels in displaced.items():
-        new_rows = rows[contents[video]]
+        new_rows = rows.get(contents[video])  # a recording has none to compare
         shown = [label for label in labels if not (label.deleted or label.withdrawn)]
-        is_same = old in rows and _holds_moments(rows[old], new_rows, shown)
-        is_same = is_same and is_same_footage(store.timed_rows(rows[old]), store.timed_rows(new_rows))
+        is_same = (
+            new_rows is not None
+            and old in rows
+            and _holds_moments(rows[old], new_rows, shown)
+            and is_same_footage(store.timed_rows(rows[old]), store.timed_rows(new_rows))
+        )
         if is_same or video in vouched:
             heirs |= {label.id: video for label in labels}
             log.info("%s has changed, but is the same footage, and keeps its %s", video, counted(len(shown), "label"))

@@ -96,7 +96,7 @@ def _continued(rows: Sequence[Row], stored: Sequence[StoredLabel]) -> list[Store
             continue
         is_reworded = not is_typo(before.sentence, label.sentence)
         deleted = before.deleted and not is_reworded
-        label = replace(label, id=before.id, deleted=deleted, made_by_hand=before.made_by_hand)
+        label = replace(label, id=before.id, deleted=deleted, made_by_hand=before.made_by_hand, hit=before.hit)
         if before.content not in (None, label.content):
             label = replace(label, content=before.content, video=before.video)
         labels.append(label)

@@ -12,6 +12,7 @@ from momentloc.store.reader import Store
 log = logging.getLogger(__name__)
 MAX_FAILURES_LISTED = 20
 LENGTH_SLACK_SHARE = 0.05
+NO_PICTURE = "it has no video stream"  # as `open_video` puts it
 
 
 def log_problems(store: Store) -> None:
@@ -26,6 +27,11 @@ def log_problems(store: Store) -> None:
         log.warning("Failed: %s: %s", video, reason)
     if failed:
         log.warning("%s failed. Mend each and run this again; `inspect` has the list", counted(len(failed), "video"))
+    if store.is_library and NO_PICTURE in failed.values():
+        log.warning("A file that has sound but no picture is a recording, which `index --speech` would take")
+    if wordless := described["without_speech"]:
+        recordings = counted(len(wordless), "recording")
+        log.warning("No speech was found in %s, which no search will find: %s", recordings, abridged(wordless, 3))
     require(measured, f"Every video failed, so {store.path} is empty. `inspect {store.path}` has the reasons.")
 
 

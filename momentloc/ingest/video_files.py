@@ -1,4 +1,4 @@
-"""Find the videos in a folder."""
+"""Find the videos, recordings and photos in a folder."""
 
 import logging
 import mimetypes
@@ -11,16 +11,18 @@ from pathlib import Path, PurePosixPath
 
 from momentloc.datasets.base import VIDEO_SUFFIXES
 from momentloc.errors import first_line, require
+from momentloc.ingest import other_kinds
 from momentloc.ingest.exclusions import Exclusions
-from momentloc.media import clip_names
-from momentloc.media.container import Header, VideoError, holds_moving_pictures, open_video
+from momentloc.kinds import PHOTO, PHOTO_SECONDS, PHOTO_SUFFIXES, RECORDING, RECORDING_SUFFIXES
+from momentloc.media import clip_names, photos
+from momentloc.media.container import Header, VideoError, holds_moving_pictures, open_media
 from momentloc.progress import abridged, counted
 from momentloc.store.records import Failure, Folder
 
 log = logging.getLogger(__name__)
 CLIP_SLACK_SECONDS = 2  # a clip holds whole frames, however slow they are
 # Cameras' small copies of their videos, stills that FFmpeg opens as video, and data that Python's table lacks.
-NOT_VIDEOS = frozenset(".lrv .lrf .thm .avif .heic .heif .m3u8 .jsonl .npy .npz .h5 .hdf5 .srt .ass .xmp".split())
+NOT_VIDEOS = frozenset(".lrv .lrf .thm .avif .m3u8 .jsonl .npy .npz .h5 .hdf5 .srt .ass .xmp".split())
 
 
 @dataclass
@@ -28,6 +30,7 @@ class FoundFiles:
     """Paths are relative to the folder."""
 
     videos: list[str] = field(default_factory=list)
+    others: dict[str, str] = field(default_factory=dict)  # recordings and photos, each with its kind
     unreadable: dict[str, str] = field(default_factory=dict)  # subfolders, with the reason
 
     def failures(self, folder: Folder) -> list[Failure]:
@@ -42,7 +45,10 @@ def require_folder(folder: Path) -> None:
     os.scandir(folder).close()  # raises if it cannot be read
 
 
-def require_videos(folder: Path, videos: Collection[object], exclusions: Exclusions) -> None:
+def require_videos(folder: Path, videos: Collection[object], exclusions: Exclusions, left_out: Collection[str]) -> None:
+    """`left_out` has the kind of each recording and photo that was not taken."""
+    if left_out:
+        require(videos, f"{folder} holds no videos, but {other_kinds.advice(left_out)}. No store was changed.")
     if exclusions.used:
         require(
             videos,
@@ -62,6 +68,10 @@ def find(folder: Path, exclusions: Exclusions, other_folders: Collection[Path] =
         suffix = os.path.splitext(file)[1].lower()
         if _is_video(folder / file, suffix):
             found.videos.append(file)
+        elif suffix in PHOTO_SUFFIXES:
+            found.others[file] = PHOTO
+        elif suffix in RECORDING_SUFFIXES:
+            found.others[file] = RECORDING
         else:
             others[suffix or "without extension"] += 1
     if others:
@@ -85,7 +95,9 @@ def _is_clip_of(path: Path, sources: Collection[str]) -> bool:
     """A recording may be called `meeting_10.30-11.00.mp4` too, but it then lasts far longer than those seconds."""
     name = clip_names.parse(path.name)
     if name and not name.sources.isdisjoint(sources):
-        with suppress(VideoError), open_video(path) as (container, _):
+        if photos.is_photo(path):
+            return name.seconds == PHOTO_SECONDS
+        with suppress(VideoError), open_media(path) as container:
             return (Header.of(container).declared_seconds or 0) < name.seconds + CLIP_SLACK_SECONDS
     return False
 
@@ -147,6 +159,8 @@ def _is_video(path: Path, suffix: str) -> bool:
     """By its name where that tells, since opening every picture of a large folder would take minutes."""
     if suffix in VIDEO_SUFFIXES or suffix == ".":  # some of DiDeMo's names end in a bare dot
         return True
+    if suffix in PHOTO_SUFFIXES:
+        return False
     kind = mimetypes.types_map.get(suffix, "")
     if suffix in NOT_VIDEOS or (kind.startswith(("image/", "text/", "audio/")) and suffix != ".ogg"):
         return False

@@ -14,6 +14,7 @@ from momentloc import files, settings
 from momentloc.datasets import Query, parsing
 from momentloc.datasets.base import Span
 from momentloc.errors import MomentlocError, explained
+from momentloc.kinds import VIDEO
 from momentloc.store import formats
 from momentloc.store.label_table import LabelTable
 from momentloc.store.reader import Store
@@ -64,6 +65,7 @@ class ListedLabel:
     kind: str
     split: str  # empty unless it is accepted, since only those are trained and tested on
     hit: HitFacts | None
+    video_kind: str  # "video" too if its file is gone
 
 
 @dataclass(frozen=True)
@@ -88,7 +90,7 @@ class Ledger:
         shown = [label for label in store.placement().shown if label.kind in kinds]
         accepted = [label for label in shown if label.kind == ACCEPTED]
         splits = {label.id: query.split for label, query in zip(accepted, store.with_splits(accepted), strict=True)}
-        return [_as_listed(label, splits.get(label.id, "")) for label in sorted(shown, key=order_of)]
+        return [_as_listed(label, splits.get(label.id, ""), store) for label in sorted(shown, key=order_of)]
 
     @explained()
     def save(self, draft: Draft, *, replacing: int | None = None, strict: bool = False) -> tuple[StoredLabel, Change]:
@@ -214,9 +216,10 @@ def _from_draft(store: Store, draft: Draft) -> StoredLabel:
     return replace(label, hit=json.dumps(asdict(replace(draft.hit, track=track, line=line))))
 
 
-def _as_listed(label: StoredLabel, split: str) -> ListedLabel:
+def _as_listed(label: StoredLabel, split: str, store: Store) -> ListedLabel:
     hit = HitFacts(**json.loads(label.hit)) if label.hit else None
-    return ListedLabel(label.id, label.video, label.sentence, label.moments, label.kind, split, hit)
+    video_kind = store.videos[label.video].kind if label.video in store.videos else VIDEO
+    return ListedLabel(label.id, label.video, label.sentence, label.moments, label.kind, split, hit, video_kind)
 
 
 def _as_successor(label: StoredLabel, predecessor: StoredLabel) -> StoredLabel:

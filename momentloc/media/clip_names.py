@@ -6,7 +6,9 @@ from typing import NamedTuple
 # The most that the video's name and the sentence may each take up. File systems allow 255 bytes for a whole name.
 MAX_PART_BYTES = 80
 # The video's name, the two times, and then perhaps a sentence or a number.
-_CLIP = re.compile(r"(?P<source>.+?)_(?P<start>\d+\.\d\d)-(?P<end>\d+\.\d\d)(_[\w-]+|-\d+)?\.mp4", re.DOTALL)
+_CLIP = re.compile(
+    r"(?P<source>.+?)_(?P<start>\d+\.\d\d)-(?P<end>\d+\.\d\d)(_[\w-]+|-\d+)?\.(mp4|m4a|jpg|png)", re.DOTALL
+)
 _LEADING_NUMBER = re.compile(r"^\d{2,}_")
 
 

@@ -10,21 +10,30 @@ import numpy as np
 import pi_heif
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
+from momentloc import outputs
 from momentloc.errors import MomentlocError, first_line
+from momentloc.kinds import PHOTO_SUFFIXES
 
-SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".webp", ".heic", ".heif"})
-FORMATS = ("JPEG", "PNG", "WEBP", "HEIF")  # told by a file's bytes, since people rename files
+# A format is told by the file's bytes, since downloads often have the wrong extension.
+FORMATS = ("JPEG", "PNG", "WEBP", "HEIF", "GIF", "BMP")
 MOST_PIXELS = 178_000_000  # just under the size at which Pillow refuses a file
+JPEG_QUALITY = 95
 
 pi_heif.register_heif_opener()
+# Pillow warns from half of the size that it refuses, which today's cameras reach.
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 
 
 class PhotoError(MomentlocError):
-    """A photo cannot be used. The message says why, without naming the file."""
+    """A photo cannot be used. Trying again will not help."""
+
+    def __init__(self, path: Path, reason: str) -> None:
+        super().__init__(f"Cannot use {path}: {reason}. Replace or convert it.")
+        self.reason = reason
 
 
 def is_photo(path: Path) -> bool:
-    return path.suffix.lower() in SUFFIXES
+    return path.suffix.lower() in PHOTO_SUFFIXES
 
 
 def read(path: Path, shortest_side: int | None = None) -> Image.Image:
@@ -32,7 +41,32 @@ def read(path: Path, shortest_side: int | None = None) -> Image.Image:
     with _opened(path) as photo:
         if shortest_side:
             photo.draft("RGB", (shortest_side, shortest_side))
-        return _in_rgb(ImageOps.exif_transpose(photo))
+        return as_seen(photo)
+
+
+def as_seen(photo: Image.Image) -> Image.Image:
+    """An open picture, upright and in 8-bit RGB. What is transparent becomes white."""
+    profile = photo.info.get("icc_profile") if photo.mode in ("RGB", "RGBA") else None
+    upright = ImageOps.exif_transpose(photo)
+    if upright.mode.startswith("I"):  # Pillow would clip 16-bit grey to white, and not scale it.
+        upright = Image.fromarray((np.asarray(upright) >> 8).astype(np.uint8))
+    if upright.has_transparency_data:
+        paper = Image.new("RGBA", upright.size, "white")
+        upright = Image.alpha_composite(paper, upright.convert("RGBA"))
+    rgb = upright if upright.mode == "RGB" else upright.convert("RGB")
+    rgb.info = {"icc_profile": profile}
+    return rgb
+
+
+def save(source: Path, target: Path, longest_side: int | None = None) -> None:
+    """Write the upright picture, with its colour profile: as a PNG if `target` is named so, and else as a JPEG."""
+    outputs.check(target, [source])
+    picture = read(source, longest_side)
+    if longest_side:
+        picture.thumbnail((longest_side, longest_side))
+    file_format = "PNG" if target.suffix.lower() == ".png" else "JPEG"
+    with outputs.writing(target) as scratch:
+        picture.save(scratch, file_format, quality=JPEG_QUALITY, icc_profile=picture.info["icc_profile"])
 
 
 def taken(path: Path) -> float | None:
@@ -50,25 +84,17 @@ def taken(path: Path) -> float | None:
 
 @contextmanager
 def _opened(path: Path) -> Iterator[Image.Image]:
-    too_large = f"the photo has more than {MOST_PIXELS // 10**6} million pixels"
+    too_large = f"it has more than {MOST_PIXELS // 10**6} million pixels"
+    if path.exists() and not path.is_file():  # Opening a pipe would wait for its writer.
+        raise PhotoError(path, "it is not a regular file")
     try:
-        # Pillow warns of large photos and of flawed EXIF, neither of which stops us.
-        with warnings.catch_warnings(action="ignore"), Image.open(path, formats=FORMATS) as photo:
+        with Image.open(path, formats=FORMATS) as photo:
             if photo.width * photo.height > MOST_PIXELS:
-                raise PhotoError(too_large)
+                raise PhotoError(path, too_large)
             yield photo
     except Image.DecompressionBombError as error:
-        raise PhotoError(too_large) from error
+        raise PhotoError(path, too_large) from error
     except UnidentifiedImageError as error:
-        raise PhotoError("not a JPEG, PNG, WebP or HEIC photo") from error
+        raise PhotoError(path, "not a JPEG, PNG, WebP or HEIC photo") from error
     except (OSError, ValueError, SyntaxError, EOFError, RuntimeError) as error:
-        raise PhotoError(f"the photo cannot be read: {first_line(error)}") from error
-
-
-def _in_rgb(photo: Image.Image) -> Image.Image:
-    if photo.mode.startswith("I"):  # Pillow would clip 16-bit grey to white, not scale it
-        photo = Image.fromarray((np.asarray(photo) >> 8).astype(np.uint8))
-    if photo.has_transparency_data:
-        paper = Image.new("RGBA", photo.size, "white")
-        photo = Image.alpha_composite(paper, photo.convert("RGBA"))
-    return photo.convert("RGB")
+        raise PhotoError(path, f"not a readable photo ({first_line(error)})") from error

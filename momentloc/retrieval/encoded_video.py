@@ -55,18 +55,18 @@ class EncodedVideo:
 
     @explained()
     def cut(self, moment: Moment, target: str | os.PathLike[str]) -> None:
-        """Save a moment as an MP4 file.
+        """Save a moment as an MP4 file, or a photo as a JPEG or a PNG.
 
         Args:
             moment: Gives the start and the end.
             target: The file to write. It may not be one of the store's videos.
         """
-        from momentloc.media import transcoder  # imports PyAV
+        from momentloc.media import clips, recordings  # imports PyAV
 
         if not self._footage.file:
             raise MomentlocError(f"The store has no video file for {self.id}.")
         outputs.check(Path(target), self._other_files())
-        transcoder.transcode(self._footage.file, Path(target), moment.start, moment.end)
+        clips.write(self._footage.file, recordings.kind_of(self._footage.file), Path(target), moment.start, moment.end)
 
     def explain(self, sentence: str, *, zoom: bool = False) -> Explanation:
         """Why the best moment won.

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from momentloc.errors import require
+from momentloc.kinds import KINDS, PHOTO
 from momentloc.store.reader import Store
 from momentloc.store.records import Entry, Name
 
@@ -19,9 +20,10 @@ class Filter:
         since: The first day that counts. A video's date is the one that its camera wrote, or else its file's, in
             local time.
         until: The last day that counts.
-        min_seconds: The least length of the video.
+        min_seconds: The least length of the video. A photo has the length 0.
         max_seconds: The greatest length of the video.
         video: The id of the only video to search.
+        kind: The only kind of file to search: "video", "recording" or "photo".
     """
 
     folder: str | os.PathLike[str] | None = None
@@ -30,6 +32,7 @@ class Filter:
     min_seconds: float | None = None
     max_seconds: float | None = None
     video: str | None = None
+    kind: str | None = None
 
 
 def select(where: Filter, store: Store) -> list[Entry]:
@@ -43,15 +46,22 @@ def passing(where: Filter, store: Store) -> list[Entry]:
     entries = list(store.videos.values()) if where.video is None else [store.entry(where.video)]
     if where.folder is not None:
         entries = _in_folder(Path(where.folder), store, entries)
+    if where.kind is not None:
+        require(where.kind in KINDS, f"The kinds are {', '.join(KINDS)}; {str(where.kind)[:80]} is none of them.")
+        entries = [entry for entry in entries if entry.kind == where.kind]
     if where.since:
         entries = [entry for entry in entries if _date_of(entry) >= _day(where.since)]
     if where.until:
         entries = [entry for entry in entries if _date_of(entry) <= _day(where.until)]
     if where.min_seconds is not None:
-        entries = [entry for entry in entries if entry.rows.duration >= where.min_seconds]
+        entries = [entry for entry in entries if _length_seconds(entry) >= where.min_seconds]
     if where.max_seconds is not None:
-        entries = [entry for entry in entries if entry.rows.duration <= where.max_seconds]
+        entries = [entry for entry in entries if _length_seconds(entry) <= where.max_seconds]
     return entries
+
+
+def _length_seconds(entry: Entry) -> float:
+    return 0 if entry.kind == PHOTO else entry.rows.duration
 
 
 def _day(date: datetime.date) -> datetime.date:

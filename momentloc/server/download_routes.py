@@ -15,6 +15,7 @@ from momentloc.labels.ledger import HitFacts
 from momentloc.media import clip_names
 from momentloc.server.parameters import as_seconds, required
 from momentloc.server.session import CuttingStatus, current_session
+from momentloc.store.records import TEXT
 
 routes = Blueprint("downloads", __name__)
 
@@ -95,7 +96,7 @@ def _collection() -> tuple[list[Moment], list[str]]:
     for label in collected:
         moment = _moment_with_path(label.video, *label.moments[0])
         moment = replace(moment, **asdict(label.hit or HitFacts()))
-        if moment.line:  # it may have been trimmed since it was found
+        if moment.line and moment.track != TEXT:  # it may have been trimmed since it was found
             moment = replace(moment, line=_said_during(moment) or moment.line)
         moments.append(moment)
     return moments, [label.sentence for label in collected]
@@ -124,8 +125,8 @@ def _cut_numbered(moments: Sequence[Moment], sentences: Sequence[str], folder: P
 
 
 def _moment_with_path(video: str, start: float, end: float) -> Moment:
-    path = current_session().library.path_of(video)
-    return Moment(video, start, end, score=0, path=path)
+    library = current_session().library
+    return Moment(video, start, end, score=0, path=library.path_of(video), kind=library.kind_of(video))
 
 
 def _download(write: Callable[[Path], Sequence[Path]]) -> Response:

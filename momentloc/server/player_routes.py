@@ -9,6 +9,7 @@ from typing import Any
 from flask import Blueprint, Response, abort, send_file
 
 from momentloc import MomentlocError
+from momentloc.kinds import PHOTO
 from momentloc.server.parameters import as_count, as_seconds, required
 from momentloc.server.session import current_session
 
@@ -25,10 +26,10 @@ def describe_video() -> dict[str, Any]:
     library = current_session().library
     video = required("id", str)
     lines = [{"start": line.start, "end": line.end, "text": line.line} for line in library.transcript(video)]
-    description = {"id": video, "duration": library.durations[video], "lines": lines}
+    description = {"id": video, "kind": library.kind_of(video), "duration": library.durations[video], "lines": lines}
     try:
         media = library.media(video)
-        piece_seconds = None if media.plays_in_browsers else media.piece_seconds
+        piece_seconds = None if media.kind == PHOTO or media.plays_in_browsers else media.piece_seconds
     except MomentlocError as error:
         return description | {"problem": str(error)}
     return description | {
@@ -50,7 +51,7 @@ def list_frame_edges() -> dict[str, list[float]]:
 
 @routes.get("/video")
 def send_video() -> Response:
-    """Send a whole video, in a format that browsers play."""
+    """Send a whole video, recording or photo, in a format that browsers play."""
     video = required("id", str)
     file = current_session().library.playable_file(video)
     if not file:

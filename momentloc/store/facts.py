@@ -25,6 +25,7 @@ class Facts:
     paused_tracks: list[str] = field(default_factory=list)  # still searched, but no longer brought up to date
     excluded: list[str] = field(default_factory=list)  # patterns of files that are not indexed
     whole_folder: bool = False  # whether videos with no label are taken too
+    takes_photos: bool = False  # whether new photos are indexed
     model_folder: str | None = None  # of an image-text model that is not from the hub
     timebases: dict[str, list[str]] = field(default_factory=dict)  # each video's rate and first timecode
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,7 @@ from momentloc.datasets import Query, splits
 from momentloc.encoders.embedder import ENCODER, Embedder
 from momentloc.encoders.text import tower
 from momentloc.errors import require
+from momentloc.kinds import RECORDING, VIDEO
 from momentloc.moments import TimedRows
 from momentloc.recipes import Extracted, Pictures, Recipe, Words
 from momentloc.store import formats, shards, upkeep
@@ -148,7 +150,7 @@ class Store:
     @cached
     def _entries(self) -> dict[str, Entry]:
         with self._catalogue.transaction(write=False):
-            rows = self.rows(PICTURES)
+            rows = {rows.content: rows for rows in self._catalogue.select(Rows, "WHERE track = ?", PICTURES)}
             names = self._catalogue.select(Name, "WHERE present ORDER BY id")
             vars(self).pop("folders", None)  # a folder may have come with its videos
         return {name.id: Entry(name, rows[name.content]) for name in names if name.content in rows}
@@ -207,10 +209,24 @@ class Store:
         if rows.track != PICTURES:
             with shards.reading(self.path, rows.shard) as path:
                 return self._shard(path).read_with_own_times(rows)
+        require(rows.kind != RECORDING, "That is a recording, which has no pictures. Search its speech.")
         recipe = self.pictures
         step_seconds = recipe.step_seconds if isinstance(recipe, Extracted) else rows.duration / rows.clips
         with shards.reading(self.path, rows.shard) as path:
             return self._shard(path).read(rows, step_seconds, steps or range(rows.clips))
+
+    def first_rows(self, wanted: Sequence[Rows]) -> np.ndarray:
+        """`[len(wanted), feature_dim]`: the first row of each, with one read for each shard."""
+        places_by_shard = defaultdict(list)
+        for place, rows in enumerate(wanted):
+            places_by_shard[rows.shard].append(place)
+        vectors = np.empty((len(wanted), self.pictures.feature_dim), np.float32)
+        for shard, places in places_by_shard.items():
+            numbers = np.array([wanted[place].first_row for place in places])
+            with shards.reading(self.path, shard) as path:
+                stretch = self._shard(path).features[numbers.min() : numbers.max() + 1]
+            vectors[places] = stretch[numbers - numbers.min()]
+        return vectors
 
     def features(self, video: str) -> np.ndarray:
         """`[clips, feature_dim]`."""
@@ -255,21 +271,38 @@ class Store:
     @cached
     def labels(self) -> list[Query]:
         """The accepted ones, with or without a video."""
-        return self.with_splits(self.marked(ACCEPTED))
+        return self.with_splits(self._accepted)
+
+    @cached
+    def _accepted(self) -> list[StoredLabel]:
+        return self.marked(ACCEPTED)
+
+    def describes_footage(self, label: StoredLabel) -> bool:
+        """Whether a scorer may learn from it and be scored on it: it is about the pictures of a video."""
+        entry = self._entries.get(label.video)
+        return label.track == PICTURES and (entry is None or entry.kind == VIDEO)
 
     def with_splits(self, labels: Sequence[StoredLabel]) -> list[Query]:
         """Turn all the accepted labels into queries. Those that came with no split take their video's."""
         split_of = {label.video: label.split for label in labels if label.split}
         queries = [replace(label.query(), split=label.split or split_of.get(label.video, "")) for label in labels]
-        return splits.complete(queries, self.first_name)
+        is_footage = [self.describes_footage(label) for label in labels]
+        # The others must not take the place of a test video, since nothing is scored on them.
+        completed = splits.complete(list(compress(queries, is_footage)), self.first_name)
+        split_of |= {query.video: query.split for query in completed}
+        remaining = iter(completed)
+        return [
+            next(remaining) if is_used else replace(query, split=query.split or split_of.get(query.video, "train"))
+            for query, is_used in zip(queries, is_footage, strict=True)
+        ]
 
     @cached
     def queries(self) -> dict[int, Query]:
-        """The labels that can be used: their video is here, and a moment lies in it."""
+        """The labels that can be used: they describe footage, their video is here, and a moment lies in it."""
         inside = {
             index: query.within(self.videos[query.video].rows.duration)
             for index, query in enumerate(self.labels)
-            if query.video in self.videos
+            if query.video in self.videos and self.describes_footage(self._accepted[index])
         }
         return {index: query for index, query in inside.items() if query.moments}
 
@@ -294,7 +327,7 @@ class Store:
         with self._catalogue.transaction():
             yield self._label_table
             self._catalogue.set_facts(annotated=None)
-        for name in "labels", "queries", "annotated":
+        for name in "_accepted", "labels", "queries", "annotated":
             vars(self).pop(name, None)
 
 

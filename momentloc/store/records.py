@@ -1,8 +1,10 @@
 """The rows of the catalogue's tables, field for column."""
 
+import json
 from dataclasses import dataclass, fields
 
 from momentloc.datasets.base import Query, Span
+from momentloc.kinds import PHOTO, RECORDING, VIDEO
 
 # The built-in tracks.
 PICTURES = "pictures"
@@ -57,7 +59,11 @@ class FormerName(Name):
 
 @dataclass(frozen=True)
 class Rows:
-    """Where one track of one content is."""
+    """Where one track of one content is.
+
+    Every content has a record in the picture track. A photo's has one row and a recording's none, and the mark of each is
+    its kind.
+    """
 
     content: str  # the SHA-256 of the video's file, or of its imported rows
     track: str
@@ -73,6 +79,11 @@ class Rows:
     recorded: float | None = None  # seconds since 1970, where the file says
     skip_alike: bool = False
     is_checked: bool = True  # false if format 2 wrote them, which did not notice a file that grew while it was read
+
+    @property
+    def kind(self) -> str:
+        """Of the content, if these are its pictures."""
+        return self.mark if self.mark in (RECORDING, PHOTO) else VIDEO
 
 
 @dataclass(frozen=True)
@@ -133,6 +144,11 @@ class StoredLabel:
         """Two labels with one key say the same thing about the same footage."""
         return self.content or self.video, self.kind, self.sentence, self.moments
 
+    @property
+    def track(self) -> str:
+        """The track whose hit it judges. A label that was made from no hit describes the pictures."""
+        return json.loads(self.hit)["track"] if self.hit else PICTURES
+
     def query(self) -> Query:
         return Query(**{field.name: getattr(self, field.name) for field in fields(Query)})
 
@@ -174,8 +190,12 @@ class Failure:
 
 @dataclass(frozen=True)
 class Entry:
-    """A video that can be searched."""
+    """A video, a recording or a photo that can be searched."""
 
     name: Name
     rows: Rows
     mirrors: tuple[Name, ...] = ()  # the same file in copies of its folder
+
+    @property
+    def kind(self) -> str:
+        return self.rows.kind

@@ -2,9 +2,12 @@
 
 from collections import Counter
 
+from momentloc.kinds import PHOTO, RECORDING
 from momentloc.results import StoreSummary
 from momentloc.store.reader import Store
 from momentloc.store.records import SPEECH
+
+NOT_TRANSCRIBED = "it is not transcribed yet, so no search finds it; run `index --speech` again"
 
 
 def describe(store: Store) -> StoreSummary:
@@ -13,6 +16,10 @@ def describe(store: Store) -> StoreSummary:
     absent = {query.video for query in store.labels} - videos.keys() - failed.keys()
     usable_queries = Counter(query.split for query in store.queries.values())
     set_aside = Counter(label.video for label in store.placement().set_aside)
+    speech = _speech_sources(store)
+    recordings = [video for video, entry in videos.items() if entry.kind == RECORDING]
+    heard = store.marks(SPEECH)
+    failed |= {video: NOT_TRANSCRIBED for video in recordings if videos[video].name.content not in heard}
     return {
         "path": str(store.path),
         "dataset": store.dataset.name,
@@ -29,7 +36,10 @@ def describe(store: Store) -> StoreSummary:
             video: [list(span) for span in entry.rows.lost] for video, entry in videos.items() if entry.rows.lost
         },
         "hdr": [video for video, entry in videos.items() if entry.rows.hdr],
-        "speech": _speech_sources(store),
+        "speech": speech,
+        "recordings": recordings,
+        "photos": [video for video, entry in videos.items() if entry.kind == PHOTO],
+        "without_speech": [video for video in recordings if video not in speech and video not in failed],
         "folders": [folder.path for folder in store.folders.values()],
         "excluded": store.facts.excluded,
         "set_aside": dict(set_aside),

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import ClassVar
 
 from momentloc.encoders import int8
@@ -14,8 +15,10 @@ from momentloc.encoders.feature_extractor import (
     WorkConfig,
     build_extractor,
 )
+from momentloc.media import photos
 from momentloc.recipes import Extracted
 from momentloc.store.shards import Features
+from momentloc.tracks import photo_worker
 from momentloc.tracks.base import Embedded, Todo, Unusable, Workplace
 
 MOST_DECODERS = 16
@@ -54,13 +57,23 @@ class PictureWorker:
         return cls._loaded
 
     def embed(self, todos: Iterator[Todo], workplace: Workplace) -> Iterator[Embedded | Unusable]:
-        videos = ((todo.name.id, todo.path) for todo in todos)
-        for outcome in self.extractor.run(videos, lambda: self._report(workplace)):
+        waiting_photos: list[Todo] = []
+
+        def videos() -> Iterator[tuple[str, Path]]:
+            for todo in todos:
+                if photos.is_photo(todo.path):
+                    waiting_photos.append(todo)
+                else:
+                    yield todo.name.id, todo.path
+
+        for outcome in self.extractor.run(videos(), lambda: self._report(workplace)):
             self._report(workplace)
             if outcome.rows is None:
                 yield Unusable(outcome.video, outcome.error)
             else:
                 yield Embedded(outcome.video, self._features(outcome))
+        threads = len(self.extractor.team.decoders)
+        yield from photo_worker.embed(waiting_photos, self.extractor.network, self.recipe, threads)
 
     def _report(self, workplace: Workplace) -> None:
         workplace.report(self.extractor.shares_done())

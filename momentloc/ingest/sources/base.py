@@ -31,6 +31,7 @@ class Listing:
     names: dict[str, Name] = field(default_factory=dict)  # by id; their contents are not yet known
     unreadable: list[Failure] = field(default_factory=list)  # files and subfolders
     sheets: list[Sheet] = field(default_factory=list)
+    takes_recordings: bool = False  # whether a file with a video's name but only sound is a recording, or a failure
     facts: dict[str, Any] = field(default_factory=dict)  # for the store to remember; see `Facts`
 
     def add_file(self, video: str, folder: Folder, file: str) -> None:

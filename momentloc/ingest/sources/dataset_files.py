@@ -9,7 +9,7 @@ from pathlib import Path
 from momentloc.datasets import Dataset, annotations, matching
 from momentloc.datasets.matching import AmbiguousVideo, VideoMatcher
 from momentloc.errors import require
-from momentloc.ingest import label_sheets, video_files
+from momentloc.ingest import label_sheets, other_kinds, video_files
 from momentloc.ingest.exclusions import Exclusions
 from momentloc.ingest.label_sheets import Sheet, SheetReader
 from momentloc.ingest.sources import folder_places
@@ -89,7 +89,8 @@ class DatasetVideos(DatasetFiles):
         video_files.require_folder(self.path)
         rules = Exclusions()
         found = video_files.find(self.path, rules)
-        video_files.require_videos(self.path, found.videos, rules)
+        video_files.require_videos(self.path, found.videos, rules, found.others.values())
+        other_kinds.log_left_out(found.others.values())
         listing.unreadable += found.failures(listing.folders[0])
         return found.videos
 

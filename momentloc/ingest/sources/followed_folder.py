@@ -6,18 +6,19 @@ A library may have several folders, also one inside another. A file belongs to t
 import logging
 import os
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
 from momentloc.datasets import custom, matching
-from momentloc.ingest import exclusions, video_files
+from momentloc.ingest import exclusions, other_kinds, video_files
 from momentloc.ingest.exclusions import Exclusions
 from momentloc.ingest.label_sheets import SheetReader
 from momentloc.ingest.presence import Presence, presence
 from momentloc.ingest.sources import folder_places
 from momentloc.ingest.sources.base import Listing, Recognition, Source
 from momentloc.ingest.sources.folder_places import real
+from momentloc.kinds import PHOTO, RECORDING
 from momentloc.store.inventory import Inventory
 from momentloc.store.records import Failure, Folder, Name
 
@@ -30,6 +31,9 @@ class FollowedFolder(Source):
     annotations: Path | None = None  # by default, the file that was given last time, or else the folder's own
     exclude: Sequence[str] = ()  # besides the patterns that the store remembers
     clear_excludes: bool = False
+    # Whether to take these too. By default, as the store remembers.
+    recordings: bool | None = None
+    photos: bool | None = None
 
     kind = "folders"
     recognition = Recognition.RENAMES_AND_COPIES
@@ -44,9 +48,12 @@ class FollowedFolder(Source):
         new_patterns = [exclusions.as_pattern(given, self.path) for given in self.exclude]
         remembered = [] if self.clear_excludes else known.facts.excluded
         rules = Exclusions(list(dict.fromkeys([*remembered, *new_patterns])))
-        listing.facts = {"whole_folder": True, "excluded": rules.patterns}
-        _add_files(listing, rules, folders, known)
-        video_files.require_videos(self.path, [*listing.names, *listing.unreadable], rules)
+        wanted_kinds = other_kinds.wanted(known.facts, self.recordings, self.photos)
+        listing.takes_recordings = RECORDING in wanted_kinds
+        listing.facts = {"whole_folder": True, "excluded": rules.patterns, "takes_photos": PHOTO in wanted_kinds}
+        left_out = _add_files(listing, rules, wanted_kinds, folders, known)
+        video_files.require_videos(self.path, [*listing.names, *listing.unreadable], rules, left_out)
+        other_kinds.log_left_out(left_out)
         for pattern in set(new_patterns) - rules.used:
             log.warning("--exclude %s matches nothing in %s", pattern, self.path)
 
@@ -111,22 +118,39 @@ def _after_move(own: Folder, known: Inventory) -> dict[int, Folder]:
     return folders
 
 
-def _add_files(listing: Listing, rules: Exclusions, folders: dict[int, Folder], known: Inventory) -> None:
+def _add_files(
+    listing: Listing, rules: Exclusions, wanted_kinds: Collection[str], folders: dict[int, Folder], known: Inventory
+) -> list[str]:
+    """Returns the kind of each recording and photo that is not taken."""
     found = {}
     for folder in listing.folders:
         if os.path.lexists(folder.path):
             others = [Path(other.path) for other in folders.values() if real(other.path) != real(folder.path)]
             found[folder] = video_files.find(Path(folder.path), rules.inside(_place_of(folder, folders)), others)
     all_files = [name.file for name in known.names.values()] + [file for each in found.values() for file in each.videos]
-    for folder, files in found.items():
-        videos = video_files.without_own_clips(Path(folder.path), files.videos, all_files)
-        for video, file in matching.path_ids(videos).items():
+
+    def add(folder: Folder, files_by_id: dict[str, str]) -> None:
+        for video, file in files_by_id.items():
             video = folder.prefix + video
             if video in listing.names or _is_another_folders(known.names.get(video), folder, folders):
                 video = f"{video} ({folder.id})"
             listing.add_file(video, folder, file)
+
+    for folder, files in found.items():
+        videos = video_files.without_own_clips(Path(folder.path), files.videos, all_files)
+        add(folder, matching.path_ids(videos))
         listing.unreadable += files.failures(folder)
+
+    # The videos have chosen their ids first, so that no recording or photo can change one.
+    all_files += [file for each in found.values() for file in each.others]
+    left_out = []
+    for folder, files in found.items():
+        taken = other_kinds.taken(files.others, wanted_kinds, folder, known)
+        left_out += [files.others[file] for file in files.others.keys() - taken]
+        originals = video_files.without_own_clips(Path(folder.path), taken, all_files)
+        add(folder, other_kinds.ids(originals, folder, listing.names, known))
     listing.unreadable += _behind_broken_links(listing, known)
+    return left_out
 
 
 def _place_of(folder: Folder, folders: dict[int, Folder]) -> PurePosixPath:

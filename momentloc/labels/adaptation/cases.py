@@ -10,6 +10,7 @@ import numpy as np
 from momentloc.datasets import Query
 from momentloc.encoders.phrase_bank import PhraseBank
 from momentloc.errors import require
+from momentloc.kinds import VIDEO
 from momentloc.models import adapted
 from momentloc.models.scorer import Encoded
 from momentloc.models.zero_shot import Probe, ZeroShot, encode_rows
@@ -97,7 +98,8 @@ class Labelling:
 
 def usable(queries: Sequence[Query], store: Store) -> list[Query]:
     """Return the labels that lie in a video of the store. Those marked `test` are left out, unless all of them are."""
-    in_store = [query for query in queries if query.video in store.videos]
+    videos = {video for video, entry in store.videos.items() if entry.kind == VIDEO}
+    in_store = [query for query in queries if query.video in videos]
     clipped = [query.within(store.videos[query.video].rows.duration) for query in in_store]
     found = [query for query in clipped if query.moments]
     if len(found) < len(queries):
@@ -128,5 +130,5 @@ def prepare(accepted: Sequence[Query], rejected: Sequence[Query], words: Vocabul
     words.prepare(query.sentence for query in (*accepted, *rejected))
     cases = [case_of(query) for query in accepted]
     cases += [replace(case_of(query), is_accepted=False) for query in rejected]
-    sampled: list[Entry] = confidence.sample(store.videos.values())
+    sampled: list[Entry] = confidence.sample(entry for entry in store.videos.values() if entry.kind == VIDEO)
     return Labelling(cases, {entry.name.content: encoded(entry.name.id) for entry in sampled}, bank)

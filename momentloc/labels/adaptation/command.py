@@ -1,5 +1,6 @@
 """The work of `adapt`: learn a run from a store's labels, and put it in use if it clearly beats zero-shot."""
 
+import logging
 from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import Path
@@ -17,12 +18,15 @@ from momentloc.labels.adaptation import cases, learning
 from momentloc.labels.adaptation.gains import LEAST_LABELS, LEAST_VIDEOS, Gain
 from momentloc.labels.adaptation.summary import Taught, summary
 from momentloc.models.adapted import NAME, Adapted, Lessons
+from momentloc.progress import counted
 from momentloc.results import Adaptation, AdaptedPart
 from momentloc.runs import adapted
 from momentloc.runs.run import RECORD, VIDEOS, Run
 from momentloc.scoring.examples import Vocabulary
 from momentloc.store.reader import Store
 from momentloc.store.records import ACCEPTED, REJECTED
+
+log = logging.getLogger(__name__)
 
 
 def adapt(store: Store, annotations: Path | None, out: Path | None) -> Adaptation:
@@ -106,7 +110,9 @@ def _standing(store: Store, kind: str) -> list[Query]:
     """The store's labels of one kind, less those whose very moment was given the opposite verdict later."""
     oldest_first = sorted([*store.marked(ACCEPTED), *store.marked(REJECTED)], key=lambda label: label.id or 0)
     last_verdicts = {(label.video, label.sentence, label.moments): label.kind for label in oldest_first}
-    labels = store.marked(kind)
+    labels = [label for label in store.marked(kind) if store.describes_footage(label)]
+    if left_out := len(store.marked(kind)) - len(labels):
+        log.info("Left out as not about a video's pictures: %s", counted(left_out, f"{kind} label"))
     return [label.query() for label in labels if last_verdicts[label.video, label.sentence, label.moments] == kind]
 
 

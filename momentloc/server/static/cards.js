@@ -23,9 +23,9 @@ export function hitCard(hit, addressChanges = {}) {
   const still = stillImage(hit.video, (hit.start + hit.end) / 2);
   const picture = element("span", "picture", still, element("span", "badge"));
 
-  const facts = element("span", "facts", formatSpan(span));
+  const facts = element("span", "facts", hit.kind === "photo" ? "photo" : formatSpan(span));
   if (hit.line) {
-    facts.append(element("span", "soft", "speech"));
+    facts.append(element("span", "soft", hit.track === "text" ? "on screen" : "speech"));
   }
   facts.append(confidenceOrScore(hit));
 
@@ -37,18 +37,20 @@ export function hitCard(hit, addressChanges = {}) {
     card.append(element("span", "soft", "fits most of the video"));
   }
 
-  const quotedLine = hit.line ? `“${hit.line}”` : "";
-  const caption = addressChanges.text ?? quotedLine;
-  if (caption) {
-    card.append(element("span", "said", caption));
+  if (addressChanges.text) {
+    card.append(element("span", "said", addressChanges.text));
+  } else if (hit.line && hit.track === "text") {
+    card.append(element("span", "said", element("samp", "", hit.line)));
+  } else if (hit.line) {
+    card.append(element("span", "said", `“${hit.line}”`));
   }
   return element("li", "", card);
 }
 
-/** Make a list item for a whole video. */
-export function videoCard(video, seconds) {
+/** Make a list item for a whole video, recording or photo. */
+export function videoCard(video, seconds, kind) {
   const picture = element("span", "picture", stillImage(video, seconds / 2)); // The first frame is often black.
-  const facts = element("span", "facts", formatTime(seconds, 0));
+  const facts = element("span", "facts", kind === "photo" ? "photo" : formatTime(seconds, 0));
   const open = () => navigate({ ...NO_MOMENT, video });
   return element("li", "", button("card", open, picture, videoName(video), facts));
 }

@@ -3,7 +3,7 @@
 import { applyChange, moveCollected, recordChange } from "./changes.js";
 import { button, byId } from "./dom.js";
 import { formatCount } from "./format.js";
-import { followLabels, labelRow } from "./label_list.js";
+import { describeLine, followLabels, labelRow } from "./label_list.js";
 import { download, get, post } from "./server.js";
 import { showError } from "./toast.js";
 import { enqueue } from "./undo.js";
@@ -19,7 +19,7 @@ function row(label, index, { count }) {
   later.ariaDisabled = String(index === count - 1);
   return labelRow(label, {
     tag: String(index + 1),
-    fact: label.hit?.line ? `said: “${label.hit.line}”` : "",
+    fact: describeLine(label.hit),
     buttons: [earlier, later],
   });
 }

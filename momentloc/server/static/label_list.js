@@ -73,13 +73,21 @@ export function followLabels({ tab, badgeId, query, row, describe }) {
   byId(`more-${tab}`).onclick = showMoreRows;
 }
 
+/** Say which words a label's hit was found by, or return "" if it was found by its pictures. */
+export function describeLine(hit) {
+  if (!hit?.line) {
+    return "";
+  }
+  return `${hit.track === "text" ? "shown" : "said"}: “${hit.line}”`;
+}
+
 /** Make a label's row. `tag` goes before its sentence, `fact` after its times, and `buttons` before Delete. */
 export function labelRow(label, { tag = "", fact = "", buttons = [] }) {
   const title = element("span", "", label.sentence || "(no sentence)");
   if (tag) {
     title.prepend(element("b", "tag", tag));
   }
-  const timesAndFact = [formatSpans(label.moments), fact].filter(Boolean).join(" · ");
+  const timesAndFact = [label.video_kind === "photo" ? "photo" : formatSpans(label.moments), fact].filter(Boolean).join(" · ");
   const facts = element("span", "facts", videoName(label.video), timesAndFact);
 
   const changes = { text: label.sentence || " ", editing: `${label.id}:${label.kind}`, ...hitFacts(label.hit ?? {}) };

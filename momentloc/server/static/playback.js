@@ -10,6 +10,7 @@ const STOP_EARLY_SECONDS = 0.02;
 
 /** The video element. While it plays, it also fires a "tick" event at every screen refresh. */
 export const player = byId("player");
+const photo = byId("photo");
 
 const state = {
   video: null, // What `/api/video` answered.
@@ -40,6 +41,7 @@ export function unload() {
   state.video = null;
   useFramesOf(null);
   state.span = null;
+  photo.removeAttribute("src");
   player.removeAttribute("src");
   player.load();
 }
@@ -52,8 +54,12 @@ export function load(video, startSeconds) {
     showFailure(video.problem);
     return;
   }
-  useFramesOf(video);
   showNote("Loading…");
+  if (video.kind === "photo") {
+    photo.src = url("/video", { id: video.id });
+    return;
+  }
+  useFramesOf(video);
   if (video.piece_seconds) {
     state.stopStream = startStream(player, video, startSeconds, (error) => showFailure(error.message));
   } else {
@@ -210,3 +216,5 @@ player.addEventListener("timeupdate", stopOrLoopAtSpanEnd);
 player.addEventListener("ended", stopOrLoopAtSpanEnd);
 player.addEventListener("canplay", () => showNote(""));
 player.addEventListener("error", recoverFromError);
+photo.addEventListener("load", () => showNote(""));
+photo.addEventListener("error", () => showFailure("The photo cannot be read. Run `index` again."));

@@ -81,18 +81,35 @@ async function update(address, flags) {
   if (address.video !== state.videoId || shouldRetry) {
     openVideo(address.video, span);
   }
-  explain(address.video, sentence, stale);
+  explain(address.video, sentence, stale, hasPictures);
 
   await state.videoRequest;
   if (!state.video || updateNumber !== state.updateCount) {
     return;
   }
-  if (state.shouldPlay || String(span) !== state.spanKey) {
+  if (state.video.kind === "photo") {
+    // A photo has only one moment, which is all of it, so there is nothing to mark.
+    if (!span) {
+      navigate(encodeSpan([0, state.video.duration]), { replace: true });
+    }
+  } else if (state.shouldPlay || String(span) !== state.spanKey) {
     showSpan(span, { play: state.shouldPlay });
   }
   state.shouldPlay = false;
   state.spanKey = String(span);
   showOtherSpans(address);
+}
+
+async function hasPictures() {
+  await state.videoRequest;
+  return state.video?.kind !== "recording";
+}
+
+// The style sheet hides the controls that a kind of file has no use for.
+function showKind(kind) {
+  byId("monitor").dataset.kind = kind;
+  byId("download").textContent = kind === "photo" ? "Download photo" : "Download clip";
+  byId("search-here").textContent = `Search in this ${kind}`;
 }
 
 // A hidden control cannot keep the focus, so closing the player gives it back to the list.
@@ -148,6 +165,7 @@ function openVideo(id, span) {
     }
     const startSeconds = span ? span[0] : 0;
     state.video = video;
+    showKind(video.kind);
     transport.setVideo(video);
     playback.load(video, startSeconds);
     showTranscript(video.lines);

@@ -94,8 +94,7 @@ export function startStream(player, video, startSeconds, onError) {
   function startFeeding() {
     URL.revokeObjectURL(player.src);
     source.duration = video.duration;
-    const codecs = video.has_sound ? `${VIDEO_CODEC},${AUDIO_CODEC}` : VIDEO_CODEC;
-    buffer = source.addSourceBuffer(`video/mp4; codecs="${codecs}"`);
+    buffer = source.addSourceBuffer(typeOfPieces(video));
     player.addEventListener("seeking", feed, { signal: stopper.signal });
     player.addEventListener("timeupdate", feed, { signal: stopper.signal });
     feed();
@@ -104,6 +103,14 @@ export function startStream(player, video, startSeconds, onError) {
   nextEvent(source, "sourceopen").then(startFeeding);
   player.src = URL.createObjectURL(source);
   return () => stopper.abort();
+}
+
+function typeOfPieces(video) {
+  if (video.kind === "recording") {
+    return `audio/mp4; codecs="${AUDIO_CODEC}"`;
+  }
+  const codecs = video.has_sound ? `${VIDEO_CODEC},${AUDIO_CODEC}` : VIDEO_CODEC;
+  return `video/mp4; codecs="${codecs}"`;
 }
 
 function nextEvent(target, type) {

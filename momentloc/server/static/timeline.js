@@ -115,7 +115,7 @@ function secondsAtPointer(event) {
 
 function drawFilmstrip() {
   const stills = [];
-  if (!state.video.problem) {
+  if (!state.video.problem && state.video.kind === "video") {
     for (let index = 0; index < STILL_COUNT; index += 1) {
       const seconds = secondsAtFraction((index + 0.5) / STILL_COUNT);
       stills.push(stillImage(state.video.id, seconds));

@@ -13,8 +13,11 @@ import * as timeline from "./timeline.js";
 let requestedKey = "";
 let shownExplanation = null; // What `/api/why` answered about them, once it has.
 
-/** Fetch and show the explanation of a sentence in a video, unless it is already on show and not `stale`. */
-export async function explain(video, sentence, stale) {
+/**
+ * Fetch and show the explanation of a sentence in a video, unless it is already on show and not `stale`.
+ * `hasPictures` resolves to whether there is anything to explain.
+ */
+export async function explain(video, sentence, stale, hasPictures) {
   const key = JSON.stringify([video, sentence]);
   const isNew = key !== requestedKey;
   if (isNew) {
@@ -28,7 +31,7 @@ export async function explain(video, sentence, stale) {
   requestedKey = key;
 
   let explanation = null;
-  if (video && sentence) {
+  if (video && sentence && (await hasPictures())) {
     // The moment can be watched without an explanation, so a failure only hides the panel.
     explanation = await get("/api/why", { video, sentence }).catch(() => null);
   }
@@ -38,14 +41,18 @@ export async function explain(video, sentence, stale) {
   }
 }
 
-// The words and the map explain a search of the pictures, so a hit in speech shows its line in their place.
+// The words and the map explain a search of the pictures, so a hit in speech or text shows its line in their place.
 function showReason() {
   const address = currentAddress();
-  const wasSaid = Boolean(address.video && address.hit_line);
-  byId("why").hidden = !wasSaid && !shownExplanation;
-  byId("why-speech").hidden = !wasSaid;
-  byId("why-pictures").hidden = wasSaid;
+  const hasLine = Boolean(address.video && address.hit_line);
+  const wasShown = hasLine && address.hit_track === "text";
+  byId("why").hidden = !hasLine && !shownExplanation;
+  byId("why-speech").hidden = !hasLine || wasShown;
+  byId("why-text").hidden = !wasShown;
+  byId("why-pictures").hidden = hasLine;
   byId("why-line").textContent = address.hit_line ?? "";
+  byId("shown-words").hidden = !wasShown;
+  byId("shown-line").textContent = address.hit_line ?? "";
 }
 
 function draw(explanation) {
