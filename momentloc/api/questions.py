@@ -1,6 +1,7 @@
 """Ask one question, exactly as the command of the same name does. For many questions, open a library once."""
 
 import logging
+import os
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -8,7 +9,6 @@ from typing import cast
 
 from momentloc.api import exports, scorers
 from momentloc.api.arguments import AnyPath, as_path
-from momentloc.datasets.base import without_video_suffix
 from momentloc.errors import explained, require
 from momentloc.exports import moment_files
 from momentloc.moments import Moment
@@ -147,7 +147,7 @@ def transcript(video: str, *, store: AnyPath | None = None, export: AnyPath | No
     no_speech = f"The store has no speech for {video}. Run `index --speech`, if you have not."
     require(opened.has_rows(SPEECH), no_speech)
     library = scorers.open_library(opened.path)
-    lines = library.transcript(video if video in library.durations else without_video_suffix(video))
+    lines = library.transcript(video if video in library.durations else os.path.splitext(video)[0])
     require(lines, no_speech)
     if export:
         exports.export(lines, export)

@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image
 
 from momentloc import files
 from momentloc.encoders import picture_recipes
@@ -17,6 +17,7 @@ from momentloc.encoders.embedder import Embedder
 from momentloc.encoders.feature_extractor import FEWEST_DECODERS, Embeds, WorkConfig, build_extractor
 from momentloc.encoders.image_text_preprocessing import RESAMPLING
 from momentloc.errors import MomentlocError, first_line, require
+from momentloc.media import photos
 from momentloc.media.container import VideoError
 from momentloc.moments import TimedRows
 from momentloc.progress import Progress, abridged
@@ -61,8 +62,7 @@ class FileEmbedder:
         resample = RESAMPLING[self.recipe.preprocessing.interpolation]
         try:
             with Image.open(path) as image:
-                upright = ImageOps.exif_transpose(image).convert("RGB")
-                square = upright.resize((side, side), resample)
+                square = photos.as_seen(image).resize((side, side), resample)
         except (OSError, ValueError, Image.DecompressionBombError) as error:
             raise MomentlocError(
                 f"Cannot read the picture {path}: {first_line(error)}. Give a JPEG or a PNG."

@@ -8,6 +8,7 @@ from dataclasses import replace
 from statistics import fmean
 
 from momentloc.datasets.base import Span
+from momentloc.kinds import VIDEO
 from momentloc.metrics import occurrences
 from momentloc.metrics.occurrences import HitKind, Occurrences
 from momentloc.progress import Progress, counted
@@ -88,7 +89,7 @@ def _videos_that_count(store: Store, own_videos: Collection[str]) -> list[Entry]
     known_contents = {entry.name.content for video, entry in store.videos.items() if video in labelled}
     entries = []
     for video, entry in store.videos.items():
-        if video in own_videos or entry.name.content not in known_contents:
+        if entry.kind == VIDEO and (video in own_videos or entry.name.content not in known_contents):
             entries.append(entry)
             known_contents.add(entry.name.content)
     return entries

@@ -74,6 +74,18 @@ def write(
             sound_writer.finish()
 
 
+def write_sound(path: Path, sound_blocks: Iterator[np.ndarray], seconds: float, style: Style) -> None:
+    """As `write`, with no picture."""
+    movflags = "empty_moov+default_base_moof" if style.is_piece else "faststart"
+    with (
+        outputs.writing(path) as scratch,
+        av.open(str(scratch.absolute()), "w", "mp4", {"movflags": movflags}) as output,
+    ):
+        sound_writer = _SoundWriter(output, sound_blocks, style)
+        sound_writer.fill_to(max(round(seconds * style.sound_rate), 1))
+        sound_writer.finish()
+
+
 class _PictureWriter:
     """Encodes each picture with its own start and length."""
 

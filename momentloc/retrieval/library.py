@@ -14,6 +14,7 @@ import numpy as np
 
 from momentloc import moments, recipes
 from momentloc.errors import MomentlocError, explained, require
+from momentloc.kinds import VIDEO
 from momentloc.labels import suggestions
 from momentloc.labels.editor import Labels
 from momentloc.models.scorer import Video
@@ -22,6 +23,7 @@ from momentloc.results import LIKELY, QueryResult
 from momentloc.retrieval import explanation, filters, label_results
 from momentloc.retrieval.encoded_video import EncodedVideo
 from momentloc.retrieval.filters import Filter
+from momentloc.retrieval.hit_kinds import with_kinds
 from momentloc.retrieval.search import FIRST_LOOK, Search, check_count, check_length
 from momentloc.runs import lookup
 from momentloc.scoring.loaded_scorer import LoadedScorer
@@ -184,7 +186,7 @@ class Library:
         labels = self.labels.all(ACCEPTED) + self.labels.all(REJECTED)
 
         def search(sentence: str, top: int) -> list[Moment]:
-            return self.search(sentence, top, per_video=SUGGESTED_PER_VIDEO, track=PICTURES)
+            return self.search(sentence, top, per_video=SUGGESTED_PER_VIDEO, where=Filter(kind=VIDEO), track=PICTURES)
 
         return suggestions.suggest(labels, search, count)
 
@@ -216,7 +218,15 @@ class Library:
         store = self._search.store
         entry = store.entry(video)
         lines = store.lines(SPEECH).read(entry.name.content)
-        return [speech_search.as_moment(store, entry, [line], score=0) for line in lines]
+        return with_kinds([speech_search.as_moment(store, entry, [line], score=0) for line in lines], store)
+
+    def kind_of(self, video: str) -> str:
+        """Whether it is a "video", a "recording" or a "photo".
+
+        Args:
+            video: Its id.
+        """
+        return self._search.store.entry(video).kind
 
     def path_of(self, video: str) -> str | None:
         """Where a video's file was last seen, as in `Moment.path`.

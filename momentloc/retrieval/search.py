@@ -13,6 +13,7 @@ from momentloc.errors import require
 from momentloc.moments import Moment
 from momentloc.retrieval import filters
 from momentloc.retrieval.filters import Filter
+from momentloc.retrieval.hit_kinds import with_kinds
 from momentloc.scoring.loaded_scorer import LoadedScorer
 from momentloc.store.reader import Store
 from momentloc.store.records import PICTURES
@@ -53,7 +54,7 @@ class Search:
             candidates = track.candidates(request)
             scored = track.score(request, candidates)
             hits[track] = track.with_confidence(request, scored)
-        return merge(hits, request.top, request.per_video)
+        return with_kinds(merge(hits, request.top, request.per_video), self.store)
 
     def find_all(self, request: SearchRequest, min_confidence: float, only_track: str | None = None) -> list[Moment]:
         """Every hit that is confident enough. The request's `top` is only how many to look at first."""
@@ -66,7 +67,7 @@ class Search:
         hits = {track: _all_of(track, request, min_confidence) for track in self._chosen(only_track)}
         if request.length_seconds is None and self.pictures in hits:
             hits[self.pictures] = _joined(hits[self.pictures])
-        return merge(hits, sys.maxsize, request.per_video)
+        return with_kinds(merge(hits, sys.maxsize, request.per_video), self.store)
 
     def _chosen(self, name: str | None) -> list[TrackSearch]:
         if name is None:

@@ -4,11 +4,11 @@ import hashlib
 import io
 from pathlib import Path
 
-from PIL import Image, ImageOps
+from PIL import Image
 
 from momentloc import MomentlocError, files
 from momentloc.errors import require
-from momentloc.media import playback
+from momentloc.media import photos, playback
 
 KEY_BYTES = 16  # This much of a picture's hash names it.
 THUMBNAIL_PIXELS = (240, 160)
@@ -35,7 +35,7 @@ def thumbnail(picture: bytes) -> bytes:
     """Return a small JPEG, which a browser can show whatever the picture's own format."""
     try:
         with Image.open(io.BytesIO(picture)) as image:
-            upright = ImageOps.exif_transpose(image).convert("RGB")
+            upright = photos.as_seen(image)
     except (OSError, ValueError, Image.DecompressionBombError) as error:
         raise MomentlocError("That file cannot be read as a picture. Give a JPEG or a PNG.") from error
     upright.thumbnail(THUMBNAIL_PIXELS)

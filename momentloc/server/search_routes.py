@@ -67,6 +67,7 @@ def list_videos() -> dict[str, Any]:
     return {
         "videos": shown,
         "seconds": [durations.get(video) for video in shown],
+        "kinds": [library.kind_of(video) for video in shown],
         "count": len(matching),
         "scope": scope,
     }

@@ -223,7 +223,8 @@ class Writer:
     def add_shard(self, shard: Shard, names: Iterable[Name]) -> None:
         """A content that already has rows keeps them."""
         with self.transaction():
-            self.add_file(shard.name, shard.sha256)
+            if shard.name:  # recordings have no rows, and so no file
+                self.add_file(shard.name, shard.sha256)
             self._catalogue.put(shard.rows, replace=False)
             self.add_names(names)
 

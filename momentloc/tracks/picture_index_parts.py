@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from momentloc.batches import batches
+from momentloc.kinds import VIDEO
 from momentloc.models.curve import peak_vectors
 from momentloc.moments import TimedRows
 from momentloc.progress import Progress
@@ -23,7 +24,7 @@ STRIDE_SECONDS = 2  # the score curve is smooth enough to be sampled this sparse
 def update(writer: Writer) -> None:
     """New videos go into new parts, along with those of any part that is small or mostly deleted."""
     present = set(writer.contents().values())
-    videos = [rows for content, rows in writer.rows(PICTURES).items() if content in present]
+    videos = [rows for content, rows in writer.rows(PICTURES).items() if content in present and rows.kind == VIDEO]
     part_of = {member.content: member.shard for member in writer.indexed()}
     rows_in_part: Counter[str | None] = Counter()  # None stands for no part
     for rows in videos:

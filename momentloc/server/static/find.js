@@ -165,7 +165,7 @@ async function listVideos(parameters, requestKey) {
   if (requestKey !== state.requestKey) {
     return;
   }
-  const { videos, seconds, count } = answer;
+  const { videos, seconds, kinds, count } = answer;
   showScope(answer.scope);
   byId("hit-count").textContent = describeVideoCount(answer);
   byId("message").textContent = "";
@@ -173,7 +173,7 @@ async function listVideos(parameters, requestKey) {
 
   const gridKey = JSON.stringify({ videos, seconds });
   if (gridKey !== state.gridKey) {
-    const cards = videos.map((video, index) => videoCard(video, seconds[index]));
+    const cards = videos.map((video, index) => videoCard(video, seconds[index], kinds[index]));
     fillList(grid, cards);
     state.gridKey = gridKey;
   }
