@@ -10,7 +10,7 @@ RECORDING = "recording"  # sound with no picture
 PHOTO = "photo"
 KINDS = (VIDEO, RECORDING, PHOTO)
 
-# A photo is treated as a video that stands still for this long, so that it has a span to label and to put on a timeline.
+# A photo is treated as a video that stands still for this long, so that it has a span to label and to export.
 PHOTO_SECONDS = 5.0
 
 PHOTO_SUFFIXES = frozenset(".heic .heif .jpeg .jpg .png .webp".split())

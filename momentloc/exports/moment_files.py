@@ -135,7 +135,7 @@ def _json(moments: Sequence[Moment], sentences: Sequence[str]) -> str:
 
 
 def _srt(moments: Sequence[Moment], sentences: Sequence[str]) -> str:
-    """Show what was said or shown, or else the sentence, at each moment's times. With several videos, name the video too."""
+    """Show each moment's line, or else its sentence, at its times. With several videos, name the video too."""
     has_several_videos = len({moment.video for moment in moments}) > 1
     by_start = sorted(zip(moments, sentences, strict=True), key=lambda pair: pair[0].start)
     cues = []

@@ -47,7 +47,7 @@ def ids(files: Sequence[str], folder: Folder, claimed: Iterable[str], known: Inv
     """Each file by its id, without the folder's prefix. `claimed` has the ids that other files already have.
 
     An id is the path without its extension, as a video's is. The extension stays if another file has that stem, or if
-    a video ever had it, because labels may still mean that video. A file keeps the id that it has until a video needs it.
+    a video ever had it, because labels may still mean that video. A file keeps its id until a video needs it.
     """
     claimed = set(claimed)
     of_videos = {name.id for name in known.names.values() if not _is_other_kind(name.file)}

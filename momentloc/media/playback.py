@@ -1,4 +1,4 @@
-"""What a browser's player needs of a video, a recording or a photo: the file itself or converted pieces of it, and stills."""
+"""What a browser's player needs of a stored file: the file itself or converted pieces of it, and stills."""
 
 import math
 import os

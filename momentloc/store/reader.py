@@ -18,7 +18,7 @@ from momentloc.datasets import Query, splits
 from momentloc.encoders.embedder import ENCODER, Embedder
 from momentloc.encoders.text import tower
 from momentloc.errors import require
-from momentloc.kinds import RECORDING, VIDEO
+from momentloc.kinds import PHOTO, RECORDING, VIDEO
 from momentloc.moments import TimedRows
 from momentloc.recipes import Extracted, Pictures, Recipe, Words
 from momentloc.store import formats, shards, upkeep
@@ -173,11 +173,11 @@ class Store:
         return Path(self.folders[name.folder].path, name.file) if name.file else None
 
     def names(self) -> list[Name]:
-        """Of every video that can be searched, with all its copies."""
-        return [entry.name for entry in self._entries.values()]
+        """Of every video and recording that can be searched, with all its copies. A photo has no subtitles to find."""
+        return [entry.name for entry in self._entries.values() if entry.kind != PHOTO]
 
     def files(self) -> Iterator[Path]:
-        return filter(None, map(self.file, self.names()))
+        return filter(None, (self.file(entry.name) for entry in self._entries.values()))
 
     def first_name(self, video: str) -> str:
         """Its id before any rename."""

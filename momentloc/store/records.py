@@ -61,8 +61,8 @@ class FormerName(Name):
 class Rows:
     """Where one track of one content is.
 
-    Every content has a record in the picture track. A photo's has one row and a recording's none, and the mark of each is
-    its kind.
+    Every content has a record in the picture track. A photo's has one row and a recording's none, and the mark of
+    each is its kind.
     """
 
     content: str  # the SHA-256 of the video's file, or of its imported rows

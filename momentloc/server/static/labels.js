@@ -4,7 +4,7 @@ import { navigate, onAddressChange } from "./address.js";
 import { applyChange, recordChange } from "./changes.js";
 import { byId } from "./dom.js";
 import { formatCount } from "./format.js";
-import { followLabels, labelRow } from "./label_list.js";
+import { describeLine, followLabels, labelRow } from "./label_list.js";
 import { download, upload } from "./server.js";
 import { showError } from "./toast.js";
 import { enqueue } from "./undo.js";
@@ -26,9 +26,11 @@ function splitName(split) {
 }
 
 function row(label) {
+  // Only the pictures of videos are trained and tested on.
+  const isScored = label.split && label.video_kind === "video";
   return labelRow(label, {
     tag: label.kind === "rejected" ? "rejected" : "",
-    fact: label.split ? splitName(label.split) : "",
+    fact: describeLine(label.hit) || (isScored ? splitName(label.split) : ""),
   });
 }
 
