@@ -11,7 +11,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
-from kinds_of_file import HEIC, assert_upright, tone_of, write_archive, write_photo, write_recording
+from kinds_of_file import HEIC, SUBTITLES, assert_upright, tone_of, write_archive, write_photo, write_recording
 from PIL import Image
 from playwright.sync_api import expect
 from support import COLOURS, TINY_MODELS, cli, cli_json, skip_without_download, write_footage, write_video
@@ -79,8 +79,14 @@ def test_any_kind_of_pixel_becomes_rgb(name, mode, stored, seen):
 
 @pytest.mark.parametrize(
     ("name", "codec"),
-    [("a.wav", "pcm_s16le"), ("a.mp3", "libmp3lame"), ("a.m4a", "aac"), ("a.mp4", "aac"), ("a.ogg", "libopus")]
-    + [("a.flac", "flac")],
+    [
+        ("a.wav", "pcm_s16le"),
+        ("a.mp3", "libmp3lame"),
+        ("a.m4a", "aac"),
+        ("a.mp4", "aac"),
+        ("a.ogg", "libopus"),
+        ("a.flac", "flac"),
+    ],
 )
 def test_a_recording_is_measured_and_cut(name, codec):
     path = write_recording(name, codec, has_cover=name == "a.mp3")
@@ -209,6 +215,8 @@ def test_only_the_pictures_of_videos_are_learnt_and_scored(reindex, monkeypatch)
     with skip_without_download():
         meaning.pinned()
     reindex("--photos", "--speech")
+    write_recording("raw/v00.webm", "libopus", subtitles=None)
+    Path("raw/v00.webm.srt").write_text(SUBTITLES)
     assert len(Store(Path("store")).indexed()) == 5
 
     library = momentloc.open_library("store")
@@ -217,8 +225,11 @@ def test_only_the_pictures_of_videos_are_learnt_and_scored(reindex, monkeypatch)
     for kind, track in ("accepted", "speech"), ("accepted", "text"), ("rejected", "speech"):
         library.labels.ledger.save(Draft("v04", (1, 2), f"{kind} {track}", kind, HitFacts(track, "words")))
     library.labels.export_file("labels.csv")
+    Path("labels.csv").write_text(Path("labels.csv").read_text() + "lawn.mp4,0,1,a video that is missing,train\n")
     reindex("--annotations", "labels.csv")
-    assert len(Store(Path("store")).labels) == 19 and len(Store(Path("store")).queries) == 15
+    assert len(Store(Path("store")).labels) == 20 and len(Store(Path("store")).queries) == 15
+    assert cli_json("inspect", "store")["missing"] == ["lawn.mp4"]
+    assert (library.kind_of("v00"), library.kind_of("v00.webm")) == ("video", "recording")
 
     scores = momentloc.evaluate(store="store", zero_shot=True, find_all=True)
     assert (scores["queries"], scores["find_all"]["videos"]) == (6, 2)
@@ -229,6 +240,8 @@ def test_only_the_pictures_of_videos_are_learnt_and_scored(reindex, monkeypatch)
     [by_zero_shot] = library.search("green", where=Filter(kind="photo"))
     [by_run] = [hit for hit in trained.search("green", 100, track="pictures") if hit.kind == "photo"]
     assert by_run.score == pytest.approx(by_zero_shot.score)
+    for photo in library.video("lawn"), trained.video("lawn"):
+        assert photo.explain("green", zoom=True)["words"] and photo.locate("green")[0].kind == "photo"
 
 
 # Exporting
@@ -251,7 +264,7 @@ def test_a_photo_is_cut_upright(moments, library):
 
 
 def test_an_export_does_not_replace_a_recordings_subtitles(moments):
-    with pytest.raises(momentloc.MomentlocError, match="subtitles of call.mp3"):
+    with pytest.raises(momentloc.MomentlocError, match="subtitles of call"):
         momentloc.export(moments, Path(moments[0].path).with_suffix(".srt"))
 
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from momentloc.datasets.base import Query, without_video_suffix
 from momentloc.datasets.matching import AmbiguousVideo
+from momentloc.ingest import other_kinds
 from momentloc.ingest.label_pairing import Row, is_typo, pair
 from momentloc.ingest.label_sheets import Sheet
 from momentloc.progress import counted
@@ -23,7 +24,7 @@ def rows_of(sheet: Sheet, listed: Mapping[str, Name], writer: Writer) -> list[Ro
     prefix = sheet.folder.prefix
     rows = []
     for position, query in enumerate(sheet.queries):
-        video, ambiguity = _video_of(query, sheet, contents)
+        video, ambiguity = _video_of(query, sheet, contents, listed)
         qid = f"{prefix}{query.qid}" if prefix else query.qid  # row numbers repeat from folder to folder
         label = StoredLabel.of(replace(query, video=video, qid=qid), sheet.origin, position)
         rows.append(
@@ -32,9 +33,13 @@ def rows_of(sheet: Sheet, listed: Mapping[str, Name], writer: Writer) -> list[Ro
     return rows
 
 
-def _video_of(query: Query, sheet: Sheet, known: Collection[str]) -> tuple[str, AmbiguousVideo | None]:
+def _video_of(
+    query: Query, sheet: Sheet, known: Collection[str], listed: Mapping[str, Name]
+) -> tuple[str, AmbiguousVideo | None]:
     spelt = sheet.folder.prefix + query.video
     unmatched = spelt if spelt in known or not sheet.by_path else without_video_suffix(spelt)
+    if unmatched in listed and other_kinds.is_named_as_one(listed[unmatched].file):
+        unmatched = spelt  # a label of the missing `talk.mp4` must not pass to `talk.jpg`
     try:
         return sheet.matcher.find(query.video) or unmatched, None
     except AmbiguousVideo as ambiguity:

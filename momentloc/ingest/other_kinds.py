@@ -3,12 +3,13 @@
 import logging
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 
 from momentloc import kinds
 from momentloc.datasets import custom
 from momentloc.datasets.base import without_video_suffix
 from momentloc.kinds import PHOTO, PHOTO_SUFFIXES, RECORDING, RECORDING_SUFFIXES
+from momentloc.media import recordings
 from momentloc.store.facts import Facts
 from momentloc.store.inventory import Inventory
 from momentloc.store.records import SPEECH, Folder
@@ -17,13 +18,13 @@ log = logging.getLogger(__name__)
 FLAGS = {RECORDING: "--speech", PHOTO: "--photos"}
 
 
-def wanted(facts: Facts, recordings: bool | None, photos: bool | None) -> set[str]:
+def wanted(facts: Facts, takes_recordings: bool | None, takes_photos: bool | None) -> set[str]:
     """The kinds that are taken besides videos. None means as the store remembers."""
-    if recordings is None:
-        recordings = SPEECH in facts.tracks and SPEECH not in facts.paused_tracks
-    if photos is None:
-        photos = facts.takes_photos
-    return {kind for kind, is_wanted in ((RECORDING, recordings), (PHOTO, photos)) if is_wanted}
+    if takes_recordings is None:
+        takes_recordings = SPEECH in facts.tracks and SPEECH not in facts.paused_tracks
+    if takes_photos is None:
+        takes_photos = facts.takes_photos
+    return {kind for kind, is_wanted in ((RECORDING, takes_recordings), (PHOTO, takes_photos)) if is_wanted}
 
 
 def advice(left_out: Collection[str]) -> str:
@@ -43,6 +44,14 @@ def taken(files: Mapping[str, str], wanted_kinds: Collection[str], folder: Folde
     return [file for file, kind in files.items() if kind in wanted_kinds or file in held]
 
 
+def beside_videos(videos: Collection[str], folder: Folder, known: Inventory) -> set[str]:
+    """The recordings among `videos`, such as `talk.webm`, whose names would cost a video of the store its id."""
+    present = set(videos)
+    holders = {name.id: name.file for name in known.names_in(folder) if name.file in present}
+    rivals = [file for file in videos if holders.get(folder.prefix + _stem(file), file) != file]
+    return {file for file in rivals if recordings.kind_of(Path(folder.path, file)) == RECORDING}
+
+
 def ids(files: Sequence[str], folder: Folder, claimed: Iterable[str], known: Inventory) -> dict[str, str]:
     """Each file by its id, without the folder's prefix. `claimed` has the ids that other files already have.
 
@@ -50,7 +59,7 @@ def ids(files: Sequence[str], folder: Folder, claimed: Iterable[str], known: Inv
     a video ever had it, because labels may still mean that video. A file keeps its id until a video needs it.
     """
     claimed = set(claimed)
-    of_videos = {name.id for name in known.names.values() if not _is_other_kind(name.file)}
+    of_videos = {name.id for name in known.names.values() if not is_named_as_one(name.file)}
     reserved = claimed | of_videos | set(map(without_video_suffix, claimed | of_videos))
     earlier = {name.file: name.id for name in known.names_in(folder) if name.id.startswith(folder.prefix)}
     kept = {earlier[file].removeprefix(folder.prefix): file for file in files if file in earlier}
@@ -78,6 +87,7 @@ def _stem(file: str) -> str:
     return path.removesuffix(PurePosixPath(path).suffix)
 
 
-def _is_other_kind(file: str) -> bool:
+def is_named_as_one(file: str) -> bool:
+    """Whether its extension is that of a recording or a photo."""
     suffix = PurePosixPath(file).suffix.lower()
     return suffix in PHOTO_SUFFIXES or suffix in RECORDING_SUFFIXES

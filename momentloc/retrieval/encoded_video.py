@@ -1,7 +1,6 @@
 """One video, ready for many sentences."""
 
 import os
-from collections.abc import Callable, Iterable
 from functools import cache
 from pathlib import Path
 
@@ -10,10 +9,12 @@ from momentloc.errors import MomentlocError, explained
 from momentloc.moments import Moment
 from momentloc.results import Explanation
 from momentloc.retrieval import explanation
+from momentloc.retrieval.hit_kinds import with_kinds
 from momentloc.retrieval.search import check_count, check_length
 from momentloc.scoring.confidence import Yardstick
 from momentloc.scoring.loaded_scorer import LoadedScorer
 from momentloc.scoring.runner import Footage, Wanted
+from momentloc.store.reader import Store
 
 
 class EncodedVideo:
@@ -26,14 +27,12 @@ class EncodedVideo:
         duration_seconds: Its length.
     """
 
-    def __init__(
-        self, scorer: LoadedScorer, footage: Footage, other_files: Callable[[], Iterable[Path]] = tuple
-    ) -> None:
+    def __init__(self, scorer: LoadedScorer, footage: Footage, store: Store | None = None) -> None:
         self.id = footage.video.id
         self.duration_seconds = footage.video.duration_seconds
         self._scorer = scorer
         self._footage = footage
-        self._other_files = other_files  # of its store, which a clip must not replace
+        self._store = store
         self._yardstick = cache(self._measure_yardstick)
 
     def __repr__(self) -> str:
@@ -51,7 +50,8 @@ class EncodedVideo:
         check_length(seconds)
         words = self._scorer.words_of(sentence)
         hits = self._scorer.runner.best_moments([[self._footage]], words, Wanted(top, top, seconds))
-        return self._scorer.judged(hits, sentence, self._yardstick, lambda _: self._footage.video)
+        judged = self._scorer.judged(hits, sentence, self._yardstick, lambda _: self._footage.video)
+        return with_kinds(judged, self._store) if self._store else judged
 
     @explained()
     def cut(self, moment: Moment, target: str | os.PathLike[str]) -> None:
@@ -65,7 +65,7 @@ class EncodedVideo:
 
         if not self._footage.file:
             raise MomentlocError(f"The store has no video file for {self.id}.")
-        outputs.check(Path(target), self._other_files())
+        outputs.check(Path(target), self._store.files() if self._store else [])
         clips.write(self._footage.file, recordings.kind_of(self._footage.file), Path(target), moment.start, moment.end)
 
     def explain(self, sentence: str, *, zoom: bool = False) -> Explanation:

@@ -207,7 +207,7 @@ class Library:
             video: Its id.
         """
         search = self._search
-        return EncodedVideo(self._scorer, search.pictures.footage(search.store.entry(video)), search.store.files)
+        return EncodedVideo(self._scorer, search.pictures.footage(search.store.entry(video)), search.store)
 
     def transcript(self, video: str) -> list[Moment]:
         """Each line that is said, in order.

@@ -137,7 +137,9 @@ def _add_files(
             listing.add_file(video, folder, file)
 
     for folder, files in found.items():
-        videos = video_files.without_own_clips(Path(folder.path), files.videos, all_files)
+        files.others |= dict.fromkeys(sorted(other_kinds.beside_videos(files.videos, folder, known)), RECORDING)
+        videos = [file for file in files.videos if file not in files.others]
+        videos = video_files.without_own_clips(Path(folder.path), videos, all_files)
         add(folder, matching.path_ids(videos))
         listing.unreadable += files.failures(folder)
 
