@@ -4,10 +4,9 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from momentloc import files
+from momentloc import files, kinds
 from momentloc.datasets.base import without_video_suffix
 from momentloc.errors import MomentlocError, require
-from momentloc.kinds import RECORDING_SUFFIXES
 
 
 def check(path: Path) -> None:
@@ -23,7 +22,8 @@ def check(path: Path) -> None:
 def _video_beside(subtitles: Path) -> str | None:
     """The name of the video or recording that a file such as `talk.en.srt` belongs to."""
     for name in os.listdir(subtitles.parent):
-        stem = Path(name).stem if Path(name).suffix.lower() in RECORDING_SUFFIXES else without_video_suffix(name)
+        is_recording = Path(name).suffix.lower() in kinds.RECORDING_SUFFIXES
+        stem = Path(name).stem if is_recording else without_video_suffix(name)
         if stem != name and subtitles.name.casefold().startswith(f"{stem}.".casefold()):
             return name
     return None

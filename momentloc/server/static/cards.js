@@ -25,7 +25,7 @@ export function hitCard(hit, addressChanges = {}) {
 
   const facts = element("span", "facts", hit.kind === "photo" ? "photo" : formatSpan(span));
   if (hit.line) {
-    facts.append(element("span", "soft", hit.track === "text" ? "on screen" : "speech"));
+    facts.append(element("span", "soft", hit.track === "text" ? "shown" : "speech"));
   }
   facts.append(confidenceOrScore(hit));
 
