@@ -15,7 +15,6 @@ from momentloc.labels.ledger import HitFacts
 from momentloc.media import clip_names
 from momentloc.server.parameters import as_seconds, required
 from momentloc.server.session import CuttingStatus, current_session
-from momentloc.store.records import TEXT
 
 routes = Blueprint("downloads", __name__)
 
@@ -96,7 +95,7 @@ def _collection() -> tuple[list[Moment], list[str]]:
     for label in collected:
         moment = _moment_with_path(label.video, *label.moments[0])
         moment = replace(moment, **asdict(label.hit or HitFacts()))
-        if moment.line and moment.track != TEXT:  # it may have been trimmed since it was found
+        if moment.line and moment.track != "text":  # it may have been trimmed since it was found
             moment = replace(moment, line=_said_during(moment) or moment.line)
         moments.append(moment)
     return moments, [label.sentence for label in collected]
