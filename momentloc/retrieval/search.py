@@ -14,6 +14,7 @@ from momentloc.models.scorer import Video
 from momentloc.moments import Moment
 from momentloc.retrieval import filters
 from momentloc.retrieval.filters import Filter
+from momentloc.retrieval.hit_kinds import with_kinds
 from momentloc.scoring.examples import stored_video
 from momentloc.scoring.gauge import Gauge
 from momentloc.scoring.loaded_scorer import LoadedScorer
@@ -60,7 +61,7 @@ class Search:
             candidates = track.candidates(request)
             scored = track.score(request, candidates)
             hits[track] = track.with_confidence(request, scored)
-        return merge(hits, request.top, request.per_video)
+        return with_kinds(merge(hits, request.top, request.per_video), self.store)
 
     def find_all(self, request: SearchRequest, min_confidence: float, only_track: str | None = None) -> list[Moment]:
         """Every hit that is confident enough. The request's `top` is only how many to look at first."""
@@ -73,7 +74,7 @@ class Search:
         hits = {track: _all_of(track, request, min_confidence) for track in self._chosen(only_track)}
         if request.length_seconds is None and self.pictures in hits:
             hits[self.pictures] = _joined(hits[self.pictures])
-        return merge(hits, sys.maxsize, request.per_video)
+        return with_kinds(merge(hits, sys.maxsize, request.per_video), self.store)
 
     def gauge(self, sentence: str, videos: Selection) -> Gauge:
         """For a sentence in the pictures of any of these videos."""

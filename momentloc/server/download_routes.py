@@ -95,7 +95,7 @@ def _collection() -> tuple[list[Moment], list[str]]:
     for label in collected:
         moment = _moment_with_path(label.video, *label.moments[0])
         moment = replace(moment, **asdict(label.hit or HitFacts()))
-        if moment.line:  # it may have been trimmed since it was found
+        if moment.line and moment.track != "text":  # it may have been trimmed since it was found
             moment = replace(moment, line=_said_during(moment) or moment.line)
         moments.append(moment)
     return moments, [label.sentence for label in collected]
@@ -124,8 +124,8 @@ def _cut_numbered(moments: Sequence[Moment], sentences: Sequence[str], folder: P
 
 
 def _moment_with_path(video: str, start: float, end: float) -> Moment:
-    path = current_session().library.path_of(video)
-    return Moment(video, start, end, score=0, path=path)
+    library = current_session().library
+    return Moment(video, start, end, score=0, path=library.path_of(video), kind=library.kind_of(video))
 
 
 def _download(write: Callable[[Path], Sequence[Path]]) -> Response:
