@@ -10,6 +10,7 @@ import click
 from click.core import ParameterSource
 
 import momentloc
+from momentloc import kinds
 from momentloc.cli import options, output
 from momentloc.cli.options import PATH
 from momentloc.errors import require
@@ -34,7 +35,7 @@ def delivery_options(command: Callable[..., None]) -> Callable[..., None]:
         options.as_json,
         click.option("--export", type=PATH, metavar="FILE", help=formats),
         click.option("--pad", "pad_seconds", type=SECONDS, default=0, metavar="SECONDS", help=padding),
-        click.option("--cut", type=PATH, metavar="DIR", help="Save each moment as an MP4 file here."),
+        click.option("--cut", type=PATH, metavar="DIR", help="Save each moment as a file here."),
     ):
         command = option(command)
     return command
@@ -78,6 +79,7 @@ def locate(strict: bool, as_json: bool, **arguments: Any) -> None:
 @click.option("--until", type=DAY, metavar="YYYY-MM-DD", help="Only videos recorded on or before this day.")
 @click.option("--min-seconds", type=SECONDS, metavar="N", help="Only videos at least this long.")
 @click.option("--max-seconds", type=SECONDS, metavar="N", help="Only videos at most this long.")
+@click.option("--kind", type=click.Choice(kinds.KINDS), help="Only files of this kind.")
 @click.option("--in", "track", type=TRACK, help="Look for the sentence in only this track. Default: all.")
 @click.option("--exact", is_flag=True, help="Scan a large library whole, without its index.")
 @delivery_options
@@ -88,6 +90,7 @@ def search(
     until: datetime.datetime | None,
     min_seconds: float | None,
     max_seconds: float | None,
+    kind: str | None,
     strict: bool,
     as_json: bool,
     **arguments: Any,
@@ -100,7 +103,7 @@ def search(
     if least and click.get_current_context().get_parameter_source("top") is ParameterSource.COMMANDLINE:
         raise click.UsageError("--all and --min-confidence give every such moment. Leave out --top.")
     options.tune_process()
-    where = momentloc.Filter(folder, since, until, min_seconds, max_seconds)
+    where = momentloc.Filter(folder, since, until, min_seconds, max_seconds, kind=kind)
     result = momentloc.search(**arguments, where=where)
     output.emit(result, as_json, partial(_print_hits, min_confidence=least))
     if strict:

@@ -235,7 +235,7 @@ def moments(found: Sequence["Moment"], clips: Sequence[Path], match: bool | None
     `match` says whether any hit is likely, and is None where nothing measures that.
     """
     if not found:
-        say("No video passes the filters, or none has been indexed yet, or the quoted words were never said.")
+        say("No video passes the filters, or those words are never said or shown, or not all at one time.")
     elif match is False:
         say("No match: nothing is likely. The nearest moments:")
     for rank, moment in enumerate(found, 1):

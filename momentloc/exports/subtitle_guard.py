@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from momentloc import files, kinds
-from momentloc.datasets.base import without_video_suffix
+from momentloc.datasets.base import VIDEO_SUFFIXES, without_video_suffix
 from momentloc.errors import MomentlocError, require
 from momentloc.media import subtitle_names
 
@@ -14,7 +14,8 @@ def check(path: Path) -> None:
     """Refuse the subtitles of a video, unless they are an export of ours that has not been edited since."""
     if os.path.isfile(path) and not _is_unedited_export(path):
         real_path = Path(os.path.realpath(path))
-        video = _video_beside(real_path) or subtitle_names.video_of(real_path)
+        suffixes = {*VIDEO_SUFFIXES, *kinds.RECORDING_SUFFIXES}
+        video = _video_beside(real_path) or subtitle_names.video_of(real_path, suffixes)
         require(
             not video,
             f"{path} is an input: it holds the subtitles of {video}, and would be lost. Name another file to write.",

@@ -1,4 +1,4 @@
-"""Find rows that stop short of their video, which format 2 kept if a file grew while it was being read."""
+"""Mend what format 2 got wrong: rows that stop short of a file that grew while it was read, and some dates."""
 
 import logging
 from collections.abc import Iterable
@@ -29,10 +29,11 @@ def drop_short_rows(videos: Iterable[Name], writer: Writer, first_seconds: float
         if name.file and name.content in unchecked:
             with suppress(VideoError, av.FFmpegError):  # it is checked when it can be read again
                 rows = unchecked[name.content]
-                if _may_be_short(rows, known.path_of(name), first_seconds):
+                path = known.path_of(name)
+                if _may_be_short(rows, path, first_seconds):
                     short[name.id] = rows
                 else:
-                    whole.append(replace(rows, is_checked=True))
+                    whole.append(replace(rows, is_checked=True, recorded=Header.read(path).recorded))
                 del unchecked[name.content]
     with writer.transaction():
         writer.put_rows(whole)

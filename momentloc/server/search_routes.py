@@ -34,6 +34,7 @@ def describe_state() -> dict[str, Any]:
         "model": locator.model,
         "run": locator.run.resolve().name if locator.run else None,
         "videos": len(library.durations),
+        "kinds": session.count_kinds(),
         "tracks": library.tracks,
         "comparable": locator.scores_compare_across_videos,
         "has_confidence": locator.has_confidence,
@@ -229,7 +230,7 @@ def _requested_filter(library: Library, video: str | None) -> Filter:
     max_seconds = optional("max_seconds", as_seconds)
     since = optional("since", datetime.date.fromisoformat)
     until = optional("until", datetime.date.fromisoformat)
-    return Filter(folder, since, until, min_seconds=min_seconds, max_seconds=max_seconds, video=video)
+    return Filter(folder, since, until, min_seconds, max_seconds, video=video, kind=optional("kind", str))
 
 
 def _requested_example() -> Path | Moment | None:

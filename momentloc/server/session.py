@@ -1,6 +1,7 @@
 """The state that all the routes of one running server share."""
 
 import threading
+from collections import Counter
 from dataclasses import dataclass, field
 
 from flask import current_app
@@ -47,6 +48,10 @@ class Session:
     # Cutting a whole collection can take minutes, so it is not begun twice.
     cutting_lock: threading.Lock = field(default_factory=threading.Lock)
     cutting: CuttingStatus = field(default_factory=CuttingStatus)
+
+    def count_kinds(self) -> dict[str, int]:
+        """How many videos, recordings and photos there are."""
+        return Counter(map(self.library.kind_of, self.library.durations))
 
     def open_with(self, run: str | None) -> Library:
         """Open the same store on the same hardware, with another scorer."""

@@ -2,7 +2,17 @@
 // A control calls `navigate`, and each part of the page redraws itself in a listener given to `onAddressChange`.
 
 /** The keys that narrow a search. Each is also the name of a field in the search form. */
-export const FILTER_KEYS = ["scope", "folder", "since", "until", "min_seconds", "max_seconds", "per_video", "track"];
+export const FILTER_KEYS = [
+  "scope",
+  "folder",
+  "kind",
+  "since",
+  "until",
+  "min_seconds",
+  "max_seconds",
+  "per_video",
+  "track",
+];
 
 /** The keys that say which hits are wanted, and how long. They too are fields of the search form. */
 export const OPTION_KEYS = ["all", "min_percent", "seconds"];

@@ -6,11 +6,13 @@ const MAX_UNKNOWN_WORDS = 8; // How many words that the model lacks are named.
 const MAX_UNREAD_WORDS = 4; // How many words are quoted to show where the model stopped reading.
 
 /** Say how many videos pass the filters, and how many of them are shown. */
-export function describeVideoCount({ videos, count }) {
+export function describeVideoCount({ videos, count }, library) {
+  const hasOnlyVideos = Object.keys(library.kinds ?? {}).every((kind) => kind === "video");
+  const noun = hasOnlyVideos ? "video" : "file";
   if (count === 0) {
-    return "No video passes the filters.";
+    return `No ${noun} passes the filters.`;
   }
-  const all = formatCount(count, "video");
+  const all = formatCount(count, noun);
   return videos.length < count ? `Showing ${videos.length.toLocaleString("en")} of ${all}.` : `${all}.`;
 }
 

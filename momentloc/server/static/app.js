@@ -28,7 +28,8 @@ let isServerReachable = true;
 function describeLibrary(library) {
   // A run often has the same name as its model.
   const names = [...new Set([library.model, library.run])].map((name) => SCORER_NAMES[name] ?? name);
-  const parts = [...names, formatCount(library.videos, "video")];
+  const counts = Object.entries(library.kinds).map(([kind, count]) => formatCount(count, kind));
+  const parts = [...names, ...counts];
   return parts.filter(Boolean).join(" · ");
 }
 

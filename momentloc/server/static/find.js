@@ -17,7 +17,7 @@ import { hitCard, hitFacts, videoCard } from "./cards.js";
 import { byId, fillList } from "./dom.js";
 import { makeOneTabStop } from "./list_keys.js";
 import { showExample, showScope } from "./query_chips.js";
-import { leastPercent, optionParameters, showOptions, showTracks } from "./search_options.js";
+import { leastPercent, optionParameters, showChoices, showOptions } from "./search_options.js";
 import { get } from "./server.js";
 import { iou } from "./spans.js";
 import { showHitsOnTimeline } from "./stage.js";
@@ -46,7 +46,7 @@ const state = {
 /** Take what `/api/state` answered. */
 export function setLibrary(library) {
   state.library = library;
-  showTracks(library);
+  showChoices(library);
 }
 
 /** Change the address and search, even if the query is the same as before. Then open the best hit. */
@@ -170,7 +170,7 @@ async function listVideos(parameters, requestKey) {
   }
   const { videos, seconds, kinds, count } = answer;
   showScope(answer.scope);
-  byId("hit-count").textContent = describeVideoCount(answer);
+  byId("hit-count").textContent = describeVideoCount(answer, state.library);
   byId("message").textContent = "";
   byId("more-hits").hidden = videos.length === count;
 

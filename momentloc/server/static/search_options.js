@@ -12,12 +12,10 @@ export function showOptions(address, library) {
   showControl("least-confidence", canFindAll && address.all === "1");
 }
 
-/** Offer only the tracks, and the conditions on them, that the library has. */
-export function showTracks(library) {
-  byId("track").hidden = library.tracks.length < 2;
-  for (const option of byId("track").control.options) {
-    option.hidden = option.value !== "" && !library.tracks.includes(option.value);
-  }
+/** Offer only the kinds of file, the tracks and the conditions that the library has. */
+export function showChoices(library) {
+  offerOnly("kind", Object.keys(library.kinds));
+  offerOnly("track", library.tracks);
   byId("conditions").hidden = !library.has_confidence;
   byId("said-condition").hidden = !library.tracks.includes("speech");
   byId("shown-condition").hidden = !library.tracks.includes("text");
@@ -40,6 +38,14 @@ export function optionParameters(address, library) {
     parameters.min_confidence = percent / 100;
   }
   return parameters;
+}
+
+function offerOnly(labelId, values) {
+  const label = byId(labelId);
+  label.hidden = values.length < 2;
+  for (const option of label.control.options) {
+    option.hidden = option.value !== "" && !values.includes(option.value);
+  }
 }
 
 function hasConfidence(address, library) {

@@ -2,6 +2,7 @@
 // play and trim it.
 
 import {
+  CONDITION_KEYS,
   EXAMPLE_KEYS,
   FILTER_KEYS,
   NO_MOMENT,
@@ -233,7 +234,7 @@ function downloadTranscript() {
 
 function findSimilar({ video, start, end, sentence }) {
   navigate({
-    ...cleared([...EXAMPLE_KEYS, "tab", "sentence", "top", "scope", "truth", "guess"]),
+    ...cleared([...EXAMPLE_KEYS, ...CONDITION_KEYS, "tab", "sentence", "top", "scope", "truth", "guess"]),
     text: sentence,
     like: video,
     like_start: start,
