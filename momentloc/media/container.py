@@ -57,8 +57,8 @@ class Header:
 
 
 @contextmanager
-def open_video(path: Path) -> Iterator[tuple[InputContainer, VideoStream]]:
-    """The open file, and the video stream that a player would choose. Raises VideoError if it is unusable."""
+def open_media(path: Path) -> Iterator[InputContainer]:
+    """The open file, with or without a picture. Raises VideoError if it is unreadable or too long."""
     try:
         # A playlist saved under a video's name must not reach the network.
         container = av.open(str(path.absolute()), options={"protocol_whitelist": "file"}, **LENIENT_METADATA)
@@ -67,16 +67,30 @@ def open_video(path: Path) -> Iterator[tuple[InputContainer, VideoStream]]:
         reason = "the file is empty" if is_empty else f"not a readable video ({first_line(error)})"
         raise VideoError(path, reason) from error
     with container:
-        streams = [stream for stream in container.streams.video if not stream.disposition & Disposition.attached_pic]
-        if not streams:
-            raise VideoError(path, "it has no video stream")
-        stream = max(streams, key=is_default)
-        if stream.codec_context is None:
-            raise VideoError(path, "there is no decoder for its codec")
-        check_size(path, stream.codec_context.width, stream.codec_context.height)
+        stream = picture_track(container)
+        if stream is not None and stream.codec_context is not None:
+            check_size(path, stream.codec_context.width, stream.codec_context.height)
         if not is_broadcast(container):
             check_length(path, duration_seconds(container))
+        yield container
+
+
+@contextmanager
+def open_video(path: Path) -> Iterator[tuple[InputContainer, VideoStream]]:
+    """The open file, and the video stream that a player would choose. Raises VideoError if it is unusable."""
+    with open_media(path) as container:
+        stream = picture_track(container)
+        if stream is None:
+            raise VideoError(path, "it has no video stream")
+        if stream.codec_context is None:
+            raise VideoError(path, "there is no decoder for its codec")
         yield container, stream
+
+
+def picture_track(container: InputContainer) -> VideoStream | None:
+    """The video stream that a player would choose. Cover art is not one."""
+    streams = [stream for stream in container.streams.video if not stream.disposition & Disposition.attached_pic]
+    return max(streams, key=is_default, default=None)
 
 
 def duration_seconds(container: InputContainer) -> float:
