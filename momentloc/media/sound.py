@@ -1,55 +1,30 @@
-"""Reads a video's sound in step with its picture, with silence where the sound starts late or has a gap."""
+"""Reads a file's sound, with or without a picture: as one stereo mix to play, or channel by channel to transcribe."""
 
-import logging
 import math
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from fractions import Fraction
-from itertools import groupby, takewhile
+from functools import lru_cache
+from itertools import groupby, islice, takewhile
 from pathlib import Path
 
 import av
 import numpy as np
 
-from momentloc.media import decoder
-from momentloc.media.container import SEEK_MARGIN_SECONDS, is_broadcast, open_video, seek_before, sound_track
-
-log = logging.getLogger(__name__)
+from momentloc import files
+from momentloc.media import decoder, sound_mix, sound_reader, sound_tracks
+from momentloc.media.container import is_broadcast, open_media, picture_track
+from momentloc.media.sound_reader import Reading
+from momentloc.media.sound_tracks import Programme, SoundTrack
 
 RATE = 48_000  # samples a second
-NOTICEABLE_PACKETS = 5  # So many undecodable packets bring a warning. A join or a late start spoils one or two.
-DRIFT_SECONDS = 0.01  # Stamps are rounded, so mending a smaller gap or overlap would only add clicks.
-
-
-class Clock:
-    """Turns times on the file's own clock into seconds of the video.
-
-    A file may consist of several recordings that were joined. The clock restarts in each, so each has its own origin.
-    """
-
-    def __init__(self, origins_seconds: Sequence[Fraction]) -> None:
-        self.origins_seconds = [float(origin) for origin in origins_seconds]
-        self.recording = 0  # the index of the recording that the picture has reached
-        self.picture_seconds = 0.0  # how far into the video the picture has got
-
-    def follow_picture(self, stamp_seconds: float) -> None:
-        """Take note of the next video packet's stamp."""
-        self.recording = self._recording_of(stamp_seconds)
-        self.picture_seconds = stamp_seconds - self.origins_seconds[self.recording]
-
-    def seconds(self, stamp_seconds: float) -> float:
-        recording = self._recording_of(stamp_seconds)
-        return stamp_seconds - self.origins_seconds[recording]
-
-    def _recording_of(self, stamp_seconds: float) -> int:
-        """Sound is stored near its picture, so the right recording is the one whose origin puts the stamp there."""
-
-        def distance_seconds(recording: int) -> float:
-            return abs(stamp_seconds - self.origins_seconds[recording] - self.picture_seconds)
-
-        first = max(self.recording - 1, 0)
-        last = min(self.recording + 1, len(self.origins_seconds) - 1)
-        return min(range(first, last + 1), key=distance_seconds)
+BLOCKS_PER_SECOND = 4
+# Several tracks are compared over the whole minutes around a clip, so that neighbouring pieces sound alike.
+SURVEY_SECONDS = 60
+MAX_SURVEY_SECONDS = 600
+SURVEY_RATE = 8000
+SAME_COURSE = (
+    0.6  # Two tracks whose loudness is so correlated are versions of one sound, such as a dub and its original.
+)
 
 
 def origins(path: Path, until_seconds: float, steady: bool = False) -> list[Fraction]:
@@ -57,7 +32,9 @@ def origins(path: Path, until_seconds: float, steady: bool = False) -> list[Frac
 
     `steady` says that the caller knows that the file's clock never jumps.
     """
-    with open_video(path) as (container, _):
+    with open_media(path) as container:
+        if picture_track(container) is None:
+            return [Fraction(container.start_time or 0, av.time_base)]
         may_be_joined = is_broadcast(container) and not steady
     frames = decoder.decode(path, on_loss=decoder.ignore_loss)
     if not may_be_joined:
@@ -67,6 +44,12 @@ def origins(path: Path, until_seconds: float, steady: bool = False) -> list[Frac
     return [origin for origin, _ in groupby(frame.origin_seconds for frame in needed)]
 
 
+def programmes(path: Path, language: str = "") -> list[Programme]:
+    """See `sound_tracks.programmes`."""
+    with open_media(path) as container:
+        return sound_tracks.programmes(container, language)
+
+
 def blocks(
     path: Path, start_seconds: float = 0, end_seconds: float = math.inf, rate: int = RATE, steady: bool = False
 ) -> Iterator[np.ndarray]:
@@ -74,64 +57,63 @@ def blocks(
 
     It does not stop at `end_seconds`: that only says how far the caller will read.
     """
-    origins_seconds = origins(path, end_seconds, steady)
-    samples_given = 0
-    for seconds, block in _timed_blocks(path, origins_seconds, start_seconds, rate, steady):
-        first_sample = round((seconds - start_seconds) * rate)
-        gap_samples = first_sample - samples_given
-        if samples_given and abs(gap_samples) < DRIFT_SECONDS * rate:
-            gap_samples = 0
-        if gap_samples > 0:
-            yield from _silence(gap_samples, rate)
-            samples_given += gap_samples
-        else:
-            overlap_samples = -gap_samples
-            block = block[:, overlap_samples:]
-        samples_given += block.shape[1]
-        if block.size:
-            yield block
+    found = programmes(path)
+    tracks = [track for programme in found for track in programme]
+    if len(tracks) > 1:
+        first_second = SURVEY_SECONDS * math.floor(max(start_seconds, 0) / SURVEY_SECONDS)
+        wanted_seconds = min(end_seconds - first_second, MAX_SURVEY_SECONDS)
+        survey_seconds = SURVEY_SECONDS * max(math.ceil(wanted_seconds / SURVEY_SECONDS), 1)
+        tracks = _tracks_to_play(path, files.stamp(path), first_second, survey_seconds, steady)
+    reading = Reading(path, tuple(origins(path, end_seconds, steady)), start_seconds, rate, steady)
+    for block in _read(reading, tracks, [2] * len(tracks)):
+        mixed = block.reshape(len(tracks), 2, -1).sum(axis=0)
+        yield mixed.clip(-1, 1)
 
 
-def _silence(samples: int, rate: int) -> Iterator[np.ndarray]:
-    """It comes a second at a time, so that a long gap takes little memory."""
-    for first in range(0, samples, rate):
-        yield np.zeros((2, min(rate, samples - first)), np.float32)
+def channel_counts(programme: Programme) -> list[int]:
+    """How many rows each track has in `channels`. Mono has two, since it may turn into stereo midway."""
+    return [max(track.channels, 2) for track in programme]
 
 
-def _timed_blocks(
-    path: Path, origins_seconds: Sequence[Fraction], start_seconds: float, rate: int, steady: bool
-) -> Iterator[tuple[float, np.ndarray]]:
-    """Each decoded `[2, samples]` block, with the second of the video at which it starts."""
-    clock = Clock(origins_seconds)
-    seconds = 0.0
-    resampler_input = None
-    undecoded_packets = 0
-    # An error only ends the sound, because the picture is still worth having.
-    with open_video(path) as (container, picture), suppress(av.FFmpegError):
-        track = sound_track(container)
-        assert track
-        if start_seconds > 2 * SEEK_MARGIN_SECONDS:
-            seek_before(path, container, picture, origins_seconds[0] + Fraction(start_seconds), steady)
-        for packet in container.demux(picture, track):
-            if packet.stream.index == picture.index:
-                if packet.pts is not None and packet.time_base:
-                    clock.follow_picture(float(packet.pts * packet.time_base))
-                continue
-            try:
-                frames = track.decode(packet)
-            except av.FFmpegError:
-                undecoded_packets += 1
-                if undecoded_packets == NOTICEABLE_PACKETS:
-                    log.warning("Some of the sound of %s cannot be decoded, and is left silent", path)
-                continue
-            for frame in frames:
-                if frame.time is not None:
-                    seconds = clock.seconds(frame.time)
-                # A resampler takes only one kind of input, and a track may change its kind midway.
-                frame_kind = (frame.format.name, frame.layout.name, frame.sample_rate)
-                if frame_kind != resampler_input:
-                    resampler = av.AudioResampler("fltp", "stereo", rate)
-                    resampler_input = frame_kind
-                for resampled in resampler.resample(frame):
-                    yield seconds, resampled.to_ndarray()
-                    seconds += resampled.samples / rate
+def channels(path: Path, programme: Programme, rate: int) -> Iterator[np.ndarray]:
+    """Yield all the sound of a programme, unmixed, in `[sum(channel_counts(programme)), samples]` blocks."""
+    reading = Reading(path, tuple(origins(path, math.inf)), start_seconds=0, rate=rate, steady=False)
+    return _read(reading, programme, channel_counts(programme))
+
+
+def _read(reading: Reading, tracks: Sequence[SoundTrack], counts: Sequence[int]) -> Iterator[np.ndarray]:
+    readers = []
+    for track, count in zip(tracks, counts, strict=True):
+        decoded = sound_reader.blocks(reading, track, count)
+        even = sound_mix.evened(decoded, reading.rate // BLOCKS_PER_SECOND)
+        readers.append(sound_mix.in_phase(even) if count == 2 else even)
+    return sound_mix.side_by_side(readers, counts)
+
+
+@lru_cache(16)
+def _tracks_to_play(path: Path, stamp: str, first_second: int, seconds: int, steady: bool) -> list[SoundTrack]:
+    """The tracks of the first programme that is not silent in a span, less those that are versions of an earlier one.
+
+    `stamp` is only there to keep the cache from answering for a file that has changed.
+    """
+    origins_seconds = tuple(origins(path, first_second + seconds, steady))
+    reading = Reading(path, origins_seconds, first_second, SURVEY_RATE, steady)
+    found = programmes(path)
+    for programme in found:
+        courses = _courses(reading, programme, seconds)
+        kept: dict[SoundTrack, np.ndarray] = {}
+        for track, course in zip(programme, courses, strict=True):
+            is_version = any(sound_mix.correlation(course, other) > SAME_COURSE for other in kept.values())
+            if not is_version:
+                kept[track] = course
+        if courses.max(initial=0) > sound_mix.SILENT_AMPLITUDE:
+            return list(kept)
+    return list(found[0])
+
+
+def _courses(reading: Reading, programme: Programme, seconds: int) -> np.ndarray:
+    """How loud each track is in each half second, as `[tracks, steps]`."""
+    stacked = _read(reading, programme, [2] * len(programme))
+    steps = sound_mix.evened(stacked, reading.rate // 2)
+    levels = [step.reshape(len(programme), -1).std(axis=1) for step in islice(steps, 2 * seconds)]
+    return np.reshape(levels, (-1, len(programme))).T

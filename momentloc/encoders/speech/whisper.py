@@ -4,7 +4,6 @@ import ctypes
 import logging
 import re
 import shutil
-from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from importlib import metadata
 from importlib.util import find_spec
@@ -15,9 +14,11 @@ import numpy as np
 from filelock import FileLock
 
 from momentloc import downloads, files
+from momentloc.encoders.speech import utterances
+from momentloc.encoders.speech.listener import Listener
 from momentloc.errors import MomentlocError, first_line, require
 from momentloc.media import sound
-from momentloc.media.lines import Line, sentences
+from momentloc.media.lines import Line
 
 log = logging.getLogger(__name__)
 
@@ -29,18 +30,7 @@ CUBLAS_FILES = (
     "nvidia/cublas/lib/libcublasLt.so.12",
     "nvidia/cublas/lib/libcublas.so.12",
 )  # The second needs the first.
-RATE = 16_000  # samples a second
-# Sound is transcribed in stretches of about STRETCH_SECONDS. Each is cut in the middle of the quietest QUIET_SECONDS
-# of its last CUT_SEARCH_SECONDS.
-STRETCH_SECONDS = 240
-CUT_SEARCH_SECONDS = 20
-QUIET_SECONDS = 0.4
-BATCH_SEGMENTS = 8
-SURE_OF_LANGUAGE = 0.7  # A language that is detected with more than this probability is kept for the rest of the video.
-# These are Whisper's own thresholds for text that it has invented. See `_is_invented`.
-MAX_COMPRESSION_RATIO = 2.4
-MAX_NO_SPEECH_PROBABILITY = 0.6
-MIN_LOG_PROBABILITY = -1.0
+RATE = utterances.RATE
 
 
 def prepare(model: str, language: str) -> Path:
@@ -121,81 +111,31 @@ class Transcriber:
         self._model: Any = None
 
     def transcribe(self, path: Path, language: str) -> list[Line]:
-        """What is said in a video, as sentences. If `language` is empty, it is detected."""
-        blocks = sound.blocks(path, rate=RATE)
-        timed_words = self._words(blocks, language)
-        return list(sentences(timed_words))
+        """What is said in a file, as sentences. If `language` is empty, it is detected.
 
-    def _words(self, blocks: Iterable[np.ndarray], language: str) -> Iterator[Line]:
-        """Each word that is said."""
-        for offset_seconds, samples in stretches(blocks):
-            segments, detected = self._hear_on_any_device(samples, language)
-            has_speech = detected.duration_after_vad > 0
-            if has_speech and detected.language_probability > SURE_OF_LANGUAGE:
-                language = detected.language
-            for segment in segments:
-                if _is_invented(segment):
-                    continue
-                for word in segment.words:
-                    yield Line(offset_seconds + float(word.start), offset_seconds + float(word.end), word.word)
+        A dub or a commentary is heard only if nothing is said on the tracks that come before it.
+        """
+        for programme in sound.programmes(path, language):
+            listener = Listener(sound.channel_counts(programme), language)
+            for start, stretch in utterances.stretches(sound.channels(path, programme, RATE)):
+                self._hear_on_any_device(listener, start, stretch)
+            if said := listener.lines():
+                return said
+        return []
 
-    def _hear_on_any_device(self, samples: np.ndarray, language: str) -> tuple[list[Any], Any]:
+    def _hear_on_any_device(self, listener: Listener, start: int, stretch: np.ndarray) -> None:
         """A model that loads may still fail: cuBLAS is opened at the first product, and memory may run out later."""
         if self.device != "cpu":
             try:
-                return self._hear(samples, language)
+                listener.hear(self._loaded(), start, stretch)
+                return
             except (RuntimeError, ValueError, OSError) as error:
                 self.gpu_failure = first_line(error)
                 self.device = "cpu"
                 self._model = None
-        return self._hear(samples, language)
+        listener.hear(self._loaded(), start, stretch)
 
-    def _hear(self, samples: np.ndarray, language: str) -> tuple[list[Any], Any]:
-        """A stretch's segments, and what was detected in it. A voice detector gives Whisper only the speech."""
-        from faster_whisper import BatchedInferencePipeline
-
+    def _loaded(self) -> Any:
         if self._model is None:
             self._model = load_model(self.folder, self.device, self.threads)
-        segments, detected = BatchedInferencePipeline(self._model).transcribe(
-            samples, language or None, beam_size=1, temperature=0, word_timestamps=True, batch_size=BATCH_SEGMENTS
-        )
-        return list(segments), detected  # The model runs only as the segments are read.
-
-
-def _is_invented(segment: Any) -> bool:
-    """Whether a segment's text repeats itself, or is an unlikely text for sound that is probably not speech."""
-    is_repetitive = segment.compression_ratio > MAX_COMPRESSION_RATIO
-    is_doubtful = segment.no_speech_prob > MAX_NO_SPEECH_PROBABILITY and segment.avg_logprob < MIN_LOG_PROBABILITY
-    return is_repetitive or is_doubtful
-
-
-def stretches(blocks: Iterable[np.ndarray]) -> Iterator[tuple[float, np.ndarray]]:
-    """Join `[2, samples]` blocks into stretches of mono sound, and yield each with its start in seconds.
-
-    A stretch ends at a quiet point, so that no word is cut.
-    """
-    held: list[np.ndarray] = []
-    samples_held = 0
-    samples_given = 0
-    for block in blocks:
-        held.append(block.mean(0))
-        samples_held += block.shape[1]
-        if samples_held >= STRETCH_SECONDS * RATE:
-            samples = np.concatenate(held)
-            cut = _quiet_point(samples)
-            yield samples_given / RATE, samples[:cut]
-            held = [samples[cut:]]
-            samples_held -= cut
-            samples_given += cut
-    if samples_held:
-        yield samples_given / RATE, np.concatenate(held)
-
-
-def _quiet_point(samples: np.ndarray) -> int:
-    """The index of the middle of the quietest QUIET_SECONDS in the last CUT_SEARCH_SECONDS."""
-    tail = samples[-CUT_SEARCH_SECONDS * RATE :]
-    tail_start = len(samples) - len(tail)
-    window_samples = round(QUIET_SECONDS * RATE)
-    total_energy = np.square(tail, dtype=float).cumsum()
-    window_energy = total_energy[window_samples:] - total_energy[:-window_samples]
-    return tail_start + int(window_energy.argmin()) + window_samples // 2
+        return self._model
