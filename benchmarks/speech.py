@@ -1,7 +1,8 @@
 """Search synthesised talks; transcribe sound that has no speech; and time Whisper beside transformers' pipeline.
 
 A query is right if the first hit of an ordinary search, over both tracks, is in the right talk and starts within 2 s of
-its sentence. `speech_confidence.py` fits and measures the confidence.
+its sentence. `speech_confidence.py` fits and measures the confidence, and `speech_languages.py` counts word errors
+on real speech.
 """
 
 import argparse
@@ -12,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import talks
+from speech_languages import word_errors
 from talks import Sentence
 
 import momentloc
@@ -70,15 +72,6 @@ def transcriber(model: str) -> whisper.Transcriber:
     import torch
 
     return whisper.Transcriber(whisper.prepare(model, ""), "cpu", torch.get_num_threads())
-
-
-def word_errors(truth: list[str], heard: list[str]) -> int:
-    row = list(range(len(heard) + 1))
-    for count, word in enumerate(truth, 1):
-        above, row = row, [count]
-        for column, other in enumerate(heard):
-            row.append(min(above[column] + (word != other), above[column + 1] + 1, row[-1] + 1))
-    return row[-1]
 
 
 def speed(folder: Path, sentences: list[Sentence], model: str) -> None:

@@ -16,8 +16,9 @@ from test_speech import RATE, TINY, write_talk
 
 from momentloc import downloads, hardware, process
 from momentloc.encoders import picture_recipes
-from momentloc.encoders.speech import whisper
+from momentloc.encoders.speech import dictation, utterances, whisper
 from momentloc.hardware import Hardware
+from momentloc.media.lines import Line
 
 VGG = SimpleNamespace(pictures=SimpleNamespace(reads_sentences=False, backbone="vgg16", weights_sha256=""))
 
@@ -75,32 +76,24 @@ print(major.value, hasattr(ctypes.CDLL(None), "cublasGetProperty"))
 def test_the_cpu_takes_over_the_stretch_in_which_the_gpu_failed(monkeypatch):
     loaded = []
 
-    class Pipeline:
-        """Says the name of its device. A GPU fails in its second stretch, once the segments are read."""
-
-        def __init__(self, model):
-            self.model = model
-
-        def transcribe(self, *_, **__):
-            return self.segments(), SimpleNamespace(duration_after_vad=0)
-
-        def segments(self):
-            self.model.stretches += 1
-            if self.model.device != "cpu" and self.model.stretches == 2:
-                raise RuntimeError("CUDA failed with error out of memory")
-            word = SimpleNamespace(start=0, end=1, word=f" {self.model.device}.")
-            yield SimpleNamespace(words=[word], compression_ratio=1, no_speech_prob=0)
+    def words(self, model, found):
+        """Says the name of its device. A GPU fails in its second stretch."""
+        model.stretches += 1
+        if model.device != "cpu" and model.stretches == 2:
+            raise RuntimeError("CUDA failed with error out of memory")
+        return [Line(found[0], found[0] + 1, f" {model.device}.")]
 
     def load_model(folder, device, threads):
         loaded.append(device)
         return SimpleNamespace(device=device, stretches=0)
 
-    monkeypatch.setattr("faster_whisper.BatchedInferencePipeline", Pipeline)
+    write_talk(Path("talk.mkv"), {0: np.zeros(RATE)}, 1)
+    monkeypatch.setattr(dictation.Dictation, "words", words)
     monkeypatch.setattr(whisper, "load_model", load_model)
-    monkeypatch.setattr(whisper.sound, "blocks", lambda path, rate: [])
-    monkeypatch.setattr(whisper, "stretches", lambda blocks: [(0, None), (240, None), (480, None)])
+    monkeypatch.setattr(utterances, "stretches", lambda blocks: [(0, None), (240, None), (480, None)])
+    monkeypatch.setattr(utterances, "find", lambda start, *_: {0: [start]})
     transcriber = whisper.Transcriber(Path(), "cuda:0", threads=1)
-    said = [(line.start, line.text) for line in transcriber.transcribe(Path(), "en")]
+    said = [(line.start, line.text) for line in transcriber.transcribe(Path("talk.mkv"), "en")]
     assert said == [(0, "cuda:0."), (240, "cpu."), (480, "cpu.")]
     assert loaded == ["cuda:0", "cpu"] and "out of memory" in transcriber.gpu_failure
 

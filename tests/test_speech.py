@@ -16,7 +16,7 @@ from support import PROGRAM, cli, cli_json, refusal, skip_without_download, wait
 
 import momentloc
 from momentloc import downloads
-from momentloc.encoders.speech import meaning, whisper
+from momentloc.encoders.speech import meaning, utterances, whisper
 from momentloc.media import subtitles
 from momentloc.media.lines import words
 
@@ -243,8 +243,9 @@ def test_whisper_follows_the_videos_clock_and_hears_nothing_in_noise(index, say)
 
 def test_long_sound_is_held_a_stretch_at_a_time_and_cut_where_it_is_quiet():
     loud = np.ones((1, whisper.RATE), np.float32)
-    found = [(x, len(y) / whisper.RATE) for x, y in whisper.stretches(loud * (n != 230) for n in range(600))]
-    assert 230 < found[1][0] < 231 and max(length for _, length in found) <= whisper.STRETCH_SECONDS + 1
+    stretches = utterances.stretches(loud * (n != 230) for n in range(600))
+    found = [(start / whisper.RATE, samples.shape[1] / whisper.RATE) for start, samples in stretches]
+    assert 230 < found[1][0] < 231 and max(length for _, length in found) <= utterances.STRETCH_SECONDS + 1
     assert [start for start, _ in found] == pytest.approx(np.cumsum([0] + [length for _, length in found[:-1]]))
     assert sum(found[-1]) == pytest.approx(600)
 

@@ -16,7 +16,7 @@ SILENT_AMPLITUDE = 1e-4  # Sound that never exceeds this, about three steps of 1
 
 
 def arranged(frame: av.AudioFrame, channels: int, is_surround: bool) -> np.ndarray:
-    """A frame of interleaved floats as `[channels, samples]`. If it has another number, it is folded to the first two."""
+    """A frame of interleaved floats as `[channels, samples]`. Another number of them is folded to stereo."""
     names = [channel.name for channel in frame.layout.channels]
     interleaved = np.nan_to_num(frame.to_ndarray(), posinf=0, neginf=0)
     samples = interleaved.reshape(-1, len(names)).T

@@ -9,15 +9,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import av
-import langcodes
 from av.container import InputContainer
 from av.stream import Disposition
 
+from momentloc.media import languages
 from momentloc.media.container import is_default
 
 EXTRA_MARKS = Disposition.comment | Disposition.visual_impaired | Disposition.hearing_impaired | Disposition.dub
 EXTRA_TITLE = re.compile(r"(?i)comment|kommentar|comentario|descri[pb]|deskription|\bdub(bed)?\b")
-NO_LANGUAGE = ("und", "mul", "mis", "zxx")  # undetermined, several, uncoded, and no speech
 
 
 @dataclass(frozen=True)
@@ -37,7 +36,7 @@ class SoundTrack:
         return cls(
             number=number,
             channels=stream.channels,
-            language=_shortest_code(stream.language or ""),
+            language=languages.named(stream.language or ""),
             is_default=is_default(stream),
             is_extra=bool(stream.disposition & EXTRA_MARKS or EXTRA_TITLE.search(title)),
             is_surround=stream.channels > 2 and not is_from_recorder,
@@ -49,7 +48,7 @@ Programme = tuple[SoundTrack, ...]
 
 def programmes(container: InputContainer, language: str = "") -> list[Programme]:
     """The best comes first: that in `language`, or else the one that a player would choose."""
-    wanted = _shortest_code(language)
+    wanted = languages.named(language)
 
     def rank(track: SoundTrack) -> tuple[bool, bool, bool]:
         is_wanted = bool(wanted) and track.language == wanted
@@ -73,13 +72,5 @@ def _belongs(track: SoundTrack, others: Sequence[SoundTrack], wanted: str) -> bo
         return False
     if wanted and others[0].language == wanted:
         return track.language == wanted  # An unmarked track may be the original, in another language.
-    languages = {member.language for member in together} - {""}
-    return len(languages) <= 1
-
-
-def _shortest_code(tag: str) -> str:
-    """`de` for any of `de`, `ger`, `deu` and `de-AT`."""
-    if not langcodes.tag_is_valid(tag):
-        return ""
-    code = langcodes.Language.get(tag).prefer_macrolanguage().language
-    return "" if code is None or code in NO_LANGUAGE else code
+    named = {member.language for member in together} - {""}
+    return len(named) <= 1

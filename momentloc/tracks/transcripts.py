@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, lru_cache
 from pathlib import Path
 
@@ -13,7 +13,7 @@ from momentloc.encoders.speech import meaning, whisper
 from momentloc.errors import MomentlocError, explained, first_line
 from momentloc.hardware import Hardware
 from momentloc.media import lines, subtitles
-from momentloc.media.container import open_video, sound_track
+from momentloc.media.container import open_media, sound_track
 from momentloc.media.lines import Line
 from momentloc.moments import TimedRows
 from momentloc.progress import counted
@@ -26,73 +26,102 @@ from momentloc.tracks.speech_settings import SpeechSettings
 
 log = logging.getLogger(__name__)
 SILENT = "none"  # the origin of a video that has neither subtitles nor sound
+EDITION = "#2"  # ends the origin of lines that were made by today's rules
+PASSED_OVER = " passing over "  # In a mark, this comes before the stamp of each subtitle file that holds no speech.
+SAMPLED_LINES = 5  # of an old transcript, to tell its script
+MAX_BYTES_PER_LETTER = 1.5  # in the Latin script, with its accents
 
 
 @dataclass(frozen=True)
 class Transcript:
-    origin: str  # begins with "subtitles", "stream", "whisper" or "none"; the store keeps it as the rows' mark
+    origin: str  # begins with "subtitles", "stream", "whisper" or "none"
     lines: list[Line]
     warning: str = ""  # about how it was made
 
 
+@dataclass(frozen=True)
+class Beside:
+    """What the subtitle files beside a video gave."""
+
+    transcript: Transcript | None
+    wordless_stamps: list[str]  # The store's mark keeps them, so that a drone's readings are not parsed every time.
+
+
 def pending(videos: Sequence[Name], store: Store, options: SpeechSettings, is_asked_now: bool) -> list[Todo]:
-    """A todo whose transcript is known already has it as its `detail`, and needs no worker."""
-    known_origins = store.marks(SPEECH)
-    lasting_origins = SILENT, _stream_origin(options), _whisper_origin(options)
-    beside = subtitle_files.by_content(store, options.language)
+    """Each todo has a `Beside` as its `detail`. It needs no worker if that holds the transcript."""
+    marks = store.marks(SPEECH)
+    subtitle_paths = subtitle_files.by_content(store, options.language)
     todos = []
     for_whisper = []
     for name in videos:
         path = store.file(name) or Path()
-        known_origin = known_origins.get(name.content)
-        if transcript := _from_files(beside[name.content], known_origin):
-            if transcript.origin != known_origin:
-                todos.append(Todo(name, path, needs_worker=False, detail=transcript))
-        elif known_origin not in lasting_origins and not name.content.startswith(PARTIAL_CONTENT):
+        known_origin, *wordless_stamps = marks.get(name.content, "").split(PASSED_OVER)
+        beside = _from_files(subtitle_paths[name.content], known_origin, wordless_stamps)
+        if beside.transcript:
+            if beside.transcript.origin != known_origin:
+                todos.append(Todo(name, path, needs_worker=False, detail=beside))
+        elif not _lasts(known_origin, name, store, options) and not name.content.startswith(PARTIAL_CONTENT):
             has_text, has_sound = _streams(path)
             if has_text:
-                todos.append(Todo(name, path))
+                todos.append(Todo(name, path, detail=beside))
             elif has_sound:
-                for_whisper.append(Todo(name, path))
+                for_whisper.append(Todo(name, path, detail=beside))
             elif has_sound is not None:
-                todos.append(Todo(name, path, needs_worker=False, detail=Transcript(SILENT, [])))
+                silent = replace(beside, transcript=Transcript(SILENT, []))
+                todos.append(Todo(name, path, needs_worker=False, detail=silent))
     if for_whisper and _prepare_whisper(options, is_asked_now):
         todos += for_whisper
     return todos
 
 
 def _stream_origin(options: SpeechSettings) -> str:
-    return f"stream {options.language}"
+    return f"stream {options.language} {EDITION}"
 
 
 def _whisper_origin(options: SpeechSettings) -> str:
-    return f"whisper {options.speech_model} {options.language}"
+    return f"whisper {options.speech_model} {options.language} {EDITION}"
+
+
+def _lasts(origin: str, name: Name, store: Store, options: SpeechSettings) -> bool:
+    """Whether the lines that came from inside a video still stand.
+
+    Transcribing is slow, so one of the first edition is redone only where that is known to have lost speech: if it
+    has no line, or is in a script that takes several bytes and tokens for a letter.
+    """
+    if f"{origin} {EDITION}" != _whisper_origin(options):
+        return origin in (SILENT, _stream_origin(options), _whisper_origin(options))
+    text = "".join(said.text for said in store.lines(SPEECH).read(name.content, count=SAMPLED_LINES))
+    return len(text.encode()) < MAX_BYTES_PER_LETTER * len(text)
 
 
 def _streams(path: Path) -> tuple[bool, bool] | tuple[None, None]:
     """Whether it has a text stream, and whether it has sound. None for both, if it cannot be opened just now."""
     try:
-        with open_video(path) as (container, _):
+        with open_media(path) as container:
             return subtitles.has_text_stream(container), sound_track(container) is not None
     except MomentlocError:
         return None, None
 
 
-def _from_files(paths: Sequence[Path], known_origin: str | None) -> Transcript | None:
-    """That of the first file that can be read. Its lines are left out if the store already has them."""
+def _from_files(paths: Sequence[Path], known_origin: str, known_wordless_stamps: Sequence[str]) -> Beside:
+    """The transcript is that of the first file that has lines. They are left out if the store already has them."""
+    wordless_stamps: list[str] = []
     for path in paths:
         try:
             with explained():
-                origin = f"subtitles {files.stamp(path)}"
+                stamp = files.stamp(path)
+                origin = f"subtitles {stamp} {EDITION}"
                 if origin == known_origin:
-                    return Transcript(origin, [])
-                found = subtitles.read_file(path)
+                    return Beside(Transcript(origin, []), wordless_stamps)
+                found = [] if stamp in known_wordless_stamps else subtitles.read_file(path)
         except MomentlocError as error:
             log.warning("Leaving out subtitles: %s", error)
             continue
-        log.info("Read %s from %s", counted(len(found), "line"), path)
-        return Transcript(origin, found)
-    return None
+        if found:
+            log.info("Read %s from %s", counted(len(found), "line"), path)
+            return Beside(Transcript(origin, found), wordless_stamps)
+        wordless_stamps.append(stamp)
+    return Beside(None, wordless_stamps)
 
 
 def _prepare_whisper(options: SpeechSettings, is_asked_now: bool) -> bool:
@@ -108,8 +137,9 @@ def _prepare_whisper(options: SpeechSettings, is_asked_now: bool) -> bool:
 
 
 def embed(todo: Todo, options: SpeechSettings, meaning_model: str, workplace: Workplace) -> Embedded | Unusable:
+    beside: Beside = todo.detail
     try:
-        transcript = todo.detail or _listen(todo.path, options, workplace)
+        transcript = beside.transcript or _listen(todo.path, options, workplace)
     except Exception as error:  # whatever one file provokes must cost only that file
         return Unusable(todo.name.id, first_line(error))
     found = transcript.lines
@@ -119,15 +149,16 @@ def embed(todo: Todo, options: SpeechSettings, meaning_model: str, workplace: Wo
         content=todo.name.content,
         rows=TimedRows(vectors, seconds, step_count=len(found), step_seconds=1),
         duration_seconds=found[-1].end if found else 0,
-        mark=transcript.origin,
+        mark=PASSED_OVER.join([transcript.origin, *beside.wordless_stamps]),
     )
     return Embedded(todo.name.id, features, found, transcript.warning)
 
 
 def _listen(path: Path, options: SpeechSettings, workplace: Workplace) -> Transcript:
+    """A text stream that holds no speech gives way to Whisper."""
     if found := subtitles.read_stream(path, options.language):
         return Transcript(_stream_origin(options), found)
-    with open_video(path) as (container, _):
+    with open_media(path) as container:
         if not sound_track(container):
             return Transcript(SILENT, [])
     device = Hardware.choose(workplace.start_torch()).device

@@ -18,7 +18,9 @@ MAX_GUESS_SECONDS = 6
 EVIDENCE_SECONDS = 2
 CHANGE_COST = 4
 MIN_PROBABILITY = 0.001  # Whisper can be surer of a noise than it has any right to be.
-SURE_GUESS = 0.9  # A new language that is guessed less surely is checked on a whole window.
+# A new language is checked on a whole window, unless it is guessed this surely from this much speech.
+SURE_GUESS = 0.9
+SURE_SECONDS = 5
 # The language stays as it was if the check is less sure than SURE_CHECK, and gives the old one at least MIN_DOUBT.
 SURE_CHECK = 0.7
 MIN_DOUBT = 0.02
@@ -88,7 +90,7 @@ def _guess(model: Any, utterance: Utterance) -> Guess:
 def _is_sure(guesses: Sequence[Guess], language: str) -> bool:
     seconds = sum(guess.seconds for guess in guesses)
     mean_probability = sum(guess.probabilities[language] * guess.seconds for guess in guesses) / seconds
-    return mean_probability >= SURE_GUESS
+    return mean_probability >= SURE_GUESS and seconds >= SURE_SECONDS
 
 
 def _checked(model: Any, utterances: Sequence[Utterance], language_before: str) -> str:

@@ -14,8 +14,11 @@ STRETCH_SECONDS = 240
 CUT_SEARCH_SECONDS = 20
 QUIET_SECONDS = 0.2
 PAUSE_MILLISECONDS = 160  # A pause this long ends an utterance.
+MIN_SPEECH_MILLISECONDS = 100  # The detector takes the onset of a noise for speech, but only for an instant.
 MAX_UTTERANCE_SECONDS = 15  # A longer one is halved, since the language may change inside it.
 PEAK_AMPLITUDE = 0.5  # Quieter sound is raised to this.
+FAINT_AMPLITUDE = 0.05  # For the detector, seconds that are fainter are raised to this, by at most MAX_FAINT_GAIN.
+MAX_FAINT_GAIN = 30
 STEREO_CORRELATION = 0.2  # Two sides that are less alike are separate microphones, or speech beside a timecode signal.
 ECHO_CORRELATION = 0.6  # Two channels whose loudness is so alike carry the same voice.
 ECHO_STEP_SECONDS = 0.04
@@ -127,8 +130,19 @@ def _detect(start: int, samples: np.ndarray) -> list[Utterance]:
 
     if np.abs(samples).max() <= sound_mix.SILENT_AMPLITUDE:
         return []
-    spans = get_speech_timestamps(raised(samples), VadOptions(min_silence_duration_ms=PAUSE_MILLISECONDS))
+    options = VadOptions(min_speech_duration_ms=MIN_SPEECH_MILLISECONDS, min_silence_duration_ms=PAUSE_MILLISECONDS)
+    spans = get_speech_timestamps(_levelled(raised(samples)), options)
     return [Utterance(start + span["start"], samples[span["start"] : span["end"]]) for span in spans]
+
+
+def _levelled(samples: np.ndarray) -> np.ndarray:
+    """Raise the faint seconds. After a loud voice, the detector misses one that is far from the microphone."""
+    starts = np.arange(0, len(samples), RATE)
+    peaks = np.maximum.reduceat(np.abs(samples), starts)
+    gains = FAINT_AMPLITUDE / peaks.clip(FAINT_AMPLITUDE / MAX_FAINT_GAIN, FAINT_AMPLITUDE)
+    # The gain at a border is the lower of its two seconds', so that the start of a loud word is not raised.
+    border_gains = np.minimum(gains, np.append(gains[:1], gains[:-1]))
+    return samples * np.interp(np.arange(len(samples)), starts, border_gains).astype(np.float32)
 
 
 def _energy(utterances: Sequence[Utterance]) -> float:
