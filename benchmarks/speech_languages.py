@@ -1,9 +1,9 @@
 """Transcribe real speech, with its language detected, and count word errors by language.
 
 The folder's `clips.csv` has the columns `file`, `language` and `text`. Case, accents and punctuation are ignored, and
-nothing else is normalised: "25" for "twenty-five" is wrong, and so is a missing "uh". Japanese and Chinese are counted by
-character. Files named `call-*` are spontaneous speech, and are reported apart. Last, the first sentence of each of three
-languages is joined to the others, as it was recorded and with no pause added, and each part is scored.
+nothing else is normalised: "25" for "twenty-five" is wrong, and so is a missing "uh". Japanese and Chinese are counted
+by character. Files named `call-*` are spontaneous speech, and are reported apart. Last, the first sentences of three
+languages are joined, each as loud as it was recorded and with no pause added, and each part is scored.
 """
 
 import argparse
