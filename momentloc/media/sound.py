@@ -86,7 +86,8 @@ def _read(reading: Reading, tracks: Sequence[SoundTrack], counts: Sequence[int])
     for track, count in zip(tracks, counts, strict=True):
         decoded = sound_reader.blocks(reading, track, count)
         even = sound_mix.evened(decoded, reading.rate // BLOCKS_PER_SECOND)
-        readers.append(sound_mix.in_phase(even) if count == 2 else even)
+        finite = (np.nan_to_num(block, posinf=0, neginf=0) for block in even)  # A file of floats can hold anything.
+        readers.append(sound_mix.in_phase(finite) if count == 2 else finite)
     return sound_mix.side_by_side(readers, counts)
 
 

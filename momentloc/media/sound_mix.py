@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 from itertools import zip_longest
 
 import av
@@ -17,14 +18,19 @@ SILENT_AMPLITUDE = 1e-4  # Sound that never exceeds this, about three steps of 1
 
 def arranged(frame: av.AudioFrame, channels: int, is_surround: bool) -> np.ndarray:
     """A frame of interleaved floats as `[channels, samples]`. Another number of them is folded to stereo."""
-    names = [channel.name for channel in frame.layout.channels]
-    interleaved = np.nan_to_num(frame.to_ndarray(), posinf=0, neginf=0)
-    samples = interleaved.reshape(-1, len(names)).T
-    if len(names) == channels:
+    samples = np.asarray(frame.to_ndarray(), np.float32).reshape(frame.samples, -1).T
+    if len(samples) == channels:
         return samples
+    names = tuple(channel.name for channel in frame.layout.channels)
+    return _folding(names, channels, is_surround) @ samples
+
+
+@cache
+def _folding(names: tuple[str, ...], channels: int, is_surround: bool) -> np.ndarray:
+    """The `[channels, len(names)]` gains. Only the first two rows get any sound."""
     gains = np.zeros((channels, len(names)), np.float32)
     gains[:2] = np.transpose([_stereo_gains(name, is_surround) for name in names])
-    return gains @ samples
+    return gains
 
 
 def _stereo_gains(channel: str, is_surround: bool) -> tuple[float, float]:
