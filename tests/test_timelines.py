@@ -33,12 +33,14 @@ def video(name, rate=25, timecode=None, **options):
     return encode(name, count=60, period=period, prepare=lambda stream: stream.metadata.update(notes), **options)
 
 
-def timed_video(name, starts_seconds, rate=30, layouts=(), tick=Fraction(1, 30000)):
+def timed_video(name, starts_seconds, rate=30, layouts=(), tick=Fraction(1, 30000), others="commentary"):
     """Frame n begins at `starts_seconds[n]`. There is a silent sound track for each layout, and the last is played."""
     with av.open(name, "w") as output:
         stream = output.add_stream("libx264", rate, width=48, height=32, time_base=tick)
         stream.codec_context.time_base = tick
         tracks = [output.add_stream("aac", 48000, layout=layout) for layout in layouts]
+        for track in tracks[:-1]:
+            track.metadata["title"] = others
         for track in tracks[-1:]:
             track.disposition = av.stream.Disposition.default
         for start in starts_seconds:
@@ -189,6 +191,13 @@ def test_an_edl_says_how_it_counts(rate, timecode, counting, expected):
     assert path.read_text().splitlines()[:2] == ["TITLE: hits", f"FCM: {counting}"]
     second = edits_in(path)[1]
     assert [second.source_in, second.source_out, second.record_in, second.record_out] == expected
+
+
+def test_xml_has_every_microphone_of_a_camera():
+    starts_seconds = [Fraction(n, 30) for n in range(60)]
+    camera = timed_video("camera.mkv", starts_seconds, layouts=["mono", "mono"], others="boom")
+    [path] = momentloc.export([moment(camera, 0.5, 1.5)], "hits.xml")
+    assert [x.text for x in ElementTree.parse(path).findall(".//clipitem/sourcetrack/trackindex")] == ["1", "2"]
 
 
 def test_xml_has_a_format_and_sound_that_is_linked_to_its_picture(otio):

@@ -12,7 +12,7 @@ from test_sound import track, write_sound
 from test_speech import RATE, say, srt, write_talk  # noqa: F401
 
 from momentloc.encoders.speech import dictation, spoken_language, utterances, whisper
-from momentloc.encoders.speech.dictation import Dictation, Draft
+from momentloc.encoders.speech.dictation import Attempt, Dictation
 from momentloc.encoders.speech.listener import is_repeated
 from momentloc.encoders.speech.spoken_language import Guess
 from momentloc.encoders.speech.utterances import Utterance
@@ -75,8 +75,8 @@ def test_a_faulty_chunk_is_heard_again_and_only_a_loop_is_left_out(fault, monkey
         numbers = [utterance.start // (4 * whisper.RATE) for utterance in chunk.utterances]
         said = [Line(3 * place, 3 * place + 3, str(number)) for place, number in enumerate(numbers)]
         if fault == "loop":
-            return Draft(said, is_cut_off=False, is_loop=5 in numbers)
-        return Draft(said[:2], is_cut_off=fault == "cut off" and len(said) > 2, is_loop=False)
+            return Attempt(said, is_cut_off=False, is_loop=5 in numbers)
+        return Attempt(said[:2], is_cut_off=fault == "cut off" and len(said) > 2, is_loop=False)
 
     monkeypatch.setattr(Dictation, "_drafts", lambda self, model, chunks: [draft(chunk) for chunk in chunks])
     spoken = [Utterance(4 * number * whisper.RATE, np.ones(3 * whisper.RATE)) for number in range(8)]

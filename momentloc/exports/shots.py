@@ -9,7 +9,7 @@ from pathlib import Path
 from av.container import InputContainer
 
 from momentloc.kinds import PHOTO, PHOTO_SECONDS, RECORDING, VIDEO
-from momentloc.media import decoder, photos
+from momentloc.media import decoder, photos, sound_tracks
 from momentloc.media.container import open_media, open_video, sound_track
 from momentloc.media.frame_grid import EDGE_SECONDS, USUAL_RATES, FrameGrid
 from momentloc.media.recordings import Recording
@@ -26,7 +26,7 @@ class Sound:
     """The sound of a video file. An editor numbers the channels from 1, through all of the file's tracks."""
 
     sample_rate: int
-    played_channels: range  # those of the track that a player would choose
+    played_channels: tuple[int, ...]  # those of the tracks that a clip would mix
     channel_count: int
     track_count: int
 
@@ -36,10 +36,11 @@ class Sound:
         if played is None or not played.channels:
             return None
         tracks = [track for track in container.streams.audio if track.codec_context]
-        first_channel = 1 + sum(track.channels for track in tracks if track.index < played.index)
+        heard = {container.streams.audio[track.number].index for track in sound_tracks.programmes(container)[0]}
+        track_of_channel = [track.index for track in tracks for _ in range(track.channels)]
         return cls(
             sample_rate=played.sample_rate,
-            played_channels=range(first_channel, first_channel + played.channels),
+            played_channels=tuple(number for number, track in enumerate(track_of_channel, 1) if track in heard),
             channel_count=sum(track.channels for track in tracks),
             track_count=len(tracks),
         )

@@ -13,7 +13,7 @@ import numpy as np
 from momentloc import files
 from momentloc.media import decoder, sound_mix, sound_reader, sound_tracks
 from momentloc.media.container import is_broadcast, open_media, picture_track
-from momentloc.media.sound_reader import Reading
+from momentloc.media.sound_reader import SoundRead
 from momentloc.media.sound_tracks import Programme, SoundTrack
 
 RATE = 48_000  # samples a second
@@ -64,7 +64,7 @@ def blocks(
         wanted_seconds = min(end_seconds - first_second, MAX_SURVEY_SECONDS)
         survey_seconds = SURVEY_SECONDS * max(math.ceil(wanted_seconds / SURVEY_SECONDS), 1)
         tracks = _tracks_to_play(path, files.stamp(path), first_second, survey_seconds, steady)
-    reading = Reading(path, tuple(origins(path, end_seconds, steady)), start_seconds, rate, steady)
+    reading = SoundRead(path, tuple(origins(path, end_seconds, steady)), start_seconds, rate, steady)
     for block in _read(reading, tracks, [2] * len(tracks)):
         mixed = block.reshape(len(tracks), 2, -1).sum(axis=0)
         yield mixed.clip(-1, 1)
@@ -77,11 +77,11 @@ def channel_counts(programme: Programme) -> list[int]:
 
 def channels(path: Path, programme: Programme, rate: int) -> Iterator[np.ndarray]:
     """Yield all the sound of a programme, unmixed, in `[sum(channel_counts(programme)), samples]` blocks."""
-    reading = Reading(path, tuple(origins(path, math.inf)), start_seconds=0, rate=rate, steady=False)
+    reading = SoundRead(path, tuple(origins(path, math.inf)), start_seconds=0, rate=rate, steady=False)
     return _read(reading, programme, channel_counts(programme))
 
 
-def _read(reading: Reading, tracks: Sequence[SoundTrack], counts: Sequence[int]) -> Iterator[np.ndarray]:
+def _read(reading: SoundRead, tracks: Sequence[SoundTrack], counts: Sequence[int]) -> Iterator[np.ndarray]:
     readers = []
     for track, count in zip(tracks, counts, strict=True):
         decoded = sound_reader.blocks(reading, track, count)
@@ -98,7 +98,7 @@ def _tracks_to_play(path: Path, stamp: str, first_second: int, seconds: int, ste
     `stamp` is only there to keep the cache from answering for a file that has changed.
     """
     origins_seconds = tuple(origins(path, first_second + seconds, steady))
-    reading = Reading(path, origins_seconds, first_second, SURVEY_RATE, steady)
+    reading = SoundRead(path, origins_seconds, first_second, SURVEY_RATE, steady)
     found = programmes(path)
     for programme in found:
         courses = _courses(reading, programme, seconds)
@@ -112,7 +112,7 @@ def _tracks_to_play(path: Path, stamp: str, first_second: int, seconds: int, ste
     return list(found[0])
 
 
-def _courses(reading: Reading, programme: Programme, seconds: int) -> np.ndarray:
+def _courses(reading: SoundRead, programme: Programme, seconds: int) -> np.ndarray:
     """How loud each track is in each half second, as `[tracks, steps]`."""
     stacked = _read(reading, programme, [2] * len(programme))
     steps = sound_mix.evened(stacked, reading.rate // 2)

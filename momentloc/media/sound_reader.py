@@ -24,7 +24,7 @@ GUESS_TICKS = 2  # A stamp that FFmpeg has guessed is within this of the end of 
 
 
 @dataclass(frozen=True)
-class Reading:
+class SoundRead:
     """What to read of a file's sound."""
 
     path: Path
@@ -65,7 +65,7 @@ class Clock:
         return min(range(first, last + 1), key=distance_seconds)
 
 
-def blocks(reading: Reading, track: SoundTrack, channels: int) -> Iterator[np.ndarray]:
+def blocks(reading: SoundRead, track: SoundTrack, channels: int) -> Iterator[np.ndarray]:
     """Yield `[channels, samples]` blocks that follow one another without a gap, until the track ends."""
     rate = reading.rate
     samples_given = 0
@@ -92,7 +92,7 @@ def _silence(channels: int, samples: int, rate: int) -> Iterator[np.ndarray]:
         yield np.zeros((channels, min(rate, samples - first)), np.float32)
 
 
-def _resampled(reading: Reading, track: SoundTrack) -> Iterator[tuple[float, av.AudioFrame]]:
+def _resampled(reading: SoundRead, track: SoundTrack) -> Iterator[tuple[float, av.AudioFrame]]:
     """Each frame as interleaved floats at the wanted rate, with the second at which it starts."""
     resampler_input = None
     with open_media(reading.path) as container:
@@ -110,7 +110,7 @@ def _resampled(reading: Reading, track: SoundTrack) -> Iterator[tuple[float, av.
             log.warning("The rest of the sound of %s cannot be read: %s", reading.path, first_line(error))
 
 
-def _decoded(reading: Reading, container: InputContainer, track: SoundTrack) -> Iterator[tuple[float, av.AudioFrame]]:
+def _decoded(reading: SoundRead, container: InputContainer, track: SoundTrack) -> Iterator[tuple[float, av.AudioFrame]]:
     """Each frame, with the second at which it starts."""
     picture = picture_track(container)
     stream = container.streams.audio[track.number]
@@ -157,7 +157,7 @@ def _is_a_join(jump_seconds: float) -> bool:
     return jump_seconds < -1 or jump_seconds > decoder.MAX_BROADCAST_GAP_SECONDS
 
 
-def _seek(reading: Reading, container: InputContainer, stream: av.AudioStream) -> None:
+def _seek(reading: SoundRead, container: InputContainer, stream: av.AudioStream) -> None:
     """Move to shortly before the start, if that is far in and a seek can be trusted."""
     if reading.start_seconds <= 2 * SEEK_MARGIN_SECONDS:
         return

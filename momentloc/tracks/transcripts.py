@@ -157,7 +157,7 @@ def embed(todo: Todo, options: SpeechSettings, meaning_model: str, workplace: Wo
 def _listen(path: Path, options: SpeechSettings, workplace: Workplace) -> Transcript:
     """A text stream that holds no speech gives way to Whisper."""
     if found := subtitles.read_stream(path, options.language):
-        return Transcript(_stream_origin(options), found)
+        return Transcript(_stream_origin(options), found, subtitles.language_warning(path, options.language))
     with open_media(path) as container:
         if not sound_track(container):
             return Transcript(SILENT, [])

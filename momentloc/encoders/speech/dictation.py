@@ -60,7 +60,7 @@ class Chunk:
 
 
 @dataclass(frozen=True)
-class Draft:
+class Attempt:
     """What Whisper wrote for a chunk."""
 
     words: list[Line]  # on the chunk's clock
@@ -68,7 +68,7 @@ class Draft:
     is_loop: bool
 
     @classmethod
-    def of(cls, segments: Sequence[Any], slot_start_seconds: float) -> "Draft":
+    def of(cls, segments: Sequence[Any], slot_start_seconds: float) -> "Attempt":
         words = [
             Line(word.start - slot_start_seconds, word.end - slot_start_seconds, word.word)
             for segment in segments
@@ -97,7 +97,7 @@ class Dictation:
     def words(self, model: Any, utterances: Sequence[Utterance]) -> list[Line]:
         """Each word in order, on the file's clock. `model` is faster-whisper's."""
         waiting = _packed(utterances, self.limit_seconds)
-        heard: list[tuple[Chunk, Draft]] = []
+        heard: list[tuple[Chunk, Attempt]] = []
         while waiting:
             waiting = [part for chunk in waiting for part in self._within_limit(chunk)]
             batch = waiting[:BATCH_CHUNKS]
@@ -118,7 +118,7 @@ class Dictation:
             return [chunk]
         return [part for half in chunk.halves() for part in self._within_limit(half)]
 
-    def _drafts(self, model: Any, chunks: Sequence[Chunk]) -> list[Draft]:
+    def _drafts(self, model: Any, chunks: Sequence[Chunk]) -> list[Attempt]:
         from faster_whisper import BatchedInferencePipeline
 
         slots = np.zeros((len(chunks), SLOT_SECONDS * RATE), np.float32)
@@ -139,7 +139,7 @@ class Dictation:
         by_slot: list[list[Any]] = [[] for _ in chunks]
         for segment in segments:
             by_slot[round(segment.seek / model.frames_per_second / SLOT_SECONDS)].append(segment)
-        return [Draft.of(found, number * SLOT_SECONDS) for number, found in enumerate(by_slot)]
+        return [Attempt.of(found, number * SLOT_SECONDS) for number, found in enumerate(by_slot)]
 
 
 def is_repetitive(text: str) -> bool:

@@ -10,7 +10,7 @@ import numpy as np
 
 from momentloc.encoders.speech import spoken_language, utterances
 from momentloc.encoders.speech.dictation import Dictation
-from momentloc.encoders.speech.spoken_language import Run
+from momentloc.encoders.speech.spoken_language import LanguageRun
 from momentloc.media.lines import Line, sentences, words
 
 REPEATED_SHARE = 0.6  # A line is left out if another channel has this much of its words at the same time.
@@ -32,7 +32,7 @@ class Listener:
         heard = []
         for channel, found in utterances.find(start, stretch, self.channel_counts).items():
             if self.language:
-                runs = [Run(self.language, found)]
+                runs = [LanguageRun(self.language, found)]
             else:
                 runs = spoken_language.runs(model, found, self._last_languages.get(channel, ""))
             for language, same in groupby(runs, key=lambda run: run.language):

@@ -37,17 +37,17 @@ class Guess:
 
 
 @dataclass(frozen=True)
-class Run:
+class LanguageRun:
     """Utterances in a row that are in one language."""
 
     language: str
     utterances: list[Utterance]
 
 
-def runs(model: Any, utterances: Sequence[Utterance], language_before: str) -> list[Run]:
+def runs(model: Any, utterances: Sequence[Utterance], language_before: str) -> list[LanguageRun]:
     """`model` is faster-whisper's. `language_before` is that of the speech before these, or empty at the start."""
     if not model.model.is_multilingual:
-        return [Run("en", list(utterances))]
+        return [LanguageRun("en", list(utterances))]
     guesses = [_guess(model, utterance) for utterance in utterances]
     languages = steadiest(guesses, language_before)
     found = []
@@ -56,7 +56,7 @@ def runs(model: Any, utterances: Sequence[Utterance], language_before: str) -> l
         members = [utterances[number] for number in numbers]
         if language != language_before and not _is_sure([guesses[number] for number in numbers], language):
             language = _checked(model, members, language_before)
-        found.append(Run(language, members))
+        found.append(LanguageRun(language, members))
         language_before = language
     return found
 
