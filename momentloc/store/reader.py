@@ -39,6 +39,7 @@ from momentloc.store.records import (
     Sentence,
     StoredLabel,
 )
+from momentloc.store.shown_lines import ShownLines
 
 log = logging.getLogger(__name__)
 MAX_OPEN_SHARDS = 4096
@@ -201,6 +202,9 @@ class Store:
 
     def lines(self, track: str) -> LineTable:
         return LineTable(self._catalogue, track)
+
+    def shown_lines(self) -> ShownLines:
+        return ShownLines(self._catalogue)
 
     def timed_rows(self, rows: Rows, steps: range | None = None) -> TimedRows:
         """`steps` picks a part of a video's pictures. Any other track's rows come whole, with their own times."""

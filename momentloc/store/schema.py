@@ -101,6 +101,12 @@ _PLACES_AND_HITS = (
     "ALTER TABLE labels ADD COLUMN hit TEXT",
 )
 
+# The index of the lines that are shown on screen. See `shown_lines.py`.
+_LETTERS = (
+    "CREATE VIRTUAL TABLE letters USING fts5 (runs, tokenize = ascii)",
+    "CREATE TRIGGER forget_letters AFTER DELETE ON lines BEGIN DELETE FROM letters WHERE rowid = old.id; END",
+)
+
 # No command writes these yet. They are part of format 3 so that saving searches needs no further migration. A remote
 # folder needs no column: its path is its address.
 _RESERVED = (
@@ -114,6 +120,6 @@ _RESERVED = (
 
 MIGRATIONS = (
     Migration(2, _FIRST_TABLES),
-    Migration(3, _LABELS_ON_CONTENTS + _SOURCES_AND_TRACKS + _PLACES_AND_HITS + _RESERVED),
+    Migration(3, _LABELS_ON_CONTENTS + _SOURCES_AND_TRACKS + _PLACES_AND_HITS + _LETTERS + _RESERVED),
 )
 NEWEST = MIGRATIONS[-1].number

@@ -19,6 +19,7 @@ from momentloc.store.line_table import LineTable
 from momentloc.store.records import (
     PARTIAL_CONTENT,
     PICTURES,
+    TEXT,
     Checksum,
     Failure,
     Folder,
@@ -32,6 +33,7 @@ from momentloc.store.records import (
     StoredLabel,
 )
 from momentloc.store.shards import SHARDS, Shard
+from momentloc.store.shown_lines import ShownLines
 
 CURE = "Give another --out, or repeat the options that made it."
 
@@ -236,7 +238,7 @@ class Writer:
             self.put_rows(shard.rows)
 
     def lines(self, track: str) -> LineTable:
-        return LineTable(self._catalogue, track)
+        return ShownLines(self._catalogue) if track == TEXT else LineTable(self._catalogue, track)
 
     def put_rows(self, rows: Iterable[Rows]) -> None:
         self._catalogue.put(rows)
