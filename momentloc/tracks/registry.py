@@ -3,5 +3,6 @@
 from momentloc.tracks.base import Track
 from momentloc.tracks.pictures import PictureTrack
 from momentloc.tracks.speech import SpeechTrack
+from momentloc.tracks.text import TextTrack
 
-TRACKS: dict[str, type[Track]] = {track.name: track for track in (PictureTrack, SpeechTrack)}
+TRACKS: dict[str, type[Track]] = {track.name: track for track in (PictureTrack, SpeechTrack, TextTrack)}
