@@ -13,7 +13,7 @@ from momentloc.encoders.ocr import DETECTOR, RECOGNISER
 from momentloc.errors import require
 
 SIDE_STEP = 32  # The detector takes only multiples of this many pixels.
-LEAST_SCORE = 0.7  # The recogniser makes letters of any texture, but is seldom this sure of them.
+LEAST_SCORE = 0.8  # The recogniser makes letters of any texture, but is seldom this sure of them.
 LEAST_LONE_SCORE = 0.98  # for a line of one letter, as any ring or pole is read
 
 

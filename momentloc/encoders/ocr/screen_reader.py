@@ -6,7 +6,7 @@ picture has moved. Even then, only the lines that are new or changed are spelt a
 
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import islice
 
 import numpy as np
@@ -16,7 +16,8 @@ from momentloc.encoders.ocr.networks import Networks
 from momentloc.encoders.ocr.new_text import NewText
 from momentloc.encoders.ocr.showings import Showing, Timeline
 from momentloc.encoders.ocr.strokes import Box, Frame
-from momentloc.encoders.ocr.watched_line import WatchedLine
+from momentloc.encoders.ocr.watched_line import Change, WatchedLine
+from momentloc.media.spelling import spell
 
 SAMPLES_PER_SECOND = 2
 LONGEST_SIDE = 1920  # of the pictures that it takes
@@ -37,6 +38,7 @@ class Work:
 
     samples: int = 0
     readings: int = 0  # frames that went through the detector
+    checks: int = 0  # frames in which a line changed so little that it alone was spelt again
     spellings: int = 0  # lines that went through the recogniser
 
 
@@ -47,105 +49,127 @@ class ScreenText:
 
 
 def read_video(pictures: Iterable[np.ndarray], networks: Networks) -> ScreenText:
-    """`pictures` are RGB, of one size, and `SAMPLES_PER_SECOND` to a second."""
-    reader = _Reader(networks)
+    """`pictures` are RGB, and come `SAMPLES_PER_SECOND` to a second. There is at least one, and all have one size."""
+    reader = None
     for frame, coming in _with_coming(_frames(pictures)):
+        reader = reader or _Reader(networks, blank=Frame(np.zeros_like(frame.picture)))
         reader.take(frame, coming)
+    assert reader
     return ScreenText(reader.timeline.showings, reader.work)
 
 
 def read_photo(picture: np.ndarray, seconds: float, networks: Networks) -> ScreenText:
     """Each line is shown for the given time."""
-    reader = _Reader(networks)
-    reader.read(Frame(picture), strokes.LONGEST_SIDE)
-    showings = [Showing(line.text, 0, seconds, line.box, line.box) for line in reader.lines]
-    return ScreenText(showings, replace(reader.work, samples=1))
+    frame = Frame(picture)
+    timeline = Timeline()
+    found = networks.detect(picture, min(strokes.LONGEST_SIDE, max(picture.shape)))
+    for corners in found:
+        if text := networks.recognise(picture, corners):
+            timeline.add(text, frame.box_around(corners), (0, seconds))
+    return ScreenText(timeline.showings, Work(samples=1, readings=1, spellings=len(found)))
 
 
 class _Reader:
-    def __init__(self, networks: Networks) -> None:
+    def __init__(self, networks: Networks, blank: Frame) -> None:
         self.timeline = Timeline()
         self.work = Work()
-        self.lines: list[WatchedLine] = []  # as of the last reading
         self._networks = networks
         self._new_text = NewText()
-        self._previous: Frame | None = None
-        self._last_read: Frame | None = None
+        self._lines: list[WatchedLine] = []  # as of the last reading
+        self._previous = blank
+        self._last_read = blank
         self._last_read_sample = -GLANCE_SAMPLES
         self._moving_samples = 0  # since the last reading
 
+    @property
+    def _sample(self) -> int:
+        return self.work.samples
+
+    @property
+    def _waited_samples(self) -> int:
+        return self._sample - self._last_read_sample
+
     def take(self, frame: Frame, coming: Sequence[Frame]) -> None:
-        sample = self.work.samples
+        self._moving_samples += frame.moved_share(self._previous) > STILL_SHARE
+        side = self._side_to_read(frame, coming)
         moving_since = None
-        if side := self._side_to_read(frame, coming):
-            if self._moving_samples >= (sample - self._last_read_sample) / 2:
-                moving_since = self._last_read_sample / SAMPLES_PER_SECOND
-            self.read(frame, side)
-            self._new_text.learn(line.box for line in self.lines)
-        span_seconds = sample / SAMPLES_PER_SECOND, (sample + 1) / SAMPLES_PER_SECOND
-        for line in self.lines:
+        if side and self._moving_samples > max(self._waited_samples / 3, 1):  # A cut is no movement.
+            moving_since = self._last_read_sample / SAMPLES_PER_SECOND
+        if side:
+            self._read(frame, side)
+
+        start_seconds = self._sample / SAMPLES_PER_SECOND
+        span_seconds = start_seconds, start_seconds + 1 / SAMPLES_PER_SECOND
+        for line in self._lines:
             if line.lasting_text and (side or line.is_shown(frame)):
                 self.timeline.add(line.lasting_text, line.box, span_seconds, moving_since)
+        self.timeline.close_before(start_seconds - GLANCE_SAMPLES / SAMPLES_PER_SECOND)
         self._previous = frame
         self.work.samples += 1
 
     def _side_to_read(self, frame: Frame, coming: Sequence[Frame]) -> int:
         """The size at which the frame is to be read, or 0 if it need not be."""
-        sample = self.work.samples
-        blank = None if self._last_read and self._previous else Frame(np.zeros_like(frame.picture))
-        last_read = self._last_read or blank
-        previous = self._previous or blank
-        assert last_read and previous
-        following = coming[0] if coming else frame
-        step_share = frame.moved_share(previous)
-        self._moving_samples += step_share > STILL_SHARE
-
-        has_changed_line = [line.needs_reading(frame, coming, sample) for line in self.lines]
-        known = [line.strokes.box for line in self.lines if line.is_shown(frame)]
-        has_new_text = self._new_text.appears(frame, last_read, following, known)
-        waited_samples = sample - self._last_read_sample
-        if waited_samples < LEAST_GAP_SAMPLES or frame.crossing_count < FEWEST_CROSSINGS:
+        changes = {line: line.change(frame, coming, self._sample) for line in self._lines}
+        if self._waited_samples < LEAST_GAP_SAMPLES or frame.crossing_count < FEWEST_CROSSINGS:
             return 0
-        if has_new_text or any(has_changed_line):
+        following = coming[0] if coming else frame
+        known = [line.surround for line in self._lines if line.is_shown(frame)]
+        if self._new_text.appears(frame, self._last_read, following, known) or Change.LARGE in changes.values():
             return strokes.LONGEST_SIDE
-        if frame.moved_share(last_read) > MOVED_SHARE and waited_samples >= GLANCE_SAMPLES:
+        doubtful = [line for line, change in changes.items() if change is Change.SMALL]
+        self.work.checks += bool(doubtful)
+        if not all(self._still_says_the_same(line, frame) for line in doubtful):
+            return strokes.LONGEST_SIDE
+        if self._waited_samples >= GLANCE_SAMPLES and frame.moved_share(self._last_read) > MOVED_SHARE:
             return GLANCE_SIDE
         return 0
 
-    def read(self, frame: Frame, longest_side: int) -> None:
+    def _still_says_the_same(self, line: WatchedLine, frame: Frame) -> bool:
+        text = self._spell(frame, frame.corners_of(line.surround))
+        is_same = spell(text).letters == spell(line.text).letters
+        if is_same:
+            line.confirm(frame, self._sample)
+        return is_same
+
+    def _read(self, frame: Frame, longest_side: int) -> None:
         """Bring the lines up to date."""
         self.work.readings += 1
-        unchanged = [line for line in self.lines if line.is_unchanged(frame)]
+        unchanged = [line for line in self._lines if line.is_unchanged(frame)]
         fresh = []
         for corners in self._networks.detect(frame.picture, min(longest_side, max(frame.picture.shape))):
             box = frame.box_around(corners)
-            covered_share = sum(box.overlap(line.strokes.box) for line in unchanged)
-            if covered_share < SAME_BOX_SHARE or _sticks_out(box, unchanged):
-                self.work.spellings += 1
-                if text := self._networks.recognise(frame.picture, corners):
-                    fresh.append(self._watched(text, frame, box))
+            if not _is_known(box, unchanged) and (text := self._spell(frame, corners)):
+                fresh.append(self._watched(text, frame, box))
+
         # The detector may overlook a line, above all in a glance. It stays for as long as its strokes do.
-        kept = [line for line in self.lines if line.is_shown(frame) and not _is_replaced(line, fresh)]
-        self.lines = sorted(kept + fresh, key=lambda line: (line.box.top, line.box.left))
+        kept = [line for line in self._lines if line.is_shown(frame) and not _is_replaced(line, fresh)]
         for line in kept:
             if line not in unchanged:
-                line.overlook(self.work.samples)
+                line.rest(self._sample)
+        self._lines = sorted(kept + fresh, key=lambda line: (line.box.top, line.box.left))
+        self._new_text.learn(line.box for line in self._lines)
         self._last_read = frame
-        self._last_read_sample = self.work.samples
+        self._last_read_sample = self._sample
         self._moving_samples = 0
 
+    def _spell(self, frame: Frame, corners: np.ndarray) -> str:
+        self.work.spellings += 1
+        return self._networks.recognise(frame.picture, corners)
+
     def _watched(self, text: str, frame: Frame, box: Box) -> WatchedLine:
-        line = WatchedLine.of(text, frame, box)
-        earlier = max(self.lines, key=lambda old: box.overlap(old.box), default=None)
+        line = WatchedLine(text, frame, box)
+        earlier = max(self._lines, key=lambda old: box.overlap(old.box), default=None)
         if earlier and box.overlap(earlier.box) >= SAME_PLACE_SHARE:
-            line.follow(earlier, self.work.samples)
+            line.follow(earlier, self._sample)
         return line
 
 
-def _sticks_out(box: Box, lines: Sequence[WatchedLine]) -> bool:
-    """Whether it goes on beyond the lines that it overlaps, as when a word is added."""
-    watched = [line.strokes.box for line in lines if box.overlap(line.box)]
-    return not watched or box.left < min(own.left for own in watched) or box.right > max(own.right for own in watched)
+def _is_known(box: Box, lines: Sequence[WatchedLine]) -> bool:
+    """Whether the lines fill the box, and it does not go on beyond them, as it does when a word is added."""
+    places = [line.surround for line in lines if box.overlap(line.box)]
+    if sum(map(box.overlap, places)) < SAME_BOX_SHARE:
+        return False
+    return min(place.left for place in places) <= box.left and box.right <= max(place.right for place in places)
 
 
 def _is_replaced(line: WatchedLine, fresh: Sequence[WatchedLine]) -> bool:

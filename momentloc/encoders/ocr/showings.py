@@ -1,49 +1,69 @@
 """Joins the lines that are seen in sampled frames into showings, each of which lasts as long as its words are shown."""
 
-from collections import defaultdict
-from dataclasses import dataclass
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+from difflib import SequenceMatcher
 
 from momentloc.encoders.ocr.strokes import Box
 from momentloc.media.spelling import spell
 
 BLINK_SECONDS = 1  # A line that is hidden for no longer than this is still on show.
+ALIKE_SHARE = 0.8  # Readings of a moving line are one line if they share this much of their letters, and all numbers.
 
 
 @dataclass(eq=False)
 class Showing:
-    text: str
     start_seconds: float
     end_seconds: float
     box: Box  # where it was first seen
     last_box: Box
+    readings: Counter[str] = field(default_factory=Counter)  # with the number of samples that had each
+
+    @property
+    def text(self) -> str:
+        """The commonest reading. Of equally common ones, the longest is least likely to be cut off."""
+        return max(self.readings, key=lambda text: (self.readings[text], len(text)))
 
 
 class Timeline:
-    """Lines that differ by a letter stay apart, since either may be the right one. A search joins them."""
-
     def __init__(self) -> None:
         self.showings: list[Showing] = []
-        self._by_letters: dict[str, list[Showing]] = defaultdict(list)
+        self._open: list[Showing] = []  # those that may yet be prolonged
 
     def add(self, text: str, box: Box, span_seconds: tuple[float, float], moving_since: float | None = None) -> None:
         """Record a line in one sample.
 
-        Text that moves is seen only when a frame is read. If the picture has moved since some second, then the same
-        words in any place at that second are taken for this line.
+        On a still screen, a line that differs by a letter is another line. Text that moves is seen only when a frame
+        is read, and is often misread. So if the picture has moved since some second, a like line that was lost since
+        then, in any place, is taken for this one.
         """
         start_seconds, end_seconds = span_seconds
-        alike = self._by_letters[spell(text).letters]
-        free = [old for old in alike if old.end_seconds <= start_seconds]
-        fitting = [
-            old for old in free if old.end_seconds >= start_seconds - BLINK_SECONDS and box.overlap(old.last_box)
-        ]
+        free = [old for old in self._open if old.end_seconds <= start_seconds]
+        fitting = [old for old in free if _is_in_place(old, text, box, start_seconds)]
         if not fitting and moving_since is not None:
-            fitting = [old for old in free if old.end_seconds > moving_since]
+            fitting = [old for old in free if old.end_seconds > moving_since and _are_alike(old.text, text)]
         if fitting:
-            showing = max(fitting, key=lambda old: box.overlap(old.last_box))
-            showing.end_seconds = end_seconds
-            showing.last_box = box
+            showing = max(fitting, key=lambda old: (text in old.readings, box.overlap(old.last_box)))
         else:
-            showing = Showing(text, start_seconds, end_seconds, box, box)
-            alike.append(showing)
+            showing = Showing(start_seconds, end_seconds, box, box)
             self.showings.append(showing)
+            self._open.append(showing)
+        showing.end_seconds = end_seconds
+        showing.last_box = box
+        showing.readings[text] += 1
+
+    def close_before(self, seconds: float) -> None:
+        self._open = [showing for showing in self._open if showing.end_seconds >= seconds - BLINK_SECONDS]
+
+
+def _is_in_place(showing: Showing, text: str, box: Box, seconds: float) -> bool:
+    if showing.end_seconds < seconds - BLINK_SECONDS or not box.overlap(showing.last_box):
+        return False
+    return any(spell(reading).letters == spell(text).letters for reading in showing.readings)
+
+
+def _are_alike(first: str, second: str) -> bool:
+    if re.findall(r"\d", first) != re.findall(r"\d", second):
+        return False
+    return SequenceMatcher(None, spell(first).letters, spell(second).letters).ratio() >= ALIKE_SHARE

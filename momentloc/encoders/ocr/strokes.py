@@ -57,6 +57,11 @@ class Frame:
         right, bottom = np.clip(np.ceil(corners.max(0) * self.scale), (left + 1, top + 1), limits).astype(int).tolist()
         return Box(left, top, right, bottom)
 
+    def corners_of(self, box: Box) -> np.ndarray:
+        """`[4, 2]`, clockwise from the top left, in the picture's own pixels."""
+        corners = [(box.left, box.top), (box.right, box.top), (box.right, box.bottom), (box.left, box.bottom)]
+        return np.array(corners, np.float32) / self.scale
+
     @cached_property
     def across(self) -> np.ndarray:
         """`[height, width]`: the step in grey from each pixel's left neighbour to its right one."""

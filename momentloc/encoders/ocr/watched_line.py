@@ -2,18 +2,18 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Self
+from enum import Enum, auto
 
 import numpy as np
 
 from momentloc.encoders.ocr.strokes import Box, Difference, Frame, Strokes
 
 SHOWN_SHARE = 0.6  # A line is still on show while it keeps this share of its strokes.
+STILL_SHARE = 0.9  # A line that never keeps this share is moving, and a change in its place means nothing.
 LEAST_INK_SHARE = 0.15  # With fewer strokes than this, its place is empty and there is nothing to read.
 # A letter has changed if this many pixels did, for each pixel of the line's height, within half that height's width.
 LETTER_PIXELS = 0.4
-POINTER_HEIGHTS = 1.2  # A change that is no wider than this many heights of the line may be a pointer resting on it.
+POINTER_HEIGHTS = 1.5  # A change that is no wider than this many heights of the line may be a pointer resting on it.
 HOLD_SAMPLES = 3  # Such a change must also be in this many of the next samples.
 LONGEST_REST_SAMPLES = 32
 
@@ -21,43 +21,53 @@ TIME = re.compile(r"\d{1,2}([:.]\d\d)*:\d\d([:.;]\d+)*")
 CLOCK_TICKS = 2  # A line is a clock once its time, and nothing else, has changed this many times in a row.
 
 
-@dataclass(eq=False)
-class WatchedLine:
-    text: str
-    box: Box
-    strokes: Strokes
-    ticks: int = 0
-    rest_samples: int = 0  # how long it is left alone after a change that proved to be none
-    rests_until: int = 0  # a sample
-    _differences: dict[Frame, Difference] = field(default_factory=dict)
+class Change(Enum):
+    NONE = auto()
+    SMALL = auto()  # a letter, or something that covers one
+    LARGE = auto()
 
-    @classmethod
-    def of(cls, text: str, frame: Frame, box: Box) -> Self:
-        """It is watched a little beyond its ends, where a letter may be added."""
-        margin = min(box.height, box.width) // 2
-        watched = box._replace(left=max(box.left - margin, 0), right=min(box.right + margin, frame.grey.shape[1]))
-        return cls(text, box, Strokes.of(frame, watched))
+
+class WatchedLine:
+    def __init__(self, text: str, frame: Frame, box: Box) -> None:
+        self.text = text
+        self.box = box
+        margin = min(box.height, box.width) // 2  # where a letter may be added
+        self.surround = box._replace(left=max(box.left - margin, 0), right=min(box.right + margin, frame.grey.shape[1]))
+        self._looks = [Strokes.of(frame, self.surround)]  # as it was read, and as it was last confirmed
+        self._differences: dict[Frame, Difference] = {}
+        self._has_stood = False
+        self._ticks = 0
+        self._rest_samples = 0  # how long it is left alone after a change that proved to be none
+        self._rests_until = 0  # a sample
 
     @property
     def is_clock(self) -> bool:
-        return self.ticks >= CLOCK_TICKS
+        return self._ticks >= CLOCK_TICKS
 
     @property
     def lasting_text(self) -> str:
         """Its text, without a time that keeps changing."""
-        return " ".join(TIME.sub("", self.text).split()) if self.is_clock else self.text
+        return _without_time(self.text) if self.is_clock else self.text
 
     def follow(self, earlier: "WatchedLine", sample: int) -> None:
         """Take over what is known of the line that was in its place."""
         if self.text == earlier.text:
-            self.ticks = earlier.ticks
-            self._rest(earlier.rest_samples, sample)
-        elif TIME.search(self.text) and TIME.sub("", self.text).split() == TIME.sub("", earlier.text).split():
-            self.ticks = earlier.ticks + 1
+            self._ticks = earlier._ticks
+            self._rest_samples = earlier._rest_samples
+            self.rest(sample)
+        elif TIME.search(self.text) and _without_time(self.text) == _without_time(earlier.text):
+            self._ticks = earlier._ticks + 1
 
-    def overlook(self, sample: int) -> None:
-        """It has changed a little, but a reading found nothing in its place."""
-        self._rest(self.rest_samples, sample)
+    def confirm(self, frame: Frame, sample: int) -> None:
+        """The frame shows the same text, though it looks a little different."""
+        self._looks = [self._looks[0], Strokes.of(frame, self.surround)]
+        self._differences.clear()
+        self.rest(sample)
+
+    def rest(self, sample: int) -> None:
+        """Ignore changes for a while, and for twice as long the next time."""
+        self._rest_samples = min(max(2 * self._rest_samples, 2), LONGEST_REST_SAMPLES)
+        self._rests_until = sample + self._rest_samples
 
     def is_shown(self, frame: Frame) -> bool:
         return self._difference(frame).kept_share >= SHOWN_SHARE
@@ -65,23 +75,25 @@ class WatchedLine:
     def is_unchanged(self, frame: Frame) -> bool:
         return self.is_shown(frame) and not self._changed_columns(self._difference(frame).changed).any()
 
-    def needs_reading(self, frame: Frame, coming: Sequence[Frame], sample: int) -> bool:
-        """Whether other text seems to have taken its place. What passes over it, or is soon undone, does not count."""
+    def change(self, frame: Frame, coming: Sequence[Frame], sample: int) -> Change:
+        """Give it each later sample in turn. What only passes over the line, or is soon undone, is no change."""
         now = self._difference(frame)
         self._differences = {kept: self._differences[kept] for kept in (frame, *coming) if kept in self._differences}
-        if sample < self.rests_until or now.ink_share < LEAST_INK_SHARE or not now.changed.any():
-            return False
-        columns = self._held_columns(frame, coming[:1])
-        if np.count_nonzero(columns) > POINTER_HEIGHTS * self.box.height:
-            return True
+        self._has_stood |= now.kept_share >= STILL_SHARE
+        if not self._has_stood or sample < self._rests_until or now.ink_share < LEAST_INK_SHARE:
+            return Change.NONE
+        if np.count_nonzero(self._held_columns(frame, coming[:1])) > POINTER_HEIGHTS * self.box.height:
+            return Change.LARGE
         columns = self._held_columns(frame, coming[:HOLD_SAMPLES])
-        return bool(columns.any()) and not any(self._is_restored(columns, later) for later in coming)
+        if columns.any() and not any(self._is_restored(columns, later) for later in coming):
+            return Change.SMALL
+        return Change.NONE
 
     def _held_columns(self, frame: Frame, coming: Sequence[Frame]) -> np.ndarray:
         """`[width]`: where letters have changed, and then stay as they are."""
         changed = self._difference(frame).changed
         if self._changed_columns(changed).any():
-            present = Strokes.of(frame, self.strokes.box)
+            present = Strokes.of(frame, self.surround)
             for later in coming:
                 changed = changed & self._difference(later).changed & ~present.difference(later).changed
         return self._changed_columns(changed)
@@ -102,16 +114,17 @@ class WatchedLine:
         time = TIME.search(self.text)
         assert time
         letter_width = self.box.width / len(self.text)
-        margin = self.box.left - self.strokes.box.left
+        margin = self.box.left - self.surround.left
         first = margin + (time.start() - 1) * letter_width if time.start() else 0
-        end = margin + (time.end() + 1) * letter_width if time.end() < len(self.text) else self.strokes.box.width
+        end = margin + (time.end() + 1) * letter_width if time.end() < len(self.text) else self.surround.width
         return slice(round(first), round(end))
 
     def _difference(self, frame: Frame) -> Difference:
         if frame not in self._differences:
-            self._differences[frame] = self.strokes.difference(frame)
+            differences = [look.difference(frame) for look in self._looks]
+            self._differences[frame] = min(differences, key=lambda own: int(np.count_nonzero(own.changed)))
         return self._differences[frame]
 
-    def _rest(self, last_rest_samples: int, sample: int) -> None:
-        self.rest_samples = min(max(2 * last_rest_samples, 2), LONGEST_REST_SAMPLES)
-        self.rests_until = sample + self.rest_samples
+
+def _without_time(text: str) -> str:
+    return " ".join(TIME.sub("", text).split())
