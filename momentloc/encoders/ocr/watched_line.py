@@ -11,8 +11,10 @@ from momentloc.encoders.ocr.strokes import Box, Difference, Frame, Strokes
 SHOWN_SHARE = 0.6  # A line is still on show while it keeps this share of its strokes.
 STILL_SHARE = 0.9  # A line that never keeps this share is moving, and a change in its place means nothing.
 LEAST_INK_SHARE = 0.15  # With fewer strokes than this, its place is empty and there is nothing to read.
-# A letter has changed if this many pixels did, for each pixel of the line's height, within half that height's width.
-LETTER_PIXELS = 0.4
+# A letter has changed if this share of the pixels did, in a window as high as the line and half as wide. That is about
+# half of what the most alike digits differ by.
+LETTER_SHARE = 0.045
+FEWEST_LETTER_PIXELS = 6
 POINTER_HEIGHTS = 1.5  # A change that is no wider than this many heights of the line may be a pointer resting on it.
 HOLD_SAMPLES = 3  # Such a change must also be in this many of the next samples.
 LONGEST_REST_SAMPLES = 32
@@ -107,7 +109,8 @@ class WatchedLine:
         if self.is_clock:
             counts[self._clock_columns()] = 0
         window = np.ones(min(max(self.box.height // 2, 1), len(counts)))
-        return np.convolve(counts, window, "same") >= LETTER_PIXELS * self.box.height
+        least_pixels = max(LETTER_SHARE * len(window) * self.box.height, FEWEST_LETTER_PIXELS)
+        return np.convolve(counts, window, "same") >= least_pixels
 
     def _clock_columns(self) -> slice:
         """Roughly, since letters differ in width."""
