@@ -77,7 +77,7 @@ def names(data: Path, scratch: Path) -> None:
     folder = scratch / "videos"
     folder.mkdir(exist_ok=True)
     places = gather(data, folder)
-    library = momentloc.Library(momentloc.index(folder, out=scratch / "store", text=True))
+    library = momentloc.open_library(momentloc.index(folder, out=scratch / "store", text=True))
     results = defaultdict(list)
     for (group, text), own_places in places.items():
         [first] = library.search(text, top=1)

@@ -34,7 +34,7 @@ cli.main()
 """
 SEARCH_AND_THEN_READ = """
 import sys, momentloc, numpy, psutil
-assert momentloc.Library("store").search("Kingston")[0].track == "text"
+assert momentloc.open_library("store").search("Kingston")[0].track == "text"
 assert not {"torch", "rapidocr", "cv2"} & sys.modules.keys()
 from momentloc.encoders.ocr.networks import Networks
 networks = Networks(threads=1)

@@ -53,7 +53,7 @@ def library(tmp_path_factory, scheduler, image_text_model):
             timed = TimedRows(boxes, np.array([row[:2] for row in rows]), len(rows), 1)
             writer.replace_rows(write_shard(store.path, [Features(content, timed, 1)], TEXT))
             writer.lines(TEXT).replace(content, [Line(*row[:3]) for row in rows])
-    return momentloc.Library(store.path)
+    return momentloc.open_library(store.path)
 
 
 @pytest.mark.parametrize(

@@ -50,7 +50,11 @@ def errors_in(phrase: Spelling, text: Spelling) -> int | None:
     An error is a letter that is wrong, lost or added, or an end of the phrase that lies within a word. A digit may be
     mistaken only for a letter that looks like it.
     """
-    if not may_hold(phrase, text.letters):
+    start = text.letters.find(phrase.letters)
+    breaks = {position - start for position in text.breaks if start <= position <= start + len(phrase.letters)}
+    if start >= 0 and breaks == phrase.breaks:  # the usual case, which needs no table
+        return 0
+    if not _may_hold(phrase, text.letters):
         return None
     edges = [_edge_cost(text, position) for position in range(len(text.letters) + 1)]
     costs = edges  # of the phrase's letters so far, if they end at each position of the text
@@ -70,7 +74,7 @@ def errors_in(phrase: Spelling, text: Spelling) -> int | None:
     return errors if errors <= phrase.allowed_errors else None
 
 
-def may_hold(phrase: Spelling, letters: str) -> bool:
+def _may_hold(phrase: Spelling, letters: str) -> bool:
     """A quick test that rules most texts out. An error spoils at most three of the phrase's runs of three letters."""
     if not phrase.allowed_errors:
         return phrase.letters in letters

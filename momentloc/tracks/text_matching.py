@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from momentloc.media.spelling import Spelling, errors_in, spell
+from momentloc.media.spelling import UNSPACED, Spelling, errors_in, spell
 from momentloc.store.records import Said
 
 EXACT = 0.97  # above any picture's confidence
@@ -47,6 +47,13 @@ class Sighting:
 
 def in_one_line(phrase: Spelling, line: Said) -> Sighting | None:
     return _as_phrase(phrase, (line,))
+
+
+def may_show(phrase: Spelling, screen: Sequence[Said]) -> bool:
+    """A quick test that rules most screens out. Each error spoils one word at most."""
+    letters = "".join(spell(line.text).letters for line in screen)
+    lacking = [word for word in phrase.words if word not in letters and not UNSPACED.search(word)]
+    return len(lacking) <= phrase.allowed_errors
 
 
 def across_lines(phrase: Spelling, line: Said, screen: Sequence[Said], places: Places) -> list[Sighting]:
@@ -101,9 +108,9 @@ def _is_as_good(phrase: Spelling, lines: tuple[Said, ...], sighting: Sighting) -
 def _shares_letters(phrase: Spelling, line: Said) -> bool:
     """Whether the line could hold the phrase's beginning, its end or a part between them."""
     letters = spell(line.text).letters
-    return any(run in phrase.letters for run in (letters[:2], letters[1:3], letters[-3:-1], letters[-2:]) if run) or (
-        letters.endswith(phrase.letters[0]) or letters.startswith(phrase.letters[-1])
-    )
+    ends = letters[:2], letters[1:3], letters[-3:-1], letters[-2:]  # One of its outer letters may be wrong.
+    has_one_letter = letters.endswith(phrase.letters[0]) or letters.startswith(phrase.letters[-1])
+    return has_one_letter or any(end in phrase.letters for end in ends if end)
 
 
 def _chains(line: Said, screen: Sequence[Said], places: Places) -> Iterator[tuple[Said, ...]]:

@@ -22,10 +22,9 @@ from momentloc.tracks.text_matching import PASSING_WORD, Sighting
 QUOTED = re.compile(r'["\u201c\u201e\u00ab]([^"\u201c\u201d\u00bb]+)["\u201c\u201d\u00bb]')
 PAGE_LINES = 500
 MOST_PIECES = 24  # of a long query, that are counted in the index
-# A search stops once it has this many sightings, or has looked at `LINES_PER_SIGHTING` times as many lines.
-FEWEST_SIGHTINGS = 200
-SIGHTINGS_PER_HIT = 4
-LINES_PER_SIGHTING = 10
+# How many of the lines that the index proposes are looked at, if there are that many.
+FEWEST_LINES = 4000
+LINES_PER_HIT = 40
 REMEMBERED_VIDEOS = 256
 JOIN_SECONDS = 1  # Sightings with no longer a gap between them are one hit.
 
@@ -57,12 +56,11 @@ class TextSearch(TrackSearch):
         if not phrase.letters:
             return []
         entries = {entry.name.content: entry for entry in request.videos.entries}
-        count = max(FEWEST_SIGHTINGS, SIGHTINGS_PER_HIT * request.top)
-        lines = islice(self._proposed(phrase, entries), LINES_PER_SIGHTING * count)
+        lines = islice(self._proposed(phrase, entries), max(FEWEST_LINES, LINES_PER_HIT * request.top))
         sightings = chain.from_iterable(self._sightings(phrase, line, is_quoted=bool(quoted)) for line in lines)
         for other in others:
             sightings = self._shown_with(other, sightings)
-        found = list(islice(sightings, count))
+        found = list(sightings)
         if not quoted and len(phrase.words) == 1 and sentence.islower():
             found = [_as_passing_word(sighting) for sighting in found]
         return [Candidate(entries[sighting.lines[0].content], sighting) for sighting in found]
@@ -110,6 +108,8 @@ class TextSearch(TrackSearch):
         if is_exact or len(phrase.breaks) <= 2:  # One word is not sought across lines.
             return found
         screen = self._lines.shown_with(line)
+        if not text_matching.may_show(phrase, screen):
+            return found
         found += text_matching.across_lines(phrase, line, screen, self._place)
         if not (found or is_quoted):
             found = text_matching.in_any_order(phrase.words, line, screen, self._place)
