@@ -15,6 +15,8 @@ from test_processes import watch
 
 from momentloc.encoders import ocr
 from momentloc.encoders.ocr.networks import Networks
+from momentloc.encoders.ocr.showings import Timeline
+from momentloc.encoders.ocr.strokes import Box
 from momentloc.media import transcoder
 from momentloc.store.reader import Store
 from momentloc.tracks import text_worker
@@ -70,7 +72,7 @@ def test_a_talk_is_read_only_when_its_words_change(networks):
         title = "Revenue in Q3" if second < 30 else "Revenue in Q4" if second < 60 else "Niagara Falls"
         page = slide(title, "Harbour TV", f"10:{second // 60:02}:{second % 60:02}")
         x, y = rng.uniform(10, 200), rng.uniform(10, 70)
-        if second > 3:
+        if second % 30 > 3:  # A pointer that hid a letter of a new slide would spoil its first reading.
             ImageDraw.Draw(page).polygon([(x, y), (x, y + 16), (x + 11, y + 11)], "white", "black")
         picture = np.asarray(page) * 0.9 + rng.normal(12, 3, (160, 320, 1))
         picture[100:, 240:] = rng.integers(0, 255, (3, 4, 1)).repeat(20, 0).repeat(20, 1)  # a speaker's camera
@@ -97,6 +99,15 @@ def test_a_moving_sign_is_one_line_and_costs_a_reading_every_few_seconds(network
     [(text, start, end)], work = read("pan.mp4", networks)
     assert (text, start) == ("Kingston", 0) and end >= 8
     assert work.readings <= 4
+
+
+@pytest.mark.parametrize("first, samples, second", [("Kingsto", 1, "Kingston"), ("Barrie Bay", 4, "Barrio Bay")])
+def test_moving_footage_does_not_hide_a_name_behind_a_like_one(first, samples, second):
+    timeline = Timeline()
+    for sample in range(samples):
+        timeline.add(first, Box(0, 0, 50, 10), (sample, sample + 1))
+    timeline.add(second, Box(0, 50, 50, 60), (samples, samples + 1), moving_since=0)
+    assert [showing.text for showing in timeline.showings] == [first, second]
 
 
 def test_a_turned_video_and_a_turned_photo_are_read_upright(networks):

@@ -10,6 +10,7 @@ from momentloc.media.spelling import spell
 
 BLINK_SECONDS = 1  # A line that is hidden for no longer than this is still on show.
 ALIKE_SHARE = 0.8  # Readings of a moving line are one line if they share this much of their letters, and all numbers.
+STANDING_SAMPLES = 3
 
 
 @dataclass(eq=False)
@@ -42,7 +43,7 @@ class Timeline:
         free = [old for old in self._open if old.end_seconds <= start_seconds]
         fitting = [old for old in free if _is_in_place(old, text, box, start_seconds)]
         if not fitting and moving_since is not None:
-            fitting = [old for old in free if old.end_seconds > moving_since and _are_alike(old.text, text)]
+            fitting = [old for old in free if old.end_seconds > moving_since and _may_be(old, text)]
         if fitting:
             showing = max(fitting, key=lambda old: (text in old.readings, box.overlap(old.last_box)))
         else:
@@ -63,7 +64,14 @@ def _is_in_place(showing: Showing, text: str, box: Box, seconds: float) -> bool:
     return any(spell(reading).letters == spell(text).letters for reading in showing.readings)
 
 
-def _are_alike(first: str, second: str) -> bool:
-    if re.findall(r"\d", first) != re.findall(r"\d", second):
+def _may_be(showing: Showing, text: str) -> bool:
+    """Whether the text may be another reading of a line that moves. One that has stood still was read well."""
+    letters = spell(text).letters
+    known_letters = spell(showing.text).letters
+    if letters == known_letters:
+        return True
+    has_stood = max(showing.readings.values()) >= STANDING_SAMPLES
+    shows_more = known_letters in letters  # as when a name comes out from behind something
+    if has_stood or shows_more or re.findall(r"\d", letters) != re.findall(r"\d", known_letters):
         return False
-    return SequenceMatcher(None, spell(first).letters, spell(second).letters).ratio() >= ALIKE_SHARE
+    return SequenceMatcher(None, known_letters, letters).ratio() >= ALIKE_SHARE
