@@ -115,9 +115,9 @@ def _shares_letters(phrase: Spelling, line: Said) -> bool:
 
 def _chains(line: Said, screen: Sequence[Said], places: Places) -> Iterator[tuple[Said, ...]]:
     """Every run of two or more lines, with this one among them, that are read one after another."""
-    chains = {(line,)}
+    chains: set[tuple[Said, ...]] = {(line,)}
     for _ in range(MOST_LINES - 1):
-        longer = set()
+        longer: set[tuple[Said, ...]] = set()
         for chain in chains:
             span = Sighting(chain, 0)
             for other in screen:

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
-from itertools import chain, islice
+from itertools import islice
 
 import numpy as np
 
@@ -57,10 +57,9 @@ class TextSearch(TrackSearch):
             return []
         entries = {entry.name.content: entry for entry in request.videos.entries}
         lines = islice(self._proposed(phrase, entries), max(FEWEST_LINES, LINES_PER_HIT * request.top))
-        sightings = chain.from_iterable(self._sightings(phrase, line, is_quoted=bool(quoted)) for line in lines)
+        found = [sighting for line in lines for sighting in self._sightings(phrase, line, is_quoted=bool(quoted))]
         for other in others:
-            sightings = self._shown_with(other, sightings)
-        found = list(sightings)
+            found = list(self._shown_with(other, found))
         if not quoted and len(phrase.words) == 1 and sentence.islower():
             found = [_as_passing_word(sighting) for sighting in found]
         return [Candidate(entries[sighting.lines[0].content], sighting) for sighting in found]
@@ -92,7 +91,7 @@ class TextSearch(TrackSearch):
         # Where a script has no spaces, the end of a line may spoil another.
         needed = phrase.allowed_errors + 1 + bool(UNSPACED.search(phrase.letters))
         rarest = sorted(_pieces(phrase, needed), key=self._lines.count_with_letters)[:needed]
-        seen = set()
+        seen: set[int | None] = set()
         for letters in dict.fromkeys([phrase.letters, *rarest]):
             after_id = 0
             while page := self._lines.with_letters(letters, after_id, PAGE_LINES):
@@ -115,7 +114,7 @@ class TextSearch(TrackSearch):
             found = text_matching.in_any_order(phrase.words, line, screen, self._place)
         return found
 
-    def _shown_with(self, phrase: Spelling, sightings: Iterator[Sighting]) -> Iterator[Sighting]:
+    def _shown_with(self, phrase: Spelling, sightings: Sequence[Sighting]) -> Iterator[Sighting]:
         """The sightings while the phrase is on screen too."""
         for sighting in sightings:
             for line in self._lines.shown_with(sighting.lines[0]):

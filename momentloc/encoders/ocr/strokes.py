@@ -146,7 +146,7 @@ class Strokes:
         is_stroke = squares >= self.least_square
         lost = self.mask & (shared < KEPT_SHARE * _dot(self.steps, self.steps))
         gained = is_stroke & (shared < KEPT_SHARE * squares)
-        count = max(np.count_nonzero(self.mask), 1)
+        count = max(int(np.count_nonzero(self.mask)), 1)
         kept_share = np.count_nonzero(self.mask & ~lost) / count
         return Difference(float(kept_share), float(np.count_nonzero(is_stroke) / count), lost | gained)
 
