@@ -15,7 +15,7 @@ from test_processes import watch
 
 from momentloc.encoders import ocr
 from momentloc.encoders.ocr.networks import Networks
-from momentloc.encoders.ocr.showings import Timeline
+from momentloc.encoders.ocr.showings import ShowingLog
 from momentloc.encoders.ocr.strokes import Box
 from momentloc.media import transcoder
 from momentloc.store.reader import Store
@@ -103,7 +103,7 @@ def test_a_moving_sign_is_one_line_and_costs_a_reading_every_few_seconds(network
 
 @pytest.mark.parametrize("first, samples, second", [("Kingsto", 1, "Kingston"), ("Barrie Bay", 4, "Barrio Bay")])
 def test_moving_footage_does_not_hide_a_name_behind_a_like_one(first, samples, second):
-    timeline = Timeline()
+    timeline = ShowingLog()
     for sample in range(samples):
         timeline.add(first, Box(0, 0, 50, 10), (sample, sample + 1))
     timeline.add(second, Box(0, 50, 50, 60), (samples, samples + 1), moving_since=0)

@@ -26,7 +26,7 @@ Places = Callable[[Said], Sequence[float]]
 
 
 @dataclass(frozen=True)
-class Sighting:
+class TextMatch:
     """Lines that show a query, while all of them are on screen."""
 
     lines: tuple[Said, ...]
@@ -45,7 +45,7 @@ class Sighting:
         return " ".join(line.text for line in self.lines)
 
 
-def in_one_line(phrase: Spelling, line: Said) -> Sighting | None:
+def in_one_line(phrase: Spelling, line: Said) -> TextMatch | None:
     return _as_phrase(phrase, (line,))
 
 
@@ -56,53 +56,53 @@ def may_show(phrase: Spelling, screen: Sequence[Said]) -> bool:
     return len(lacking) <= phrase.allowed_errors
 
 
-def across_lines(phrase: Spelling, line: Said, screen: Sequence[Said], places: Places) -> list[Sighting]:
+def across_lines(phrase: Spelling, line: Said, screen: Sequence[Said], places: Places) -> list[TextMatch]:
     """Where the phrase runs over this line and its neighbours, and needs every one of them."""
     found = []
     for chain in _chains(line, [other for other in screen if _shares_letters(phrase, other)], places):
-        sighting = _as_phrase(phrase, chain)
-        if sighting and not any(_is_as_good(phrase, part, sighting) for part in (chain[1:], chain[:-1])):
-            found.append(sighting)
+        match = _as_phrase(phrase, chain)
+        if match and not any(_is_as_good(phrase, part, match) for part in (chain[1:], chain[:-1])):
+            found.append(match)
     return found
 
 
-def in_any_order(words: Sequence[str], line: Said, screen: Sequence[Said], places: Places) -> list[Sighting]:
+def in_any_order(words: Sequence[str], line: Said, screen: Sequence[Said], places: Places) -> list[TextMatch]:
     """Where this line and others on screen with it hold every word, each without an error."""
-    sightings = [Sighting((line,), SCATTERED)]
+    matches = [TextMatch((line,), SCATTERED)]
     for word in map(spell, words):
-        holders = [Sighting((other,), SCATTERED) for other in screen if errors_in(word, spell(other.text)) == 0]
-        sightings = together(sightings, holders)
-    return [Sighting(own.lines, REORDERED) if _is_block(own.lines, places) else own for own in sightings]
+        holders = [TextMatch((other,), SCATTERED) for other in screen if errors_in(word, spell(other.text)) == 0]
+        matches = together(matches, holders)
+    return [TextMatch(own.lines, REORDERED) if _is_block(own.lines, places) else own for own in matches]
 
 
-def together(sightings: Sequence[Sighting], others: Sequence[Sighting]) -> list[Sighting]:
-    """Each sighting, joined with the other that is on screen with it for longest. Those that have none are dropped."""
+def together(matches: Sequence[TextMatch], others: Sequence[TextMatch]) -> list[TextMatch]:
+    """Each match, joined with the other that is on screen with it for longest. Those that have none are dropped."""
     joined = []
-    for sighting in sightings:
-        pairs = [_joined(sighting, other) for other in others if other.lines[0].content == sighting.lines[0].content]
+    for match in matches:
+        pairs = [_joined(match, other) for other in others if other.lines[0].content == match.lines[0].content]
         best = max(pairs, key=lambda pair: (pair.end - pair.start, -len(pair.lines)), default=None)
         if best and best.start < best.end:
             joined.append(best)
     return joined
 
 
-def _joined(first: Sighting, second: Sighting) -> Sighting:
+def _joined(first: TextMatch, second: TextMatch) -> TextMatch:
     lines = sorted({*first.lines, *second.lines}, key=lambda line: line.position)
-    return Sighting(tuple(lines), min(first.confidence, second.confidence))
+    return TextMatch(tuple(lines), min(first.confidence, second.confidence))
 
 
-def _as_phrase(phrase: Spelling, lines: tuple[Said, ...]) -> Sighting | None:
+def _as_phrase(phrase: Spelling, lines: tuple[Said, ...]) -> TextMatch | None:
     errors = errors_in(phrase, spell(" ".join(line.text for line in lines)))
     if errors is None:
         return None
     if not errors:
-        return Sighting(lines, EXACT)
-    return Sighting(lines, float(np.interp(len(phrase.letters) / errors, LETTERS_PER_ERROR, MISREAD)))
+        return TextMatch(lines, EXACT)
+    return TextMatch(lines, float(np.interp(len(phrase.letters) / errors, LETTERS_PER_ERROR, MISREAD)))
 
 
-def _is_as_good(phrase: Spelling, lines: tuple[Said, ...], sighting: Sighting) -> bool:
+def _is_as_good(phrase: Spelling, lines: tuple[Said, ...], match: TextMatch) -> bool:
     shorter = _as_phrase(phrase, lines)
-    return shorter is not None and shorter.confidence >= sighting.confidence
+    return shorter is not None and shorter.confidence >= match.confidence
 
 
 def _shares_letters(phrase: Spelling, line: Said) -> bool:
@@ -119,7 +119,7 @@ def _chains(line: Said, screen: Sequence[Said], places: Places) -> Iterator[tupl
     for _ in range(MOST_LINES - 1):
         longer: set[tuple[Said, ...]] = set()
         for chain in chains:
-            span = Sighting(chain, 0)
+            span = TextMatch(chain, 0)
             for other in screen:
                 if other in chain or other.start >= span.end or other.end <= span.start:
                     continue

@@ -17,7 +17,7 @@ from momentloc.store.reader import Store
 from momentloc.store.records import TEXT, Entry, Rows, Said
 from momentloc.tracks import text_matching
 from momentloc.tracks.base import SearchRequest, TrackSearch
-from momentloc.tracks.text_matching import PASSING_WORD, Sighting
+from momentloc.tracks.text_matching import PASSING_WORD, TextMatch
 
 QUOTED = re.compile(r'["\u201c\u201e\u00ab]([^"\u201c\u201d\u00bb]+)["\u201c\u201d\u00bb]')
 PAGE_LINES = 500
@@ -26,7 +26,7 @@ MOST_PIECES = 24  # of a long query, that are counted in the index
 FEWEST_LINES = 4000
 LINES_PER_HIT = 40
 REMEMBERED_VIDEOS = 256
-JOIN_SECONDS = 1  # Sightings with no longer a gap between them are one hit.
+JOIN_SECONDS = 1  # Matches with no longer a gap between them are one hit.
 
 # Words that are shown for this share of a video of at least this length are a logo or a banner.
 PERMANENT_SHARE = 0.8
@@ -37,7 +37,7 @@ PERMANENT_FACTOR = 0.7  # on their confidence
 @dataclass(frozen=True)
 class Candidate:
     entry: Entry
-    sighting: Sighting
+    match: TextMatch
 
 
 class TextSearch(TrackSearch):
@@ -57,12 +57,12 @@ class TextSearch(TrackSearch):
             return []
         entries = {entry.name.content: entry for entry in request.videos.entries}
         lines = islice(self._proposed(phrase, entries), max(FEWEST_LINES, LINES_PER_HIT * request.top))
-        found = [sighting for line in lines for sighting in self._sightings(phrase, line, is_quoted=bool(quoted))]
+        found = [match for line in lines for match in self._matches(phrase, line, is_quoted=bool(quoted))]
         for other in others:
             found = list(self._shown_with(other, found))
         if not quoted and len(phrase.words) == 1 and sentence.islower():
-            found = [_as_passing_word(sighting) for sighting in found]
-        return [Candidate(entries[sighting.lines[0].content], sighting) for sighting in found]
+            found = [_as_passing_word(match) for match in found]
+        return [Candidate(entries[match.lines[0].content], match) for match in found]
 
     def score(self, request: SearchRequest, candidates: Sequence[Candidate]) -> list[Moment]:
         """A hit's score is its confidence. Of equal hits, the one whose lines say least besides comes first."""
@@ -99,7 +99,7 @@ class TextSearch(TrackSearch):
                 seen.update(line.id for line in page)
                 after_id = page[-1].id or 0
 
-    def _sightings(self, phrase: Spelling, line: Said, is_quoted: bool) -> list[Sighting]:
+    def _matches(self, phrase: Spelling, line: Said, is_quoted: bool) -> list[TextMatch]:
         """Those that the line is a part of."""
         alone = text_matching.in_one_line(phrase, line)
         found = [alone] if alone else []
@@ -114,24 +114,24 @@ class TextSearch(TrackSearch):
             found = text_matching.in_any_order(phrase.words, line, screen, self._place)
         return found
 
-    def _shown_with(self, phrase: Spelling, sightings: Sequence[Sighting]) -> Iterator[Sighting]:
-        """The sightings while the phrase is on screen too."""
-        for sighting in sightings:
-            for line in self._lines.shown_with(sighting.lines[0]):
-                for other in self._sightings(phrase, line, is_quoted=True):
-                    yield from text_matching.together([sighting], [other])
+    def _shown_with(self, phrase: Spelling, matches: Sequence[TextMatch]) -> Iterator[TextMatch]:
+        """The matches while the phrase is on screen too."""
+        for match in matches:
+            for line in self._lines.shown_with(match.lines[0]):
+                for other in self._matches(phrase, line, is_quoted=True):
+                    yield from text_matching.together([match], [other])
 
     def _moment(self, candidate: Candidate) -> Moment:
-        sighting = candidate.sighting
+        match = candidate.match
         file = self._store.file(candidate.entry.name)
         return Moment(
             video=candidate.entry.name.id,
-            start=sighting.start,
-            end=sighting.end,
-            score=sighting.confidence,
+            start=match.start,
+            end=match.end,
+            score=match.confidence,
             path=str(file) if file else None,
             track=TEXT,
-            line=sighting.text,
+            line=match.text,
         )
 
     def _place(self, line: Said) -> Sequence[float]:
@@ -156,10 +156,10 @@ def _pieces(phrase: Spelling, fewest: int) -> list[str]:
     return pieces[-MOST_PIECES:]
 
 
-def _as_passing_word(sighting: Sighting) -> Sighting:
-    if len(spell(sighting.text).words) <= 2:
-        return sighting
-    return replace(sighting, confidence=min(sighting.confidence, PASSING_WORD))
+def _as_passing_word(match: TextMatch) -> TextMatch:
+    if len(spell(match.text).words) <= 2:
+        return match
+    return replace(match, confidence=min(match.confidence, PASSING_WORD))
 
 
 def _rank(hit: Moment) -> tuple[float, int, float]:
@@ -167,7 +167,7 @@ def _rank(hit: Moment) -> tuple[float, int, float]:
 
 
 def _occurrences(moments: Sequence[Moment]) -> list[Moment]:
-    """Join the sightings in one video that touch. A doubtful one never prolongs a likely one."""
+    """Join the matches in one video that touch. A doubtful one never prolongs a likely one."""
     likely = _joined([moment for moment in moments if moment.score >= LIKELY])
     doubtful = _joined([moment for moment in moments if moment.score < LIKELY])
     return likely + [own for own in doubtful if not any(own.start < hit.end and hit.start < own.end for hit in likely)]

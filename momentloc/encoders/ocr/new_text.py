@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import cv2
 import numpy as np
 
-from momentloc.encoders.ocr.strokes import CELL, Box, Frame
+from momentloc.encoders.ocr.strokes import CELL, Box, MeasuredFrame
 
 # Windows, as (columns, rows) of cells, and how many edges their rows of pixels must cross. The first is for small
 # letters and the second for large ones. A pointer has too few edges for either.
@@ -20,7 +20,9 @@ class NewText:
         self._doubt = np.zeros(())  # [rows, columns] of cells, once there was an alarm: how many doublings
         self._alarms = np.zeros((), bool)
 
-    def appears(self, frame: Frame, last_read: Frame, following: Frame, known: Iterable[Box]) -> bool:
+    def appears(
+        self, frame: MeasuredFrame, last_read: MeasuredFrame, following: MeasuredFrame, known: Iterable[Box]
+    ) -> bool:
         crossings = frame.new_crossings(last_read, following)
         for box in known:
             crossings[box.pixels] = False

@@ -14,9 +14,9 @@ import numpy as np
 from momentloc.encoders.ocr import strokes
 from momentloc.encoders.ocr.networks import Networks
 from momentloc.encoders.ocr.new_text import NewText
-from momentloc.encoders.ocr.showings import Showing, Timeline
-from momentloc.encoders.ocr.strokes import Box, Frame
-from momentloc.encoders.ocr.watched_line import Change, WatchedLine
+from momentloc.encoders.ocr.showings import Showing, ShowingLog
+from momentloc.encoders.ocr.strokes import Box, MeasuredFrame
+from momentloc.encoders.ocr.watched_line import LineChange, WatchedLine
 from momentloc.media.spelling import spell
 
 SAMPLES_PER_SECOND = 2
@@ -52,7 +52,7 @@ def read_video(pictures: Iterable[np.ndarray], networks: Networks) -> ScreenText
     """`pictures` are RGB, and come `SAMPLES_PER_SECOND` to a second. There is at least one, and all have one size."""
     reader = None
     for frame, coming in _with_coming(_frames(pictures)):
-        reader = reader or _Reader(networks, blank=Frame(np.zeros_like(frame.picture)))
+        reader = reader or _Reader(networks, blank=MeasuredFrame(np.zeros_like(frame.picture)))
         reader.take(frame, coming)
     assert reader
     return ScreenText(reader.timeline.showings, reader.work)
@@ -60,8 +60,8 @@ def read_video(pictures: Iterable[np.ndarray], networks: Networks) -> ScreenText
 
 def read_photo(picture: np.ndarray, seconds: float, networks: Networks) -> ScreenText:
     """Each line is shown for the given time."""
-    frame = Frame(picture)
-    timeline = Timeline()
+    frame = MeasuredFrame(picture)
+    timeline = ShowingLog()
     found = networks.detect(picture, min(strokes.LONGEST_SIDE, max(picture.shape)))
     for corners in found:
         if text := networks.recognise(picture, corners):
@@ -70,8 +70,8 @@ def read_photo(picture: np.ndarray, seconds: float, networks: Networks) -> Scree
 
 
 class _Reader:
-    def __init__(self, networks: Networks, blank: Frame) -> None:
-        self.timeline = Timeline()
+    def __init__(self, networks: Networks, blank: MeasuredFrame) -> None:
+        self.timeline = ShowingLog()
         self.work = Work()
         self._networks = networks
         self._new_text = NewText()
@@ -89,7 +89,7 @@ class _Reader:
     def _waited_samples(self) -> int:
         return self._sample - self._last_read_sample
 
-    def take(self, frame: Frame, coming: Sequence[Frame]) -> None:
+    def take(self, frame: MeasuredFrame, coming: Sequence[MeasuredFrame]) -> None:
         self._moving_samples += frame.moved_share(self._previous) > STILL_SHARE
         side = self._side_to_read(frame, coming)
         moving_since = None
@@ -107,16 +107,16 @@ class _Reader:
         self._previous = frame
         self.work.samples += 1
 
-    def _side_to_read(self, frame: Frame, coming: Sequence[Frame]) -> int:
+    def _side_to_read(self, frame: MeasuredFrame, coming: Sequence[MeasuredFrame]) -> int:
         """The size at which the frame is to be read, or 0 if it need not be."""
         changes = {line: line.change(frame, coming, self._sample) for line in self._lines}
         if self._waited_samples < LEAST_GAP_SAMPLES or frame.crossing_count < FEWEST_CROSSINGS:
             return 0
         following = coming[0] if coming else frame
         known = [line.surround for line in self._lines if line.is_shown(frame)]
-        if self._new_text.appears(frame, self._last_read, following, known) or Change.LARGE in changes.values():
+        if self._new_text.appears(frame, self._last_read, following, known) or LineChange.LARGE in changes.values():
             return strokes.LONGEST_SIDE
-        doubtful = [line for line, change in changes.items() if change is Change.SMALL]
+        doubtful = [line for line, change in changes.items() if change is LineChange.SMALL]
         self.work.checks += bool(doubtful)
         if not all(self._still_says_the_same(line, frame) for line in doubtful):
             return strokes.LONGEST_SIDE
@@ -124,14 +124,14 @@ class _Reader:
             return GLANCE_SIDE
         return 0
 
-    def _still_says_the_same(self, line: WatchedLine, frame: Frame) -> bool:
+    def _still_says_the_same(self, line: WatchedLine, frame: MeasuredFrame) -> bool:
         text = self._spell(frame, frame.corners_of(line.surround))
         is_same = spell(text).letters == spell(line.text).letters
         if is_same:
             line.confirm(frame, self._sample)
         return is_same
 
-    def _read(self, frame: Frame, longest_side: int) -> None:
+    def _read(self, frame: MeasuredFrame, longest_side: int) -> None:
         """Bring the lines up to date."""
         self.work.readings += 1
         unchanged = [line for line in self._lines if line.is_unchanged(frame)]
@@ -152,11 +152,11 @@ class _Reader:
         self._last_read_sample = self._sample
         self._moving_samples = 0
 
-    def _spell(self, frame: Frame, corners: np.ndarray) -> str:
+    def _spell(self, frame: MeasuredFrame, corners: np.ndarray) -> str:
         self.work.spellings += 1
         return self._networks.recognise(frame.picture, corners)
 
-    def _watched(self, text: str, frame: Frame, box: Box) -> WatchedLine:
+    def _watched(self, text: str, frame: MeasuredFrame, box: Box) -> WatchedLine:
         line = WatchedLine(text, frame, box)
         earlier = max(self._lines, key=lambda old: box.overlap(old.box), default=None)
         if earlier and box.overlap(earlier.box) >= SAME_PLACE_SHARE:
@@ -176,16 +176,16 @@ def _is_replaced(line: WatchedLine, fresh: Sequence[WatchedLine]) -> bool:
     return any(max(line.box.overlap(new.box), new.box.overlap(line.box)) >= SAME_PLACE_SHARE for new in fresh)
 
 
-def _frames(pictures: Iterable[np.ndarray]) -> Iterator[Frame]:
+def _frames(pictures: Iterable[np.ndarray]) -> Iterator[MeasuredFrame]:
     """A picture that is held comes as the same array, and is measured only once."""
     frame = None
     for picture in pictures:
         if not frame or picture is not frame.picture:
-            frame = Frame(picture)
+            frame = MeasuredFrame(picture)
         yield frame
 
 
-def _with_coming(frames: Iterator[Frame]) -> Iterator[tuple[Frame, list[Frame]]]:
+def _with_coming(frames: Iterator[MeasuredFrame]) -> Iterator[tuple[MeasuredFrame, list[MeasuredFrame]]]:
     waiting = deque(islice(frames, AHEAD_SAMPLES + 1))
     while waiting:
         yield waiting.popleft(), list(waiting)

@@ -27,7 +27,7 @@ class Showing:
         return max(self.readings, key=lambda text: (self.readings[text], len(text)))
 
 
-class Timeline:
+class ShowingLog:
     def __init__(self) -> None:
         self.showings: list[Showing] = []
         self._open: list[Showing] = []  # those that may yet be prolonged

@@ -41,7 +41,7 @@ class Box(NamedTuple):
         return max(width, 0) * max(height, 0) / (self.width * self.height)
 
 
-class Frame:
+class MeasuredFrame:
     """A sampled picture, with what is measured of it."""
 
     def __init__(self, picture: np.ndarray) -> None:
@@ -75,10 +75,10 @@ class Frame:
         """`[2, box height, box width]`: across and down."""
         return np.array([self.across[box.pixels], self.down[box.pixels]], np.float32)
 
-    def moved_share(self, other: "Frame") -> float:
+    def moved_share(self, other: "MeasuredFrame") -> float:
         return float((cv2.absdiff(self._cell_means, other._cell_means) > MOVED_LEVELS).mean())
 
-    def new_crossings(self, earlier: "Frame", later: "Frame") -> np.ndarray:
+    def new_crossings(self, earlier: "MeasuredFrame", later: "MeasuredFrame") -> np.ndarray:
         """`[height, width]`: where a row crosses an edge that the earlier frame lacked and the later one still has."""
         rows, columns = self._crossings
         steps = self.across[rows, columns]
@@ -133,13 +133,13 @@ class Strokes:
     mask: np.ndarray  # [box height, box width]
 
     @classmethod
-    def of(cls, frame: Frame, box: Box) -> Self:
+    def of(cls, frame: MeasuredFrame, box: Box) -> Self:
         steps = frame.steps(box)
         squares = _dot(steps, steps)
         least_square = max(STROKE_SHARE**2 * float(np.percentile(squares, 98)), (EDGE_LEVELS / 2) ** 2)
         return cls(box, steps, least_square, squares >= least_square)
 
-    def difference(self, frame: Frame) -> Difference:
+    def difference(self, frame: MeasuredFrame) -> Difference:
         steps = frame.steps(self.box)
         squares = _dot(steps, steps)
         shared = _dot(steps, self.steps)

@@ -6,7 +6,7 @@ from enum import Enum, auto
 
 import numpy as np
 
-from momentloc.encoders.ocr.strokes import Box, Difference, Frame, Strokes
+from momentloc.encoders.ocr.strokes import Box, Difference, MeasuredFrame, Strokes
 
 SHOWN_SHARE = 0.6  # A line is still on show while it keeps this share of its strokes.
 STILL_SHARE = 0.9  # A line that never keeps this share is moving, and a change in its place means nothing.
@@ -23,20 +23,20 @@ TIME = re.compile(r"\d{1,2}([:.]\d\d)*:\d\d([:.;]\d+)*")
 CLOCK_TICKS = 2  # A line is a clock once its time, and nothing else, has changed this many times in a row.
 
 
-class Change(Enum):
+class LineChange(Enum):
     NONE = auto()
     SMALL = auto()  # a letter, or something that covers one
     LARGE = auto()
 
 
 class WatchedLine:
-    def __init__(self, text: str, frame: Frame, box: Box) -> None:
+    def __init__(self, text: str, frame: MeasuredFrame, box: Box) -> None:
         self.text = text
         self.box = box
         margin = min(box.height, box.width) // 2  # where a letter may be added
         self.surround = box._replace(left=max(box.left - margin, 0), right=min(box.right + margin, frame.grey.shape[1]))
         self._looks = [Strokes.of(frame, self.surround)]  # as it was read, and as it was last confirmed
-        self._differences: dict[Frame, Difference] = {}
+        self._differences: dict[MeasuredFrame, Difference] = {}
         self._has_stood = False
         self._ticks = 0
         self._rest_samples = 0  # how long it is left alone after a change that proved to be none
@@ -60,7 +60,7 @@ class WatchedLine:
         elif TIME.search(self.text) and _without_time(self.text) == _without_time(earlier.text):
             self._ticks = earlier._ticks + 1
 
-    def confirm(self, frame: Frame, sample: int) -> None:
+    def confirm(self, frame: MeasuredFrame, sample: int) -> None:
         """The frame shows the same text, though it looks a little different."""
         self._looks = [self._looks[0], Strokes.of(frame, self.surround)]
         self._differences.clear()
@@ -71,27 +71,27 @@ class WatchedLine:
         self._rest_samples = min(max(2 * self._rest_samples, 2), LONGEST_REST_SAMPLES)
         self._rests_until = sample + self._rest_samples
 
-    def is_shown(self, frame: Frame) -> bool:
+    def is_shown(self, frame: MeasuredFrame) -> bool:
         return self._difference(frame).kept_share >= SHOWN_SHARE
 
-    def is_unchanged(self, frame: Frame) -> bool:
+    def is_unchanged(self, frame: MeasuredFrame) -> bool:
         return self.is_shown(frame) and not self._changed_columns(self._difference(frame).changed).any()
 
-    def change(self, frame: Frame, coming: Sequence[Frame], sample: int) -> Change:
+    def change(self, frame: MeasuredFrame, coming: Sequence[MeasuredFrame], sample: int) -> LineChange:
         """Give it each later sample in turn. What only passes over the line, or is soon undone, is no change."""
         now = self._difference(frame)
         self._differences = {kept: self._differences[kept] for kept in (frame, *coming) if kept in self._differences}
         self._has_stood |= now.kept_share >= STILL_SHARE
         if not self._has_stood or sample < self._rests_until or now.ink_share < LEAST_INK_SHARE:
-            return Change.NONE
+            return LineChange.NONE
         if np.count_nonzero(self._held_columns(frame, coming[:1])) > POINTER_HEIGHTS * self.box.height:
-            return Change.LARGE
+            return LineChange.LARGE
         columns = self._held_columns(frame, coming[:HOLD_SAMPLES])
         if columns.any() and not any(self._is_restored(columns, later) for later in coming):
-            return Change.SMALL
-        return Change.NONE
+            return LineChange.SMALL
+        return LineChange.NONE
 
-    def _held_columns(self, frame: Frame, coming: Sequence[Frame]) -> np.ndarray:
+    def _held_columns(self, frame: MeasuredFrame, coming: Sequence[MeasuredFrame]) -> np.ndarray:
         """`[width]`: where letters have changed, and then stay as they are."""
         changed = self._difference(frame).changed
         if self._changed_columns(changed).any():
@@ -100,7 +100,7 @@ class WatchedLine:
                 changed = changed & self._difference(later).changed & ~present.difference(later).changed
         return self._changed_columns(changed)
 
-    def _is_restored(self, columns: np.ndarray, later: Frame) -> bool:
+    def _is_restored(self, columns: np.ndarray, later: MeasuredFrame) -> bool:
         return not (columns & self._changed_columns(self._difference(later).changed)).any()
 
     def _changed_columns(self, changed: np.ndarray) -> np.ndarray:
@@ -122,7 +122,7 @@ class WatchedLine:
         end = margin + (time.end() + 1) * letter_width if time.end() < len(self.text) else self.surround.width
         return slice(round(first), round(end))
 
-    def _difference(self, frame: Frame) -> Difference:
+    def _difference(self, frame: MeasuredFrame) -> Difference:
         if frame not in self._differences:
             differences = [look.difference(frame) for look in self._looks]
             self._differences[frame] = min(differences, key=lambda own: int(np.count_nonzero(own.changed)))
