@@ -16,7 +16,7 @@ from test_processes import watch
 from momentloc.encoders import ocr
 from momentloc.encoders.ocr.networks import Networks
 from momentloc.encoders.ocr.showings import ShowingLog
-from momentloc.encoders.ocr.strokes import Box
+from momentloc.encoders.ocr.strokes import Rectangle
 from momentloc.media import transcoder
 from momentloc.store.reader import Store
 from momentloc.tracks import text_worker
@@ -105,8 +105,8 @@ def test_a_moving_sign_is_one_line_and_costs_a_reading_every_few_seconds(network
 def test_moving_footage_does_not_hide_a_name_behind_a_like_one(first, samples, second):
     timeline = ShowingLog()
     for sample in range(samples):
-        timeline.add(first, Box(0, 0, 50, 10), (sample, sample + 1))
-    timeline.add(second, Box(0, 50, 50, 60), (samples, samples + 1), moving_since=0)
+        timeline.add(first, Rectangle(0, 0, 50, 10), (sample, sample + 1))
+    timeline.add(second, Rectangle(0, 50, 50, 60), (samples, samples + 1), moving_since=0)
     assert [showing.text for showing in timeline.showings] == [first, second]
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import cv2
 import numpy as np
 
-from momentloc.encoders.ocr.strokes import CELL, Box, MeasuredFrame
+from momentloc.encoders.ocr.strokes import CELL, MeasuredFrame, Rectangle
 
 # Windows, as (columns, rows) of cells, and how many edges their rows of pixels must cross. The first is for small
 # letters and the second for large ones. A pointer has too few edges for either.
@@ -21,7 +21,7 @@ class NewText:
         self._alarms = np.zeros((), bool)
 
     def appears(
-        self, frame: MeasuredFrame, last_read: MeasuredFrame, following: MeasuredFrame, known: Iterable[Box]
+        self, frame: MeasuredFrame, last_read: MeasuredFrame, following: MeasuredFrame, known: Iterable[Rectangle]
     ) -> bool:
         crossings = frame.new_crossings(last_read, following)
         for box in known:
@@ -33,7 +33,7 @@ class NewText:
         self._alarms = (strength >= 2**self._doubt) & (counts > 0)
         return bool(self._alarms.any())
 
-    def learn(self, found: Iterable[Box]) -> None:
+    def learn(self, found: Iterable[Rectangle]) -> None:
         """Be told where the frame that was last shown to `appears` did have text."""
         has_text = np.zeros(self._alarms.shape, bool)
         for box in found:

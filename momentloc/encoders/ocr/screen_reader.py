@@ -15,7 +15,7 @@ from momentloc.encoders.ocr import strokes
 from momentloc.encoders.ocr.networks import Networks
 from momentloc.encoders.ocr.new_text import NewText
 from momentloc.encoders.ocr.showings import Showing, ShowingLog
-from momentloc.encoders.ocr.strokes import Box, MeasuredFrame
+from momentloc.encoders.ocr.strokes import MeasuredFrame, Rectangle
 from momentloc.encoders.ocr.watched_line import LineChange, WatchedLine
 from momentloc.media.spelling import spell
 
@@ -156,7 +156,7 @@ class _Reader:
         self.work.spellings += 1
         return self._networks.recognise(frame.picture, corners)
 
-    def _watched(self, text: str, frame: MeasuredFrame, box: Box) -> WatchedLine:
+    def _watched(self, text: str, frame: MeasuredFrame, box: Rectangle) -> WatchedLine:
         line = WatchedLine(text, frame, box)
         earlier = max(self._lines, key=lambda old: box.overlap(old.box), default=None)
         if earlier and box.overlap(earlier.box) >= SAME_PLACE_SHARE:
@@ -164,7 +164,7 @@ class _Reader:
         return line
 
 
-def _is_known(box: Box, lines: Sequence[WatchedLine]) -> bool:
+def _is_known(box: Rectangle, lines: Sequence[WatchedLine]) -> bool:
     """Whether the lines fill the box, and it does not go on beyond them, as it does when a word is added."""
     places = [line.surround for line in lines if box.overlap(line.box)]
     if sum(map(box.overlap, places)) < SAME_BOX_SHARE:

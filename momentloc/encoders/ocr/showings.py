@@ -5,7 +5,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from difflib import SequenceMatcher
 
-from momentloc.encoders.ocr.strokes import Box
+from momentloc.encoders.ocr.strokes import Rectangle
 from momentloc.media.spelling import spell
 
 BLINK_SECONDS = 1  # A line that is hidden for no longer than this is still on show.
@@ -17,8 +17,8 @@ STANDING_SAMPLES = 3
 class Showing:
     start_seconds: float
     end_seconds: float
-    box: Box  # where it was first seen
-    last_box: Box
+    box: Rectangle  # where it was first seen
+    last_box: Rectangle
     readings: Counter[str] = field(default_factory=Counter)  # with the number of samples that had each
 
     @property
@@ -32,7 +32,9 @@ class ShowingLog:
         self.showings: list[Showing] = []
         self._open: list[Showing] = []  # those that may yet be prolonged
 
-    def add(self, text: str, box: Box, span_seconds: tuple[float, float], moving_since: float | None = None) -> None:
+    def add(
+        self, text: str, box: Rectangle, span_seconds: tuple[float, float], moving_since: float | None = None
+    ) -> None:
         """Record a line in one sample.
 
         On a still screen, a line that differs by a letter is another line. Text that moves is seen only when a frame
@@ -58,7 +60,7 @@ class ShowingLog:
         self._open = [showing for showing in self._open if showing.end_seconds >= seconds - BLINK_SECONDS]
 
 
-def _is_in_place(showing: Showing, text: str, box: Box, seconds: float) -> bool:
+def _is_in_place(showing: Showing, text: str, box: Rectangle, seconds: float) -> bool:
     if showing.end_seconds < seconds - BLINK_SECONDS or not box.overlap(showing.last_box):
         return False
     return any(spell(reading).letters == spell(text).letters for reading in showing.readings)

@@ -16,7 +16,7 @@ STEADY_SHARE = 0.35  # An edge is steady if its step changes by less than this s
 STROKE_SHARE = 0.5  # of a line's contrast; weaker edges belong to whatever is behind it
 
 
-class Box(NamedTuple):
+class Rectangle(NamedTuple):
     left: int
     top: int
     right: int
@@ -34,7 +34,7 @@ class Box(NamedTuple):
     def pixels(self) -> tuple[slice, slice]:
         return slice(self.top, self.bottom), slice(self.left, self.right)
 
-    def overlap(self, other: "Box") -> float:
+    def overlap(self, other: "Rectangle") -> float:
         """The share of this box that lies in the other."""
         width = min(self.right, other.right) - max(self.left, other.left)
         height = min(self.bottom, other.bottom) - max(self.top, other.top)
@@ -50,14 +50,14 @@ class MeasuredFrame:
         height, width = (max(round(side * self.scale), CELL) for side in picture.shape[:2])
         self.grey = cv2.resize(cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY), (width, height), interpolation=cv2.INTER_AREA)
 
-    def box_around(self, corners: np.ndarray) -> Box:
+    def box_around(self, corners: np.ndarray) -> Rectangle:
         """From `[4, 2]` corners in the picture's own pixels."""
         limits = np.array(self.grey.shape[::-1])
         left, top = np.clip(np.floor(corners.min(0) * self.scale), 0, limits - 1).astype(int).tolist()
         right, bottom = np.clip(np.ceil(corners.max(0) * self.scale), (left + 1, top + 1), limits).astype(int).tolist()
-        return Box(left, top, right, bottom)
+        return Rectangle(left, top, right, bottom)
 
-    def corners_of(self, box: Box) -> np.ndarray:
+    def corners_of(self, box: Rectangle) -> np.ndarray:
         """`[4, 2]`, clockwise from the top left, in the picture's own pixels."""
         corners = [(box.left, box.top), (box.right, box.top), (box.right, box.bottom), (box.left, box.bottom)]
         return np.array(corners, np.float32) / self.scale
@@ -71,7 +71,7 @@ class MeasuredFrame:
     def down(self) -> np.ndarray:
         return cv2.Sobel(self.grey, cv2.CV_16S, 0, 1, ksize=1)
 
-    def steps(self, box: Box) -> np.ndarray:
+    def steps(self, box: Rectangle) -> np.ndarray:
         """`[2, box height, box width]`: across and down."""
         return np.array([self.across[box.pixels], self.down[box.pixels]], np.float32)
 
@@ -127,13 +127,13 @@ class Difference:
 class Strokes:
     """How a line of text looks."""
 
-    box: Box
+    box: Rectangle
     steps: np.ndarray  # [2, box height, box width]
     least_square: float  # of the step of a stroke's edge
     mask: np.ndarray  # [box height, box width]
 
     @classmethod
-    def of(cls, frame: MeasuredFrame, box: Box) -> Self:
+    def of(cls, frame: MeasuredFrame, box: Rectangle) -> Self:
         steps = frame.steps(box)
         squares = _dot(steps, steps)
         least_square = max(STROKE_SHARE**2 * float(np.percentile(squares, 98)), (EDGE_LEVELS / 2) ** 2)

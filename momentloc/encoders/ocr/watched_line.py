@@ -6,7 +6,7 @@ from enum import Enum, auto
 
 import numpy as np
 
-from momentloc.encoders.ocr.strokes import Box, Difference, MeasuredFrame, Strokes
+from momentloc.encoders.ocr.strokes import Difference, MeasuredFrame, Rectangle, Strokes
 
 SHOWN_SHARE = 0.6  # A line is still on show while it keeps this share of its strokes.
 STILL_SHARE = 0.9  # A line that never keeps this share is moving, and a change in its place means nothing.
@@ -30,7 +30,7 @@ class LineChange(Enum):
 
 
 class WatchedLine:
-    def __init__(self, text: str, frame: MeasuredFrame, box: Box) -> None:
+    def __init__(self, text: str, frame: MeasuredFrame, box: Rectangle) -> None:
         self.text = text
         self.box = box
         margin = min(box.height, box.width) // 2  # where a letter may be added
