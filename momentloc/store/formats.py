@@ -10,6 +10,8 @@ from momentloc import files
 from momentloc.errors import require
 from momentloc.store import format_1, schema
 from momentloc.store.catalogue import CATALOGUE, Catalogue
+from momentloc.store.line_table import LineTable
+from momentloc.store.records import SPEECH
 
 log = logging.getLogger(__name__)
 FORMAT = schema.NEWEST
@@ -40,7 +42,7 @@ def open_to_read(store: Path) -> Catalogue:
     with closing(on_disk):
         copy = on_disk.copy_in_memory()
     require(copy.format(), f"{store / CATALOGUE} is empty. Restore it, or extract to a new --out.")
-    copy.migrate()
+    _migrate(copy)
     return copy
 
 
@@ -69,8 +71,17 @@ def make_current(store: Path) -> bool:
     # From here on older releases refuse the store, so they never meet tables that they do not know.
     _write_manifest(store, manifest.id)
     with closing(Catalogue.open(store / CATALOGUE)) as catalogue:
-        catalogue.migrate()
+        _migrate(catalogue)
     return True
+
+
+def _migrate(catalogue: Catalogue) -> None:
+    """Words are split in Python, so the schema's statements cannot renew them."""
+    with catalogue.transaction():
+        is_format_2 = catalogue.format() == 2
+        catalogue.migrate()
+        if is_format_2:
+            LineTable(catalogue, SPEECH).renew_words_of_format_2()
 
 
 def _write_manifest(store: Path, identity: str) -> None:

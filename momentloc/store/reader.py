@@ -22,6 +22,7 @@ from momentloc.recipes import Extracted, Pictures, Recipe, Words
 from momentloc.store import formats, shards, upkeep
 from momentloc.store.caching import cached
 from momentloc.store.catalogue import CATALOGUE
+from momentloc.store.facts import Json
 from momentloc.store.inventory import Inventory
 from momentloc.store.label_table import LabelTable, Placement
 from momentloc.store.line_table import LineTable
@@ -221,9 +222,14 @@ class Store:
         with shards.reading(self.path, name) as path:
             return len(self._shard(path).features)
 
-    def indexed(self) -> list[Indexed]:
-        """Where each content's pictures are in the nearest-neighbour index, in the order of their positions."""
-        return self._catalogue.select(Indexed, "WHERE track = ? ORDER BY first", PICTURES)
+    def indexed(self, track: str = PICTURES) -> list[Indexed]:
+        """Where each content's rows are in the nearest-neighbour index, in the order of their positions."""
+        return self._catalogue.select(Indexed, "WHERE track = ? ORDER BY first", track)
+
+    def track_state(self, track: str) -> tuple[Json, dict[str, Rows], list[Indexed]]:
+        """A track's recipe, `rows` and `indexed` at one instant, since a writer may replace all three together."""
+        with self._catalogue.transaction(write=False):
+            return self._catalogue.facts().tracks[track], self.rows(track), self.indexed(track)
 
     # Sentences.
 

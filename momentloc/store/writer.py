@@ -247,9 +247,9 @@ class Writer:
                 self._catalogue.delete(Rows, "WHERE content = ? AND track = ?", each.content, each.track)
                 self._catalogue.delete(Indexed, "WHERE content = ? AND track = ?", each.content, each.track)
 
-    def indexed(self) -> list[Indexed]:
-        """Where each content's pictures are in the nearest-neighbour index."""
-        return self._catalogue.select(Indexed, "WHERE track = ?", PICTURES)
+    def indexed(self, track: str = PICTURES) -> list[Indexed]:
+        """Where each content's rows are in the nearest-neighbour index."""
+        return self._catalogue.select(Indexed, "WHERE track = ?", track)
 
     def add_index_part(self, shard: str, members: Iterable[Indexed]) -> None:
         with self.transaction():

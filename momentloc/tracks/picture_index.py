@@ -3,23 +3,18 @@
 The index holds compressed vectors, so it only proposes places. The videos' own rows then put those in order.
 """
 
-import logging
-from collections import Counter, defaultdict
+from collections import Counter
 from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
 
-from momentloc.errors import MomentlocError
 from momentloc.models.curve import CONTEXT_SECONDS
 from momentloc.models.zero_shot import Probe, encode_rows
-from momentloc.store import shards
-from momentloc.store.nearest import OpenPart
 from momentloc.store.reader import Store
-from momentloc.store.records import Entry, Indexed
+from momentloc.store.records import Entry
 from momentloc.tracks.base import Selection
-
-log = logging.getLogger(__name__)
+from momentloc.tracks.index_parts import Coverage, OpenParts, Part
 
 EXACT_ROWS = 36_000  # a filter that leaves fewer rows needs no index
 
@@ -36,25 +31,6 @@ PLACE_SECONDS = 8
 
 
 @dataclass(frozen=True)
-class _Part:
-    """A part of the index, as one selection of videos sees it."""
-
-    index: OpenPart
-    entries: list[Entry]
-    firsts: np.ndarray  # [entries]: each one's first position in the part, rising
-    allowed: np.ndarray  # [positions]: whether each belongs to a selected video
-
-    def entry_at(self, position: int) -> Entry:
-        return self.entries[self.firsts.searchsorted(position, "right") - 1]
-
-
-@dataclass(frozen=True)
-class _Coverage:
-    parts: list[_Part]
-    unindexed: list[Entry]
-
-
-@dataclass(frozen=True)
 class _Place:
     entry: Entry
     step: int
@@ -66,7 +42,7 @@ class PictureIndex:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._coverage = lru_cache(4)(self._find_coverage)
-        self._open = lru_cache(None)(self._open_part)
+        self._parts = OpenParts(store)
 
     def covers_any(self, videos: Selection) -> bool:
         return bool(self._coverage(videos).parts)
@@ -91,7 +67,7 @@ class PictureIndex:
         ranked = {place.entry.name.id: place.entry for place in places}
         return list(ranked.values())[:count]
 
-    def _propose(self, parts: list[_Part], query: np.ndarray, neighbours: int, count: int) -> list[_Place]:
+    def _propose(self, parts: list[Part], query: np.ndarray, neighbours: int, count: int) -> list[_Place]:
         """Up to `count` distinct places, by their rough products with the query."""
         found = [part.index.search(query, neighbours, part.allowed) for part in parts]
         products = np.concatenate([part_products for part_products, _ in found])
@@ -127,30 +103,9 @@ class PictureIndex:
     def _steps(self, seconds: float) -> int:
         return max(round(seconds / self._store.embedder().pictures.step_seconds), 1)
 
-    def _find_coverage(self, videos: Selection) -> _Coverage:
+    def _find_coverage(self, videos: Selection) -> Coverage:
         by_content = {entry.name.content: entry for entry in videos.entries}
         row_count = sum(entry.rows.row_count for entry in by_content.values())
         if not self._store.is_library or row_count < EXACT_ROWS:
-            return _Coverage([], videos.entries)
-
-        members_by_shard: dict[str, list[Indexed]] = defaultdict(list)
-        for member in self._store.indexed():
-            if member.content in by_content:
-                members_by_shard[member.shard].append(member)
-        parts = []
-        for shard, members in members_by_shard.items():
-            if index := self._open(shard):
-                allowed = np.zeros(len(index.steps), bool)
-                for member in members:
-                    allowed[member.first : member.first + member.count] = True
-                entries = [by_content.pop(member.content) for member in members]
-                parts.append(_Part(index, entries, np.array([member.first for member in members]), allowed))
-        return _Coverage(parts, unindexed=list(by_content.values()))
-
-    def _open_part(self, shard: str) -> OpenPart | None:
-        try:
-            with shards.reading(self._store.path, shard) as path:
-                return OpenPart(path)
-        except MomentlocError as error:
-            log.warning("Searching slowly, without a part of the index. %s", error)
-            return None
+            return Coverage([], videos.entries)
+        return self._parts.coverage(by_content, self._store.indexed())

@@ -1,19 +1,26 @@
 """The speech track: one row for each line that is said, from subtitles or else from Whisper."""
 
+import logging
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, Self
 
 from momentloc import settings
+from momentloc.downloads import DownloadError
 from momentloc.encoders.speech import meaning
+from momentloc.errors import first_line
 from momentloc.scoring.loaded_scorer import LoadedScorer
 from momentloc.store.facts import Json
 from momentloc.store.reader import Store
 from momentloc.store.records import SPEECH, Name
+from momentloc.store.writer import Writer
+from momentloc.tracks import speech_index, speech_renewal
 from momentloc.tracks.base import Embedded, Todo, Track, TrackSearch, Unusable, Workplace
 from momentloc.tracks.speech_search import SpeechSearch
 from momentloc.tracks.speech_settings import SpeechSettings
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -40,10 +47,16 @@ class SpeechTrack(Track):
             whisper.check_language(options.language)
         if "speech_model" in asked and model != remembered.get("speech_model"):
             whisper.prepare(model, options.language)
-        return cls(options, remembered.get("meaning") or meaning.pinned(), is_asked_now)
+        return cls(options, _meaning_model(remembered.get("meaning")), is_asked_now)
 
     def recipe(self) -> Json:
         return asdict(self.options) | {"meaning": self.meaning_model}
+
+    def before_embedding(self, writer: Writer) -> None:
+        speech_renewal.renew(writer, self.meaning_model)
+
+    def after_embedding(self, writer: Writer) -> None:
+        speech_index.update(writer)
 
     def pending(self, videos: Sequence[Name], store: Store) -> list[Todo]:
         from momentloc.tracks import transcripts
@@ -58,3 +71,16 @@ class SpeechTrack(Track):
     @staticmethod
     def search(store: Store, scorer: LoadedScorer) -> TrackSearch:
         return SpeechSearch(store)
+
+
+def _meaning_model(remembered: str | None) -> str:
+    """A store keeps its encoder, unless that knows only English and today's can be had."""
+    if not remembered:
+        return meaning.pinned()
+    if not meaning.knows_only_english(remembered):
+        return remembered
+    try:
+        return meaning.pinned()
+    except DownloadError as error:
+        log.warning("Speech is compared by meaning only in English, until the next `index`. %s", first_line(error))
+        return remembered

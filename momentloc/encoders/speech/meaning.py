@@ -1,25 +1,27 @@
-"""A sentence-transformers model (MPNet) that gives one vector for a passage of speech.
+"""A sentence-transformers model that gives one vector for a passage of speech, in any of about fifty languages.
 
 It runs in numpy, so that a search need not import torch.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from pathlib import Path
 
 import numpy as np
 from tokenizers import Tokenizer
 
 from momentloc import downloads, files
-from momentloc.encoders.text.layers import ACTIVATIONS, Layers
+from momentloc.encoders.speech import networks, scripts, stray
+from momentloc.encoders.speech.pieces import PieceTokenizer
+from momentloc.encoders.text.layers import Layers
+from momentloc.moments import unit
 
-MODEL = "sentence-transformers/all-mpnet-base-v2"
+MODEL = "sentence-transformers/paraphrase-multilingual-mpnet-base-v2"
+ENGLISH_MODEL = "sentence-transformers/all-mpnet-base-v2"  # of the stores of format 2, until they are indexed again
 FILES = ["config.json", "tokenizer.json", "model.safetensors"]
 CURE = "Speech is searched with this model. Run the command once with a network."
 MAX_TOKENS = 128  # A longer passage is cut short.
 BATCH_PASSAGES = 32
-FIRST_POSITION = 2  # MPNet numbers tokens from here, after the position that it keeps for padding.
-# MPNet's attention has a bias for each bucket of distances between tokens. See `_distance_buckets`.
-EXACT_DISTANCES = 8
-FURTHEST_DISTANCE = 128
 
 
 def pinned() -> str:
@@ -28,62 +30,60 @@ def pinned() -> str:
     return f"{MODEL}@{revision}"
 
 
+def knows_only_english(model: str) -> bool:
+    return model.partition("@")[0] == ENGLISH_MODEL
+
+
 class SentenceEncoder:
     def __init__(self, model: str = MODEL) -> None:
         folder = downloads.hub_folder(model, FILES, CURE)
+        self._knows_only_english = knows_only_english(model)
         self.config = files.read_json(folder / "config.json")
         self.layers = Layers(folder / "model.safetensors", self.config["layer_norm_eps"], CURE)
-        self.tokenizer = Tokenizer.from_str(files.read_text(folder / "tokenizer.json"))
-        self.tokenizer.enable_truncation(MAX_TOKENS)
-        self.tokenizer.enable_padding()
-        self.tokenizer.encode_special_tokens = True  # "</s>" in a passage stays ordinary text.
+        self.tokenize = _tokenizer(folder / "tokenizer.json")
+
+    def reads(self, text: str) -> bool:
+        """Whether the text's vector says anything about its meaning."""
+        return not stray.is_stray(text) and (not self._knows_only_english or scripts.is_readable(text))
+
+    def embed_query(self, sentence: str) -> np.ndarray:
+        """`[H]`."""
+        return self.embed([scripts.readable_part(sentence) if self._knows_only_english else sentence])[0]
 
     def embed(self, passages: Sequence[str]) -> np.ndarray:
-        """`[passages, H]`: the mean of each passage's token states, as a unit vector."""
+        """`[passages, H]`: the mean of each passage's token states, as a unit vector; zeros if it is not read."""
         vectors = np.zeros((len(passages), self.config["hidden_size"]), np.float32)
-        by_length = np.argsort([len(passage) for passage in passages])  # Similar lengths need little padding.
+        network = networks.BY_MODEL_TYPE[self.config["model_type"]]
+        readable = [index for index, passage in enumerate(passages) if self.reads(passage)]
+        by_length = sorted(readable, key=lambda index: len(passages[index]))  # Similar lengths need little padding.
         for first in range(0, len(by_length), BATCH_PASSAGES):
             batch = by_length[first : first + BATCH_PASSAGES]
-            encodings = self.tokenizer.encode_batch([passages[index] for index in batch])
-            ids = np.array([encoding.ids for encoding in encodings])  # [B, T]
-            is_token = np.array([encoding.attention_mask for encoding in encodings], bool)  # [B, T]
-            states = self._states(ids, is_token)  # [B, T, H]
-            vectors[batch] = (states * is_token[..., None]).sum(1)
-        return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
-
-    def _states(self, ids: np.ndarray, is_token: np.ndarray) -> np.ndarray:  # [B, T] -> [B, T, H]
-        layers = self.layers
-        activation = ACTIVATIONS[self.config["hidden_act"]]
-        length = ids.shape[1]
-        positions = layers["embeddings.position_embeddings.weight"][FIRST_POSITION : FIRST_POSITION + length]
-        tokens = layers.rows("embeddings.word_embeddings.weight", ids)
-        x = layers.norm("embeddings.LayerNorm", tokens + positions)
-        bias = layers["encoder.relative_attention_bias.weight"][_distance_buckets(length)]  # [T, T, heads]
-        bias = bias.transpose(2, 0, 1)  # [heads, T, T]
-        visible = is_token[:, None, None]  # [B, 1, 1, T]
-        for number in range(self.config["num_hidden_layers"]):
-            name = f"encoder.layer.{number}"
-            projections = [f"{name}.attention.attn.{part}" for part in "qkv"]
-            mixed = layers.attend(projections, x, heads=len(bias), visible=visible, bias=bias)
-            x = x + layers.linear(f"{name}.attention.attn.o", mixed)
-            x = layers.norm(f"{name}.attention.LayerNorm", x)
-            hidden = activation(layers.linear(f"{name}.intermediate.dense", x))
-            x = x + layers.linear(f"{name}.output.dense", hidden)
-            x = layers.norm(f"{name}.output.LayerNorm", x)
-        return x
+            ids, is_token = _padded(self.tokenize([passages[index] for index in batch]))  # both [B, T]
+            states = network(self.layers, self.config, ids, is_token)  # [B, T, H]
+            vectors[batch] = unit((states * is_token[..., None]).sum(1))
+        return vectors
 
 
-def _distance_buckets(length: int) -> np.ndarray:
-    """`[T, T]`: the bucket of the distance from each token to each other.
+def _tokenizer(path: Path) -> Callable[[Sequence[str]], list[list[int]]]:
+    definition = files.read_json(path)
+    if definition["model"].get("type") == "Unigram":
+        return PieceTokenizer(definition, MAX_TOKENS).encode
+    tokenizer = Tokenizer.from_str(files.read_text(path))
+    tokenizer.enable_truncation(MAX_TOKENS)
+    tokenizer.no_padding()
+    tokenizer.encode_special_tokens = True  # "</s>" in a passage stays ordinary text.
+    return lambda texts: [encoding.ids for encoding in tokenizer.encode_batch(list(texts))]
 
-    In each direction, the first EXACT_DISTANCES distances have a bucket each. As many buckets again share the rest,
-    up to FURTHEST_DISTANCE, on a log scale.
-    """
-    ahead = np.arange(length) - np.arange(length)[:, None]
-    distance = abs(ahead)
-    exact_buckets = distance.clip(max=EXACT_DISTANCES)
-    octaves = np.log2(distance.clip(EXACT_DISTANCES, FURTHEST_DISTANCE - 1) / EXACT_DISTANCES)
-    log_share = octaves / np.log2(FURTHEST_DISTANCE / EXACT_DISTANCES)
-    log_buckets = (log_share * EXACT_DISTANCES).astype(int)
-    direction_offset = np.where(ahead > 0, 2 * EXACT_DISTANCES, 0)
-    return exact_buckets + log_buckets + direction_offset
+
+def _padded(tokens: Sequence[list[int]]) -> tuple[np.ndarray, np.ndarray]:
+    lengths = np.array([len(own) for own in tokens])
+    is_token = np.arange(lengths.max()) < lengths[:, None]
+    ids = np.zeros(is_token.shape, int)
+    ids[is_token] = np.concatenate(tokens)
+    return ids, is_token
+
+
+@lru_cache(1)
+def loaded(model: str) -> SentenceEncoder:
+    """An open library keeps its encoder while its store changes."""
+    return SentenceEncoder(model)

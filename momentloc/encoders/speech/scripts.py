@@ -1,4 +1,4 @@
-"""Which text the sentence encoder reads.
+"""Which text the English sentence encoder of older stores reads.
 
 It knows only the Latin script. Anything else becomes unknown tokens or lone letters, so any two such texts get nearly
 the same vector, whatever they mean.
@@ -11,8 +11,6 @@ from momentloc.media.lines import words
 
 def is_readable(text: str) -> bool:
     """Whether most of its words are in Latin letters or digits. A text with no words, such as "...", is not."""
-    if text.isascii():  # The first search asks this of every line, and splitting words is slow.
-        return any(map(str.isalnum, text))
     own_words = words(text)
     readable_count = sum(all(map(_is_known, word)) for word in own_words)
     return readable_count > len(own_words) / 2
