@@ -1,7 +1,7 @@
 """Whether speech and pictures get their fair places in one list, and how often sure speech hits are right.
 
 DATA holds the folders activitynet-library, broadcast and real-speech. The stores are made in WORK the first time.
-The weights are fitted on `talks` alone, and `broadcast` is held out.
+`speech_weights.py` fits the weights on the talks among other lines, and `broadcast` is held out.
 """
 
 import argparse
@@ -10,9 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
 import speech_libraries
-from scipy.optimize import minimize
 from speech_libraries import Library, Question
 
 from momentloc import Filter, Moment
@@ -20,11 +18,8 @@ from momentloc.retrieval.search import merge
 from momentloc.scoring.confidence import is_match
 from momentloc.store.records import PICTURES, SPEECH
 from momentloc.tracks.base import SearchRequest
-from momentloc.tracks.speech_evidence import WEIGHTS, Passage, Weights
-from momentloc.tracks.speech_search import as_moment
 
 TOP = 5
-FIT_ROUNDS = 3
 BANDS = (0.5, 0.7), (0.7, 0.9), (0.9, 1.01)
 
 
@@ -71,41 +66,13 @@ def report(name: str, answers: Sequence[Answer]) -> None:
         print(f"speech hits from {low:.0%} to {min(high, 1):.0%}: {sum(in_band)} right of {len(in_band)}")
 
 
-def fit(library: Library) -> Weights:
-    """On whether each of a query's best inexact passages is right. Which are best depends a little on the weights."""
-    speech = library.search.tracks[SPEECH]
-    found = [(question, speech.candidates(request_for(library, question))) for question in library.questions]
-    inexact = [(question, own) for question, own in found if own and not own[0].is_exact]
-    weights = WEIGHTS
-    for _ in range(FIT_ROUNDS):
-        judged = []
-        for question, passages in inexact:
-            chances = [passage.inexact_chance(weights) for passage in passages]
-            for number in np.argsort(chances)[-TOP:]:
-                passage = passages[number]
-                hit = as_moment(library.search.store, passage.entry, passage.said, score=0)
-                judged.append((passage, question.is_right(hit)))
-        weights = Weights(*minimize(_log_loss, weights, args=(judged,)).x.round(1).tolist())
-    return weights
-
-
-def _log_loss(weights: np.ndarray, judged: Sequence[tuple[Passage, bool]]) -> float:
-    chances = np.array([passage.inexact_chance(Weights(*weights)) for passage, _ in judged])
-    is_right = [is_right for _, is_right in judged]
-    return -np.log(np.where(is_right, chances, 1 - chances)).mean()
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, metavar="DATA")
     parser.add_argument("work", type=Path, metavar="WORK")
-    parser.add_argument("--fit", action="store_true", help="only fit the weights")
     arguments = parser.parse_args()
     logging.getLogger("momentloc").setLevel(logging.ERROR)
     talks = speech_libraries.talks_library(arguments.data, arguments.work)
-    if arguments.fit:
-        print(f"Fitted: {fit(talks)}\nIn use: {WEIGHTS}")
-        return
     libraries = {"talks": talks, "broadcast": speech_libraries.broadcast_library(arguments.data, arguments.work)}
     for name, library in libraries.items():
         report(name, [ask(library, question) for question in library.questions])

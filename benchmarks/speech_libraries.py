@@ -110,7 +110,7 @@ def talks_library(data: Path, work: Path) -> Library:
     footage = data / "activitynet-library"
     videos = sorted(path.stem for path in footage.glob("*.mp4"))
     script = Script()
-    questions = _picture_questions("web", own_speech={})
+    questions = picture_questions("web", own_speech={})
     for video, talk in zip(videos[::2], talks.read().values(), strict=True):
         for text, paraphrase in talk:
             place = script.say(video, text)
@@ -128,7 +128,7 @@ def broadcast_library(data: Path, work: Path) -> Library:
         script.lines[path.stem] = subtitles.read_file(path)
     # A clip's own words are about what it shows, so they too answer a query for its pictures.
     own_speech = {video: Place(video, 0, own[-1].end) for video, own in script.lines.items()}
-    questions = _picture_questions("broadcast", own_speech)
+    questions = picture_questions("broadcast", own_speech)
     for video, first, last, paraphrase in BROADCAST_PARAPHRASES:
         said = script.lines[video][first : last + 1]
         text = " ".join(line.text for line in said)
@@ -144,7 +144,7 @@ def broadcast_library(data: Path, work: Path) -> Library:
     return Library(_search(footage, script, work, "broadcast"), questions)
 
 
-def _picture_questions(domain: str, own_speech: dict[str, Place]) -> list[Question]:
+def picture_questions(domain: str, own_speech: dict[str, Place]) -> list[Question]:
     questions = []
     for row in _rows(Path(__file__).parent / "search/queries.csv"):
         if row["domain"] == domain:

@@ -150,7 +150,9 @@ def main() -> None:
         # The sizes take turns, so that a busy machine slows both alike.
         timed = [[search_seconds(each, x) for each in libraries.values()] for x in sentences * ROUNDS]
         small, large = map(statistics.median, zip(*timed, strict=True))
-        print(f"{kind:20} median {1000 * small:.0f} ms and {1000 * large:.0f} ms: {large / small:.2f} times", flush=True)
+        print(
+            f"{kind:20} median {1000 * small:.0f} ms and {1000 * large:.0f} ms: {large / small:.2f} times", flush=True
+        )
     for hours, library in libraries.items():
         share = statistics.mean(recall(library, sentence) for sentence in asked["paraphrases"][:RECALL_QUERIES])
         print(f"{hours} hours: the index finds {share:.1%} of the exact top {TOP}")

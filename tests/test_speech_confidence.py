@@ -18,10 +18,14 @@ STRAY = [
     "시청해 주셔서 감사합니다",
     "Продолжение следует...",
 ]
+STRAY += ["Thanks for watching!", "Untertitel im Auftrag des ZDF", "♪\ufe0f"]
 STRAY += ["اشتركوا في القناة", "देखने के लिए धन्यवाद", "♪", "...", "♪ la la la la ♪"]
 SCRIPTS = {
     "stray": STRAY,
     "foreign": ["今天我们去动物园看熊猫", "这只猫比那头熊还要胖", "Вечером мы пошли в боулинг", "วันนี้เราไปดูช้างที่สวนสัตว์"],
+    "unknown script": ["དེ་རིང་ང་སློབ་གྲྭར་ཕྱིན་པ་ཡིན།"],
+    "french": ["Les chauves-souris se repèrent dans l'obscurité grâce à l'écho de leurs cris."],
+    "arabic": ["أعلنت الوزارة عن حملة لتطعيم الأطفال في جميع المحافظات."],
     "short": ["Red."],
     "partial": ["He came in wearing a blue coat and a green hat."],
     "office": ["The invoice is due on Friday.", "Please pay it by bank transfer.", "Ask Zbigniew about the kitchen."],
@@ -62,9 +66,12 @@ def matches(library, query):
         "iPhone 手机",
         "a dog ♪ ♪ ♪ ♪",
         "well ...",
+        "people watching a video",
+        "subscribe to a channel",
+        "གླང་ཆེན་ནགས་ཚལ་ནང་སྡོད།",
     ],
 )
-def test_text_that_the_encoder_cannot_read_matches_nothing(library, query):
+def test_stray_lines_and_unrelated_ones_match_nothing(library, query):
     assert matches(library, query) == []
 
 
@@ -75,7 +82,20 @@ def test_words_that_were_said_in_another_script_are_found(library, query, number
     assert matches(library, query) == [SCRIPTS["foreign"][number]]
 
 
-def test_which_text_is_readable():
+@pytest.mark.parametrize(
+    ("query", "line"),
+    [
+        ("bats find their way at night by sound", SCRIPTS["french"][0]),
+        ("Impfungen für Kinder", SCRIPTS["arabic"][0]),
+        ("we visited the pandas", SCRIPTS["foreign"][0]),
+        ("晚上去打保龄球", SCRIPTS["foreign"][2]),
+    ],
+)
+def test_meaning_is_compared_across_languages(library, query, line):
+    assert matches(library, query)[0] == line
+
+
+def test_which_text_the_english_encoder_reads():
     assert all(map(scripts.is_readable, ["Łódź, 2024", "Fußball", "♪ Hello ♪", "He said 你好 to all of us."]))
     assert not any(map(scripts.is_readable, ["", "♪", "...", "καλημέρα", "OK 谢谢"]))
 

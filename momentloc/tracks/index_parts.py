@@ -30,10 +30,10 @@ class Sizes:
     part_rows: int
 
 
-def update(writer: Writer, track: str, sizes: Sizes, sample: Sampler) -> None:
+def update(writer: Writer, track: str, all_rows: Iterable[Rows], sizes: Sizes, sample: Sampler) -> None:
     """New videos go into new parts, along with those of any part that is small or mostly deleted."""
     present = set(writer.contents().values())
-    videos = [rows for content, rows in writer.rows(track).items() if content in present and rows.row_count]
+    videos = [rows for rows in all_rows if rows.content in present and rows.row_count]
     part_of = {member.content: member.shard for member in writer.indexed(track)}
     rows_in_part: Counter[str | None] = Counter()  # None stands for no part
     for rows in videos:

@@ -16,7 +16,8 @@ STRIDE_SECONDS = 2  # the score curve is smooth enough to be sampled this sparse
 
 
 def update(writer: Writer) -> None:
-    index_parts.update(writer, PICTURES, index_parts.Sizes(SMALL_ROWS, WAITING_ROWS, PART_ROWS), _sample)
+    videos = writer.rows(PICTURES).values()
+    index_parts.update(writer, PICTURES, videos, index_parts.Sizes(SMALL_ROWS, WAITING_ROWS, PART_ROWS), _sample)
 
 
 def _sample(store: Store, video: Rows) -> tuple[np.ndarray, np.ndarray]:

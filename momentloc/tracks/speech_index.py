@@ -27,7 +27,8 @@ CONTEXT_SHARE = 1 / 3
 
 
 def update(writer: Writer) -> None:
-    index_parts.update(writer, SPEECH, index_parts.Sizes(SMALL_LINES, WAITING_LINES, PART_LINES), _sample)
+    videos = writer.rows(SPEECH).values()
+    index_parts.update(writer, SPEECH, videos, index_parts.Sizes(SMALL_LINES, WAITING_LINES, PART_LINES), _sample)
 
 
 def _sample(store: Store, rows: Rows) -> tuple[np.ndarray, np.ndarray]:

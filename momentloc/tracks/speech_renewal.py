@@ -34,7 +34,9 @@ def renew(writer: Writer, model: str) -> None:
         _embed(due, model, writer)
 
     waiting = writer.rows(WAITING_TRACK)
-    renewed = [replace(old, shard=waiting[old.content].shard, first_row=waiting[old.content].first_row) for old in spoken]
+    renewed = [
+        replace(old, shard=waiting[old.content].shard, first_row=waiting[old.content].first_row) for old in spoken
+    ]
     with writer.transaction():
         writer.drop_rows([*spoken, *waiting.values()])  # and with them, their places in the search index
         writer.put_rows(renewed)

@@ -66,7 +66,7 @@ class SpeechSearch(TrackSearch):
             return Passage(spoken.entries[place.content], said, cosine, terms.share_in(said), is_exact)
 
         passages = [weigh(said, True) for said in exact] + [weigh(said, False) for said in inexact]
-        return speech_evidence.compared(passages, self._index.model, spoken.line_count)
+        return speech_evidence.compared(passages, nearest.values(), self._index.model)
 
     def score(self, request: SearchRequest, candidates: Sequence[Passage]) -> list[Moment]:
         """A hit's score is its log-odds. One that overlaps a better hit is left out."""

@@ -3,7 +3,7 @@
 It runs in numpy, so that a search need not import torch.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
 
@@ -40,11 +40,12 @@ class SentenceEncoder:
         self._knows_only_english = knows_only_english(model)
         self.config = files.read_json(folder / "config.json")
         self.layers = Layers(folder / "model.safetensors", self.config["layer_norm_eps"], CURE)
-        self.tokenize = _tokenizer(folder / "tokenizer.json")
+        path = folder / "tokenizer.json"
+        self.tokenizer = WholeTokenizer(path) if self._knows_only_english else PieceTokenizer(path, MAX_TOKENS)
 
     def reads(self, text: str) -> bool:
         """Whether the text's vector says anything about its meaning."""
-        return not stray.is_stray(text) and (not self._knows_only_english or scripts.is_readable(text))
+        return not stray.is_stray(text) and self.tokenizer.knows(text)
 
     def embed_query(self, sentence: str) -> np.ndarray:
         """`[H]`."""
@@ -58,21 +59,26 @@ class SentenceEncoder:
         by_length = sorted(readable, key=lambda index: len(passages[index]))  # Similar lengths need little padding.
         for first in range(0, len(by_length), BATCH_PASSAGES):
             batch = by_length[first : first + BATCH_PASSAGES]
-            ids, is_token = _padded(self.tokenize([passages[index] for index in batch]))  # both [B, T]
+            ids, is_token = _padded(self.tokenizer.encode([passages[index] for index in batch]))  # both [B, T]
             states = network(self.layers, self.config, ids, is_token)  # [B, T, H]
             vectors[batch] = unit((states * is_token[..., None]).sum(1))
         return vectors
 
 
-def _tokenizer(path: Path) -> Callable[[Sequence[str]], list[list[int]]]:
-    definition = files.read_json(path)
-    if definition["model"].get("type") == "Unigram":
-        return PieceTokenizer(definition, MAX_TOKENS).encode
-    tokenizer = Tokenizer.from_str(files.read_text(path))
-    tokenizer.enable_truncation(MAX_TOKENS)
-    tokenizer.no_padding()
-    tokenizer.encode_special_tokens = True  # "</s>" in a passage stays ordinary text.
-    return lambda texts: [encoding.ids for encoding in tokenizer.encode_batch(list(texts))]
+class WholeTokenizer:
+    """The English encoder's, which is small enough to load quickly."""
+
+    def __init__(self, path: Path) -> None:
+        self._tokenizer = Tokenizer.from_str(files.read_text(path))
+        self._tokenizer.enable_truncation(MAX_TOKENS)
+        self._tokenizer.no_padding()
+        self._tokenizer.encode_special_tokens = True  # "</s>" in a passage stays ordinary text.
+
+    def knows(self, text: str) -> bool:
+        return scripts.is_readable(text)
+
+    def encode(self, texts: Sequence[str]) -> list[list[int]]:
+        return [encoding.ids for encoding in self._tokenizer.encode_batch(list(texts))]
 
 
 def _padded(tokens: Sequence[list[int]]) -> tuple[np.ndarray, np.ndarray]:

@@ -6,10 +6,12 @@ library is given just those, and gives the same tokens.
 
 import json
 from collections.abc import Sequence
-from typing import Any
+from pathlib import Path
 
 from tokenizers import Tokenizer
 from tokenizers.models import Unigram
+
+from momentloc import files
 
 START = "<s>"
 END = "</s>"
@@ -17,8 +19,8 @@ UNKNOWN = "<unk>"
 
 
 class PieceTokenizer:
-    def __init__(self, definition: dict[str, Any], max_tokens: int) -> None:
-        """`definition` is the content of tokenizer.json."""
+    def __init__(self, path: Path, max_tokens: int) -> None:
+        definition = files.read_json(path)
         self._max_pieces = max_tokens - len([START, END])
         self._vocabulary = definition["model"]["vocab"]  # each id's piece and score
         self._ids = {piece: number for number, (piece, _) in enumerate(self._vocabulary)}
@@ -28,6 +30,11 @@ class PieceTokenizer:
         self._special_ids = {token["content"]: self._ids.pop(token["content"]) for token in definition["added_tokens"]}
         no_pieces = {"type": "Unigram", "vocab": [[UNKNOWN, 0]], "unk_id": 0}
         self._steps = Tokenizer.from_str(json.dumps(definition | {"model": no_pieces, "added_tokens": []}))
+
+    def knows(self, text: str) -> bool:
+        """Whether it has pieces for most of the letters. Any two texts in an unknown script get the same tokens."""
+        letters = [letter for letter in self._steps.normalizer.normalize_str(text) if letter.isalnum()]
+        return sum(letter in self._ids for letter in letters) > len(letters) / 2
 
     def encode(self, texts: Sequence[str]) -> list[list[int]]:
         """Each text's token ids, cut short if it has too many."""
