@@ -1,7 +1,7 @@
 """Real speech in five languages beside a library of pictures: what comes first, and what pictures lose.
 
-DATA holds real-speech and activitynet-library, which are copied into WORK and indexed there. Nothing was tuned on either
-set's queries. The paraphrases and the absent topics (archive_absent.txt) are model-written.
+DATA holds real-speech and activitynet-library, which are copied into WORK and indexed there. Nothing was tuned on
+either set's queries. The paraphrases and the absent topics (archive_absent.txt) are model-written.
 """
 
 import argparse
