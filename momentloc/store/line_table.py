@@ -13,7 +13,7 @@ ONWARD_WORDS = 8  # of the next lines, indexed with each line, so that a phrase 
 COUNTED_LINES = 200  # A word that is in more lines than this is not counted to the end.
 PAGE_LINES = 256
 # Format 2 split words otherwise only in texts with these letters.
-LETTERS_WITH_NEW_RULES = "\u00ad\u0591-\u1fff\u200c\u200d\u2060\u2100-\u33ff\ua000-\uff00\uff5f-\U0010ffff"
+LETTERS_WITH_NEW_RULES = "\u00ad\u0591-\u1fff\u200c\u200d\u2060\u2100-\u24ff\u3040-\u33ff\ua000-\uff00\uff5f-\U0010ffff"
 
 
 class LinePlace(NamedTuple):
