@@ -15,7 +15,7 @@ from momentloc import Filter, downloads
 from momentloc.encoders.speech import meaning
 from momentloc.media.lines import Line, words
 from momentloc.moments import TimedRows, unit
-from momentloc.store import formats, line_table, nearest, schema
+from momentloc.store import formats, line_table, schema
 from momentloc.store.catalogue import CATALOGUE, Catalogue
 from momentloc.store.line_table import LineTable
 from momentloc.store.reader import Store
@@ -149,7 +149,7 @@ def test_a_store_moves_to_the_new_encoder_resumably_and_without_its_files(englis
 def test_the_index_finds_what_a_scan_does(english_store, monkeypatch):
     for name, value in ("SMALL_LINES", 500), ("WAITING_LINES", 300), ("KEPT_LINES", 0):
         monkeypatch.setattr(speech_index, name, value)
-    monkeypatch.setattr(nearest, "PROBED_SHARE", 1)  # so that a miss is a fault, and not chance
+    monkeypatch.setattr(speech_index, "PROBED_SHARE", 1)  # so that a miss is a fault, and not chance
     rng = np.random.default_rng(0)
 
     def add_videos(numbers):

@@ -53,11 +53,16 @@ class OpenPart:
             raise ValueError("it is not a faiss index") from error
         weakref.finalize(self, searcher.release, self._key)
 
-    def search(self, query: np.ndarray, count: int, allowed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The rough products and the positions of the best vectors, among those that the mask allows."""
+    def search(
+        self, query: np.ndarray, count: int, allowed: np.ndarray, least_share: float = 0
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The rough products and the positions of the best vectors, among those that the mask allows.
+
+        `least_share` makes it probe more of the lists than it would.
+        """
         bits = None if allowed.all() else np.packbits(allowed, bitorder="little")
         # The fewer vectors are allowed, the further away the best of them may be.
-        share = max(PROBED_SHARE, PROBED_PER_NEIGHBOUR * count / len(allowed)) / allowed.mean()
+        share = max(PROBED_SHARE, least_share, PROBED_PER_NEIGHBOUR * count / len(allowed)) / allowed.mean()
         queries = _padded(query[None])
         products, positions = searcher.search(self._key, self._serialized, queries, count, min(share, 1), bits)
         found = positions >= 0

@@ -17,7 +17,8 @@ from momentloc.tracks.index_parts import Coverage, OpenParts, Part
 SMALL_LINES = 20_000  # a library, or a filter's part of one, with fewer lines is scanned exactly
 WAITING_LINES = 4_000  # and so are its newest videos, until they have this many
 PART_LINES = 200_000
-PROPOSED_PER_LINE = 3  # The index's cosines are rough, so it proposes more lines than are wanted.
+PROBED_SHARE = 0.5  # of the index's lists; a query is further from its lines than those are from each other
+PROPOSED_PER_LINE = 2  # The index's cosines are rough, so it proposes more lines than are wanted.
 KEPT_LINES = 2 * SMALL_LINES  # the most whose vectors stay in memory
 REMEMBERED_SELECTIONS = 4
 
@@ -125,7 +126,7 @@ def _proposed(parts: Sequence[Part], query: np.ndarray, count: int) -> list[Line
     """Up to `count` lines of all the parts together, by their rough cosines."""
     found: list[tuple[float, Part, int]] = []
     for part in parts:
-        cosines, positions = part.index.search(query, min(count, len(part.allowed)), part.allowed)
+        cosines, positions = part.index.search(query, min(count, len(part.allowed)), part.allowed, PROBED_SHARE)
         found += [(cosine, part, position) for cosine, position in zip(cosines, positions, strict=True)]
     found.sort(key=lambda each: -each[0])
     return [
