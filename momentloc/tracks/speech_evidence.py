@@ -18,7 +18,7 @@ class Weights(NamedTuple):
     background: float  # a larger library, or a vaguer query, has more lines that are close by chance
 
 
-WEIGHTS = Weights(base=-9.0, closeness=21.4, shortfall=-22.0, background=-4.6)
+WEIGHTS = Weights(base=-9.0, closeness=23.9, shortfall=-18.2, background=-7.2)
 ENGLISH_WEIGHTS = Weights(base=-10.8, closeness=28.7, shortfall=-30.3, background=0)  # for the older encoder
 BACKGROUND_RANK = 10
 WORDS_ODDS = 1.0  # small, since shared words have already raised the cosine
