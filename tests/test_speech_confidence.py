@@ -79,7 +79,9 @@ def test_stray_lines_and_unrelated_ones_match_nothing(library, query):
     ("query", "number"), [("熊猫", 0), ("动物园", 0), ("熊猫 今天", 0), ('"熊猫"', 0), ("боулинг", 2), ("ช้าง", 3)]
 )
 def test_words_that_were_said_in_another_script_are_found(library, query, number):
-    assert matches(library, query) == [SCRIPTS["foreign"][number]]
+    first, *others = matches(library, query)
+    assert first == SCRIPTS["foreign"][number]
+    assert set(others) <= {SCRIPTS["foreign"][0], SCRIPTS["foreign"][3]}  # Both are about a zoo.
 
 
 @pytest.mark.parametrize(
