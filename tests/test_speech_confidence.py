@@ -136,3 +136,21 @@ def test_an_inexact_hit_is_a_match_but_never_sure(library, query, line):
 def test_which_track_comes_first(library, monkeypatch, query, picture_confidence, first):
     monkeypatch.setattr(PictureSearch, "standing", lambda *_: picture_confidence)
     assert library.search(query)[0].track == first
+
+
+@pytest.mark.parametrize(
+    ("query", "is_topic"),
+    [("why the loan was refused", True), ("die Gründe für den Streik", True), ("a boy in a green jacket", False)],
+)
+def test_a_topic_counts_against_pictures_only_where_speech_competes(library, monkeypatch, query, is_topic):
+    doubts = []
+
+    def judge(_, request, hits):
+        doubts.append((request.doubt_of_pictures > 0, request.doubt_of_speech > 0))
+        return hits
+
+    monkeypatch.setattr(PictureSearch, "score", lambda *_: [])  # The tiny model knows none of these words.
+    monkeypatch.setattr(PictureSearch, "with_confidence", judge)
+    library.search(query)
+    library.search(query, track="pictures")
+    assert doubts == [(is_topic, not is_topic), (False, False)]

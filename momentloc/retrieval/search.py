@@ -56,6 +56,7 @@ class Search:
         return self._scorer.has_confidence
 
     def run(self, request: SearchRequest, only_track: str | None = None) -> list[Moment]:
+        request = self._with_topicality(request, only_track)
         hits: dict[TrackSearch, list[Moment]] = {}
         for track in self._chosen(only_track):
             candidates = track.candidates(request)
@@ -71,6 +72,7 @@ class Search:
             f"{self.store.path} holds {self.store.pictures.backbone} features, whose hits have no confidence. "
             "Ask for the top hits, or make a store with `index` or `extract --text-model`.",
         )
+        request = self._with_topicality(request, only_track)
         hits = {track: _all_of(track, request, min_confidence) for track in self._chosen(only_track)}
         if request.length_seconds is None and self.pictures in hits:
             hits[self.pictures] = _joined(hits[self.pictures])
@@ -87,6 +89,12 @@ class Search:
     def require_track(self, name: str) -> None:
         require(name in TRACKS, f"The tracks are {', '.join(TRACKS)}; {name} is none of them.")
         require(name in self.tracks, f"{self.store.path} has no {name}. Run `index --{name}`.")
+
+    def _with_topicality(self, request: SearchRequest, only_track: str | None) -> SearchRequest:
+        """It only settles a contest, so it stays 0 unless some of the videos have pictures and some have speech."""
+        if only_track or not self.pictures.has_any(request.videos):
+            return request
+        return replace(request, topicality=sum(track.topicality(request) for track in self.tracks.values()))
 
     def _chosen(self, name: str | None) -> list[TrackSearch]:
         if name is None:

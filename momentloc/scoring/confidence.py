@@ -62,6 +62,7 @@ class Scale:
     wordiness: float
     sense: float = 1  # the chance that the model makes anything of the query
     even_score: float | None = None  # if labels have taught it
+    doubt: float = 0  # in log-odds, that the query is about pictures at all; labels overrule it
 
     @classmethod
     def of(cls, bank: PhraseBank, yardstick: Yardstick, words: np.ndarray, probe: Probe, best_score: float) -> "Scale":
@@ -85,7 +86,7 @@ class Scale:
             return 0.0
         if self.even_score is not None:
             return picture_chance(TAUGHT_SLOPE * (score - self.even_score) / self.yardstick.spread)
-        return round(self.sense * picture_chance(float(np.dot(WEIGHTS, self.signs(score)))), 4)
+        return round(self.sense * picture_chance(float(np.dot(WEIGHTS, self.signs(score))) - self.doubt), 4)
 
 
 def sample(entries: Iterable[Entry]) -> list[Entry]:

@@ -30,7 +30,12 @@ class Judge:
     chose_the_hits: bool  # if so, the hits' scores are its own
 
     def judged(
-        self, hits: Sequence[Moment], words: np.ndarray, yardstick: Yardstick, video_of: Callable[[str], Video]
+        self,
+        hits: Sequence[Moment],
+        words: np.ndarray,
+        yardstick: Yardstick,
+        video_of: Callable[[str], Video],
+        doubt: float,
     ) -> list[Moment]:
         """Give each of a search's hits, best first, its `confidence` and `throughout`."""
         probe = self.scorer.as_query(words)
@@ -44,6 +49,7 @@ class Judge:
             return hit.score if self.chose_the_hits else curve_of(hit.video).score_of(hit.start, hit.end)
 
         scale = Scale.of(self.bank, yardstick, words, probe, best_score=score_of(hits[0]))
+        scale = replace(scale, doubt=doubt)
         if scale.sense <= LIKELY and scale.even_score is None:
             log.warning("The picture model makes little more of this query than of nonsense. Try other words")
         judged = {}

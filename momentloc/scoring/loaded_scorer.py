@@ -106,10 +106,11 @@ class LoadedScorer:
         sentence: str,
         yardstick: Callable[[], Yardstick],
         video_of: Callable[[str], Video],
+        doubt: float = 0,
     ) -> list[Moment]:
-        """Give each of a search's hits, best first, its `confidence` and `throughout`."""
+        """Give each of a search's hits, best first, its `confidence` and `throughout`. For `doubt`, see `Scale`."""
         if hits and self.has_confidence:
-            return self._judge.judged(hits, self._image_text_words_of(sentence), yardstick(), video_of)
+            return self._judge.judged(hits, self._image_text_words_of(sentence), yardstick(), video_of, doubt)
         return [replace(hit, throughout=covers_most(hit, video_of(hit.video).duration_seconds)) for hit in hits]
 
     def gauge(self, sentence: str, yardstick: Yardstick, video_of: Callable[[str], Video]) -> Gauge:

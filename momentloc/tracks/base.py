@@ -18,6 +18,7 @@ from momentloc.store.shards import Features
 from momentloc.store.writer import Writer
 
 EVEN_BET = 0.5
+WRONG_TRACK_ODDS = 2.0
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,17 @@ class SearchRequest:
     exact: bool = False  # whether to scan every video, even where there is an index
     example: np.ndarray | None = None  # [1, feature_dim]: in place of the sentence, the row of a picture
     length_seconds: float | None = None  # of each moment, where the track is free to choose it
+    # Where speech and pictures compete: from -1 if the sentence reads like a sight, to 1 if like a topic of talk.
+    topicality: float = 0
+
+    @property
+    def doubt_of_pictures(self) -> float:
+        """In log-odds. Any topic resembles some picture, and any sight is mentioned by some line."""
+        return WRONG_TRACK_ODDS * max(self.topicality, 0)
+
+    @property
+    def doubt_of_speech(self) -> float:
+        return WRONG_TRACK_ODDS * max(-self.topicality, 0)
 
 
 class TrackSearch(ABC):
@@ -89,6 +101,10 @@ class TrackSearch(ABC):
     def with_confidence(self, request: SearchRequest, hits: list[Moment]) -> list[Moment]:
         """Give each hit the chance that it is what was asked for, if anything measures that."""
         return hits
+
+    def topicality(self, request: SearchRequest) -> float:
+        """See `SearchRequest`. 0 unless the track can tell."""
+        return 0
 
     def standing(self, hit: Moment) -> float:
         """What is compared when the hits of several tracks are merged."""

@@ -101,7 +101,12 @@ class PictureSearch(TrackSearch):
     def with_confidence(self, request: SearchRequest, hits: list[Moment]) -> list[Moment]:
         if request.example is not None:
             return hits
-        return self._scorer.judged(hits, request.sentence, partial(self.yardstick, request.videos), self._video)
+        yardstick = partial(self.yardstick, request.videos)
+        return self._scorer.judged(hits, request.sentence, yardstick, self._video, request.doubt_of_pictures)
+
+    def has_any(self, videos: Selection) -> bool:
+        by_kind = self._by_kind(videos)
+        return bool(by_kind.videos.entries or by_kind.photos.entries)
 
     def footage(self, entry: Entry) -> Footage:
         """One video, as the scorer has encoded it."""

@@ -39,6 +39,7 @@ class Passage:
     is_exact: bool  # whether it holds the query's phrase word for word
     shortfall: float = 0  # of its closeness, from that of the closest passage
     background: float = 0  # the cosine of the line that is `BACKGROUND_RANK`th nearest, if there are so many
+    doubt: float = 0  # in log-odds, that the query is about speech at all
     weights: Weights = WEIGHTS
 
     @property
@@ -54,6 +55,8 @@ class Passage:
         odds += weights.background * self.background
         if self.words_share == 1:  # All that was asked for was said, so it is a match whatever the encoder makes of it.
             odds = max(odds, self.closeness, 0)
+        else:
+            odds -= self.doubt
         odds += WORDS_ODDS * self.words_share
         return MOST_INEXACT / (1 + math.exp(-odds))
 
@@ -63,13 +66,13 @@ class Passage:
         return self.cosine * min(lines.word_count(list(distinct_words)) / FULL_WORDS, 1)
 
 
-def compared(passages: Sequence[Passage], nearest_cosines: Iterable[float], model: str) -> list[Passage]:
+def compared(passages: Sequence[Passage], nearest_cosines: Iterable[float], model: str, doubt: float) -> list[Passage]:
     """Set a search's passages against each other and against its nearest lines. `model` is the sentence encoder."""
     best = max((passage.closeness for passage in passages), default=0)
     ranked = sorted(nearest_cosines, reverse=True)
     background = ranked[BACKGROUND_RANK - 1] if len(ranked) >= BACKGROUND_RANK else 0
     weights = ENGLISH_WEIGHTS if meaning.knows_only_english(model) else WEIGHTS
     return [
-        replace(passage, shortfall=best - passage.closeness, background=background, weights=weights)
+        replace(passage, shortfall=best - passage.closeness, background=background, doubt=doubt, weights=weights)
         for passage in passages
     ]

@@ -4,10 +4,12 @@ import math
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import islice
 
-from momentloc.encoders.speech import meaning
+import numpy as np
+
+from momentloc.encoders.speech import meaning, topics
 from momentloc.encoders.speech.meaning import SentenceEncoder
 from momentloc.media import lines
 from momentloc.moments import Moment
@@ -33,6 +35,7 @@ class SpeechSearch(TrackSearch):
     def __init__(self, store: Store) -> None:
         self._store = store
         self._lines = store.lines(SPEECH)
+        self._query = lru_cache(1)(self._embed)
 
     def candidates(self, request: SearchRequest) -> list[Passage]:
         """Passages that hold the phrase, are near in meaning, or hold the words. With quotes, only the first."""
@@ -42,7 +45,7 @@ class SpeechSearch(TrackSearch):
         if not (spoken.entries and words):
             return []
         count = max(FEWEST_CANDIDATES, CANDIDATES_PER_HIT * request.top)
-        query = self._encoder.embed_query(sentence)  # [H]
+        query = self._query(sentence)  # [H]
         terms = speech_words.Terms(sentence, self._lines, self._index.line_count)
 
         exact = []
@@ -66,7 +69,7 @@ class SpeechSearch(TrackSearch):
             return Passage(spoken.entries[place.content], said, cosine, terms.share_in(said), is_exact)
 
         passages = [weigh(said, True) for said in exact] + [weigh(said, False) for said in inexact]
-        return speech_evidence.compared(passages, nearest.values(), self._index.model)
+        return speech_evidence.compared(passages, nearest.values(), self._index.model, request.doubt_of_speech)
 
     def score(self, request: SearchRequest, candidates: Sequence[Passage]) -> list[Moment]:
         """A hit's score is its log-odds. One that overlaps a better hit is left out."""
@@ -84,6 +87,11 @@ class SpeechSearch(TrackSearch):
     def with_confidence(self, request: SearchRequest, hits: list[Moment]) -> list[Moment]:
         return [replace(hit, confidence=chance_of(hit.score)) for hit in hits]
 
+    def topicality(self, request: SearchRequest) -> float:
+        if meaning.knows_only_english(self._index.model) or not self._index.spoken(request.videos).entries:
+            return 0
+        return topics.topicality(self._query(cleaned(request.sentence)))
+
     def standing(self, hit: Moment) -> float:
         """A phrase that was said word for word comes before any other track's hit."""
         return math.inf if hit.score >= EXACT_ODDS else super().standing(hit)
@@ -96,6 +104,9 @@ class SpeechSearch(TrackSearch):
     @cached_property
     def _encoder(self) -> SentenceEncoder:
         return meaning.loaded(self._index.model)
+
+    def _embed(self, sentence: str) -> np.ndarray:
+        return self._encoder.embed_query(sentence)
 
     def _saying(
         self, phrases: Sequence[list[str]], spoken: Spoken, count: int, request: SearchRequest
