@@ -107,6 +107,7 @@ class StoreSummary(TypedDict):
     speech: dict[str, str]  # where each video's lines came from: subtitles, stream or whisper
     recordings: list[str]  # which of `videos` are recordings
     photos: list[str]
+    text: dict[str, int]  # how many lines are shown in each video or photo that has been read for them
     without_speech: list[str]  # the recordings in which no speech was found
     folders: list[str]
     excluded: list[str]  # the patterns of --exclude

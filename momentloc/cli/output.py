@@ -194,6 +194,8 @@ def store(result: StoreSummary, detail: bool = True) -> None:
     if videos_by_speech_source:
         sources = [f"{count:,} from {source}" for source, count in videos_by_speech_source.items()]
         say(f"  speech   {', '.join(sources)}")
+    if line_counts := result["text"].values():
+        say(f"  text     {counted(sum(line_counts), 'line')} in the {counted(len(line_counts), 'file')} read")
     set_aside = result["set_aside"]
     if set_aside:
         label_count = sum(set_aside.values())

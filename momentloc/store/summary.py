@@ -5,7 +5,7 @@ from collections import Counter
 from momentloc.kinds import PHOTO, RECORDING
 from momentloc.results import StoreSummary
 from momentloc.store.reader import Store
-from momentloc.store.records import SPEECH
+from momentloc.store.records import SPEECH, TEXT
 
 NOT_TRANSCRIBED = "it is not transcribed yet, so no search finds it; run `index --speech` again"
 
@@ -37,6 +37,7 @@ def describe(store: Store) -> StoreSummary:
         },
         "hdr": [video for video, entry in videos.items() if entry.rows.hdr],
         "speech": speech,
+        "text": _shown_line_counts(store),
         "recordings": recordings,
         "photos": [video for video, entry in videos.items() if entry.kind == PHOTO],
         "without_speech": [video for video in recordings if video not in speech and video not in failed],
@@ -44,6 +45,12 @@ def describe(store: Store) -> StoreSummary:
         "excluded": store.facts.excluded,
         "set_aside": dict(set_aside),
     }
+
+
+def _shown_line_counts(store: Store) -> dict[str, int]:
+    counts = dict.fromkeys(store.marks(TEXT), 0)
+    counts |= {content: rows.row_count for content, rows in store.rows(TEXT).items()}
+    return {video: counts[entry.name.content] for video, entry in store.videos.items() if entry.name.content in counts}
 
 
 def _speech_sources(store: Store) -> dict[str, str]:
