@@ -96,7 +96,9 @@ def test_a_quoted_phrase_and_the_words_around_it_hold_together(library):
     assert places(library.search('red "Randy Lennox"')) == [("first", 401, 404)]
     assert places(library.search('blue "Ada Byron"')) == [("second", 500, 503)]  # both are said
     assert places(library.search('green "Q4 results"'))[0][0] == "first"
-    assert library.search('red "Nobody Known"') == []
+    nearest = library.search('red "Nobody Known"')
+    assert nearest == library.search("red", track="pictures") and nearest[0].confidence < LIKELY
+    assert library.find_all('red "Nobody Known"') == []
     assert library.find_all('red "Randy Lennox"', track="speech") == []
 
 

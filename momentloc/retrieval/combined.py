@@ -36,7 +36,7 @@ class CombinedSearch:
     def best(self) -> list[Moment]:
         """The request's `top` moments where all hold. If there are none, the nearest, which are all unlikely."""
         if self._conditions.words:
-            places = self._places_of_words(LIKELY)
+            places = self._places_of_words(LIKELY) or self._places_like_the_quotation()
         else:
             count = HITS_PER_WANTED * self._request.top
             places = self._as_places(self._search.run(self._wide_request(count), self._only_track()))
@@ -79,6 +79,15 @@ class CombinedSearch:
         if PICTURES not in conditions.sentence_tracks:
             return self._as_places(settled + [replace(hit, confidence=0.0) for hit in hits])
         return self._as_places(settled) + [Place(hit, needs_sentence=True) for hit in hits]
+
+    def _places_like_the_quotation(self) -> list[Place]:
+        """A sentence may quote a sign that was not read. Its nearest pictures are then listed, but never match."""
+        conditions = self._conditions
+        if not (conditions.is_one_sentence and PICTURES in conditions.sentence_tracks):
+            return []
+        log.warning("The words in quotes were not found. To have the picture model read them, give --in pictures")
+        hits = self._search.run(self._request, PICTURES)
+        return self._as_places([replace(hit, confidence=LIKELY * _confidence(hit)) for hit in hits])
 
     def _hits_of(self, words: Words, videos: Selection, min_confidence: float) -> list[Moment]:
         hits = self._look_for(words, videos, min_confidence)

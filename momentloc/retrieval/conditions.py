@@ -34,6 +34,7 @@ class Conditions:
     sentence_tracks: tuple[str, ...] = (PICTURES,)  # in any of which the sentence may hold
     words: tuple[Words, ...] = ()
     without: tuple[str, ...] = ()
+    is_one_sentence: bool = False  # whether all the words are quotations in the sentence
 
 
 def of_search(
@@ -55,8 +56,8 @@ def of_search(
     rest = _unquoted_part(sentence)
     if quotations and with_lines and (rest or words):
         require(len(quotations) <= MAX_CONDITIONS, f"Give at most {MAX_CONDITIONS} phrases in quotes.")
-        words += [Words(quotation, with_lines) for quotation in quotations]
-        return Conditions(rest, searched, tuple(words), unwanted)
+        quoted_words = [Words(quotation, with_lines) for quotation in quotations]
+        return Conditions(rest, searched, (*words, *quoted_words), unwanted, is_one_sentence=not words)
     if words:
         return Conditions(sentence, (only_track or PICTURES,), tuple(words), unwanted)
     return Conditions(sentence, searched, without=unwanted) if unwanted else None
