@@ -15,6 +15,7 @@ from momentloc.results import LIKELY
 from momentloc.retrieval import combined, conditions
 from momentloc.retrieval.picture_check import Steps, parts_that_hold
 from momentloc.store.reader import Store
+from momentloc.tracks import quotes
 from momentloc.tracks.base import TrackSearch
 from momentloc.tracks.registry import TRACKS
 
@@ -92,6 +93,18 @@ def test_text_on_screen_is_cut_to_the_part_in_which_the_pictures_fit(library):
         assert sorted(hit.video for hit in hits) == ["first", "first", "spare", "taught"]
 
 
+def test_hits_are_looked_for_behind_those_that_are_left_out(library, monkeypatch):
+    monkeypatch.setattr(combined, "DEEPER", 2)
+    monkeypatch.setitem(LINES, "speech", [("first", start, start + 1, "red") for start in (101, 103, 401, 403, 500)])
+    assert places(library.search("red", 1, track="speech", without="red")) == [("first", 500, 501)]
+
+
+def test_a_quotation_mark_in_a_condition_is_no_syntax():
+    asked = conditions.of_search("", 'budget "next year"', '27" monitor', (), ["pictures", "speech", "text"], None)
+    assert [words.query for words in asked.words] == ['"next year"', "budget", '27" monitor']
+    assert quotes.phrases(quotes.quoted('27" monitor')) == ["27  monitor"]
+
+
 def test_a_quoted_phrase_and_the_words_around_it_hold_together(library):
     assert places(library.search('red "Randy Lennox"')) == [("first", 401, 404)]
     assert places(library.search('blue "Ada Byron"')) == [("second", 500, 503)]  # both are said
@@ -129,15 +142,24 @@ def test_the_command_and_the_route_take_the_conditions(library, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "sentence", ["a van", '"never again"', 'Who said "never again"?', '"one" and "two"', 'a 5" nail']
+    "sentence",
+    [
+        "a van",
+        '"never again"',
+        'Who said "never again"?',
+        '"one" and "two"',
+        'a 5" nail and a 7" one',
+        'where did she say "no"',
+        'a sign that says "stop"',
+    ],
 )
 def test_a_sentence_with_one_condition_is_left_whole(sentence):
     assert conditions.of_search(sentence, (), (), (), ["pictures", "speech"], None) is None
 
 
 def test_quotes_are_no_condition_where_no_lines_are_searched():
-    assert conditions.of_search('a sign with "stop"', (), (), (), ["pictures"], None) is None
-    assert conditions.of_search('a sign with "stop"', (), (), (), ["pictures", "text"], "pictures") is None
+    assert conditions.of_search('a van with "stop"', (), (), (), ["pictures"], None) is None
+    assert conditions.of_search('a van with "stop"', (), (), (), ["pictures", "text"], "pictures") is None
 
 
 @given(st.lists(st.tuples(st.booleans(), st.sampled_from([0.1, 0.9])), min_size=1, max_size=12))

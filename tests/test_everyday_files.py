@@ -219,7 +219,6 @@ def test_search_finds_the_video_and_not_its_litter(case, folder, real_library_of
         assert not [path for path in indexed if path.endswith(file)]
 
 
-@pytest.mark.xfail(raises=AssertionError, strict=True, reason="Zero-shot gives 0.5 to 3.5 s for the event at 2 to 4 s.")
 @cases("search")
 def test_search_finds_the_times(case, real_library_of):
     best = real_library_of(case).search(case["sentence"])[0]

@@ -150,6 +150,16 @@ def test_a_recording_that_no_search_can_find_is_reported(archive):
     assert "not transcribed" in summary["failed"]["call"] and summary["without_speech"] == ["memo"]
 
 
+def test_a_photo_that_is_renamed_stays_although_no_new_ones_are_taken(reindex):
+    write_video(Path("raw/film.mp4"))
+    write_photo("raw/lawn.jpg", "green")
+    reindex("--photos")
+    Path("raw/lawn.jpg").rename("raw/garden.jpg")
+    write_photo("raw/new.png")
+    assert "Left out: 1 photo" in reindex("--no-photos")
+    assert files_by_id() == {"film": "film.mp4", "garden": "garden.jpg"}
+
+
 def test_photos_are_followed_and_change_no_video(reindex, monkeypatch):
     write_footage(Path("raw"), 2)
     write_photo("raw/v00.jpg")

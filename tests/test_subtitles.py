@@ -149,6 +149,18 @@ def test_the_stream_in_the_language_and_a_warning_without_one(has_picture):
     assert "are in 'fr', so those in 'en' are used" in subtitles.language_warning(path, "fr")
 
 
+def test_neither_forced_lines_nor_the_first_translation_stand_for_the_speech(reindex):
+    Path("raw/Subs").mkdir(parents=True)
+    with_streams("raw/film.mkv", [("eng", srt(["All of it."]))])
+    write_video(Path("raw/show.mp4"), 1, 2)
+    texts = {"film.English.forced": "A part.", "show.Arabic": "صباح الخير", "show.English": "Good morning."}
+    for name, text in texts.items():
+        Path(f"raw/Subs/{name}.srt").write_text(srt([text]))
+    reindex("--speech")
+    library = momentloc.open_library("store")
+    assert [library.transcript(video)[0].line for video in ("film", "show")] == ["All of it.", "Good morning."]
+
+
 def test_a_stream_in_the_language_beats_a_file_in_another(index):
     Path("raw").mkdir()
     with_streams("raw/both.mkv", [("ger", srt(["Guten Tag."]))])

@@ -163,7 +163,7 @@ def to_do(options):
 
 
 def test_a_file_with_no_words_gives_way_and_only_faulty_old_transcripts_are_redone(reindex, monkeypatch):
-    texts = {"english": "Grüße, and hello.", "tamil": ORDINARY["Tamil"], "empty": "Hello."}
+    texts = {"english": "Grüße, and hello.", "tamil": ORDINARY["Tamil"], "empty": "Hello.", "russian": "Добрый день."}
     for seconds, (name, text) in enumerate(texts.items(), 2):
         write_talk(Path(f"raw/{name}.mkv"), {0: np.zeros(RATE)}, seconds)
         Path(f"raw/{name}.en.srt").write_text(srt(text))

@@ -9,8 +9,10 @@ from typing import Any, cast
 
 from momentloc.api import exports, scorers
 from momentloc.api.arguments import AnyPath, as_names, as_path
+from momentloc.datasets.base import VIDEO_SUFFIXES
 from momentloc.errors import explained, require
 from momentloc.exports import moment_files
+from momentloc.kinds import RECORDING_SUFFIXES
 from momentloc.moments import Moment
 from momentloc.results import LIKELY, Hit, Hits
 from momentloc.retrieval import default_scorer
@@ -157,7 +159,9 @@ def transcript(video: str, *, store: AnyPath | None = None, export: AnyPath | No
     no_speech = f"The store has no speech for {video}. Run `index --speech`, if you have not."
     require(opened.has_rows(SPEECH), no_speech)
     library = scorers.open_library(opened.path)
-    lines = library.transcript(video if video in library.durations else os.path.splitext(video)[0])
+    stem, suffix = os.path.splitext(video)
+    is_file_name = video not in library.durations and suffix.lower() in {*VIDEO_SUFFIXES, *RECORDING_SUFFIXES}
+    lines = library.transcript(stem if is_file_name else video)
     require(lines, no_speech)
     if export:
         exports.export(lines, export)

@@ -1,6 +1,7 @@
 """Which of a folder's recordings and photos a library takes, and their ids."""
 
 import logging
+import os
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path, PurePosixPath
@@ -41,7 +42,18 @@ def log_left_out(left_out: Collection[str]) -> None:
 def taken(files: Mapping[str, str], wanted_kinds: Collection[str], folder: Folder, known: Inventory) -> list[str]:
     """`files` has each file's kind. Those that the store has stay in it, even if no more of their kind are wanted."""
     held = {name.file for name in known.names_in(folder)}
-    return [file for file, kind in files.items() if kind in wanted_kinds or file in held]
+    unwanted = {file for file, kind in files.items() if kind not in wanted_kinds and file not in held}
+    if unwanted:
+        unwanted -= _maybe_renamed(unwanted, folder, known)
+    return [file for file in files if file not in unwanted]
+
+
+def _maybe_renamed(files: Collection[str], folder: Folder, known: Inventory) -> set[str]:
+    """Those that are as large as a recording or a photo of the store that is no longer where it was."""
+    others = [name for name in known.names.values() if name.present and is_named_as_one(name.file)]
+    sizes = {name.size_bytes for name in others if not os.path.lexists(known.path_of(name))}
+    paths = {file: Path(folder.path, file) for file in files} if sizes else {}
+    return {file for file, path in paths.items() if os.path.isfile(path) and os.path.getsize(path) in sizes}
 
 
 def beside_videos(videos: Collection[str], folder: Folder, known: Inventory) -> set[str]:

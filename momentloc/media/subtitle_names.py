@@ -24,6 +24,11 @@ class Match:
     path: Path  # of the subtitles
     tags: str  # such as "de.forced"
 
+    @property
+    def is_forced(self) -> bool:
+        """Such a file has only the lines that are in a foreign language."""
+        return "forced" in languages.words(self.tags)
+
 
 def matches(folder: Path, videos: Collection[str]) -> Iterator[Match]:
     """The subtitle files of some videos in a folder, which are given by the names of their files."""
@@ -55,9 +60,9 @@ def best_first(found: Iterable[Match], language: str) -> list[Match]:
     """Files in the wanted language, then those that name none. Forced ones cover only a part, so they come last."""
 
     def rank(match: Match) -> tuple[bool, int, bool, int, str]:
-        is_forced = "forced" in languages.words(match.tags)
         has_tags = bool(match.tags)
-        return is_forced, languages.mismatch(match.tags, language), has_tags, len(match.path.parts), str(match.path)
+        mismatch = languages.mismatch(match.tags, language)
+        return match.is_forced, mismatch, has_tags, len(match.path.parts), str(match.path)
 
     return sorted(found, key=rank)
 

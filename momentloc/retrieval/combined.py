@@ -12,15 +12,16 @@ from momentloc.results import LIKELY
 from momentloc.retrieval.conditions import Conditions, Words
 from momentloc.retrieval.picture_check import PictureCheck, Place
 from momentloc.retrieval.search import Search
+from momentloc.scoring.confidence import is_match
 from momentloc.store.records import PICTURES, SPEECH
+from momentloc.tracks import quotes
 from momentloc.tracks.base import SearchRequest, Selection
-from momentloc.tracks.speech_search import QUOTED
 
 log = logging.getLogger(__name__)
 NEAR_SECONDS = 2  # people name a slide just before or after it is shown
 MOST_PLACES = 2000  # that are looked at for one condition
 LIKELIEST_VIDEOS = 200  # by their pictures, in which too common a word is looked for
-HITS_PER_WANTED = 8  # of the sentence alone, since `without` may leave out most of them
+DEEPER = 4  # how many times as many of the sentence's hits are tried, while `without` leaves too few
 
 
 class CombinedSearch:
@@ -31,15 +32,31 @@ class CombinedSearch:
         self._picture_check = PictureCheck(search, request.videos, conditions.sentence, conditions.without)
         for track in {*conditions.sentence_tracks, *(track for words in conditions.words for track in words.tracks)}:
             search.require_track(track)
-        require(search.has_confidence, f"{search.store.path} gives no confidence, which --not needs. Use `index`.")
+        require(search.has_confidence, f"{search.store.path} gives no confidence, which conditions need. Use `index`.")
 
     def best(self) -> list[Moment]:
         """The request's `top` moments where all hold. If there are none, the nearest, which are all unlikely."""
-        if self._conditions.words:
-            places = self._places_of_words(LIKELY) or self._places_like_the_quotation()
-        else:
-            count = HITS_PER_WANTED * self._request.top
-            places = self._as_places(self._search.run(self._wide_request(count), self._only_track()))
+        if not self._conditions.words:
+            return self._best_of_the_sentence()
+        places = self._places_of_words(LIKELY)
+        hits = self._best_in(places or self._places_like_the_quotation())
+        if places and self._conditions.is_one_sentence and not is_match(hits):
+            log.warning("The words in quotes are found, but not with '%s'. Try them alone", self._conditions.sentence)
+        return hits
+
+    def _best_of_the_sentence(self) -> list[Moment]:
+        """Look deeper until enough hits are left, or the sentence has no more that are likely."""
+        count = self._request.top
+        while True:
+            count *= DEEPER
+            found = self._search.run(self._wide_request(count), self._only_track())
+            hits = self._best_in(self._as_places(found))
+            has_enough = len(hits) == self._request.top and is_match(hits)
+            may_have_more = len(found) == count and (is_match(found[-count // DEEPER :]) or not hits)
+            if has_enough or not may_have_more or count >= MOST_PLACES:
+                return hits
+
+    def _best_in(self, places: Sequence[Place]) -> list[Moment]:
         hits = self._picture_check.apply(places, LIKELY)
         likely = [hit for hit in hits if _confidence(hit) >= LIKELY]
         return _ranked(likely or hits, self._request.per_video)[: self._request.top]
@@ -101,7 +118,7 @@ class CombinedSearch:
 
     def _look_for(self, words: Words, videos: Selection, min_confidence: float) -> list[Moment]:
         """Unquoted words count wherever they are found exactly, and also where something like them is."""
-        queries = [words.query] if QUOTED.search(words.query) else [f'"{words.query}"', words.query]
+        queries = [words.query] if quotes.phrases(words.query) else [quotes.quoted(words.query), words.query]
         hits: list[Moment] = []
         for track in words.tracks if videos.entries else ():
             for query in queries:

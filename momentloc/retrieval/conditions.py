@@ -5,16 +5,19 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from momentloc.errors import require
-from momentloc.scoring.loaded_scorer import cleaned, letter_count
+from momentloc.scoring.loaded_scorer import cleaned
 from momentloc.store.records import PICTURES, SPEECH, TEXT
-from momentloc.tracks.speech_search import QUOTED
+from momentloc.tracks import quotes
 
 Phrases = str | Sequence[str]
 MAX_CONDITIONS = 10
 # These only introduce a quotation, as in `who said "never again"`, so they ask for nothing themselves.
 FRAMING_WORDS = frozenset(
-    """a about an and anyone find he i in is it mention mentioned mentions of on or phrase quote reads said say saying
-    says screen she shown someone that the they was we when where which who with word words you""".split()
+    """a about an and anyone appear appears are caption did do does find he i in is it mention mentioned mentions of on
+    or phrase quote reading reads said say saying says screen she shown shows sign slide someone text that the they
+    title was we when where which who with word words written you
+    er jemand sagt sagte sie und wann wer wo  alguien cuándo dice dijo dónde quién y  dit elle et il où quand qui
+    """.split()
 )
 
 
@@ -41,7 +44,7 @@ def of_search(
     sentence: str, said: Phrases, shown: Phrases, without: Phrases, tracks: Collection[str], only_track: str | None
 ) -> Conditions | None:
     """None if there is only the sentence, which each track can then take whole. `tracks` are the store's."""
-    words = [Words(query, (SPEECH,)) for query in _listed(said)] + [Words(query, (TEXT,)) for query in _listed(shown)]
+    words = _in_track(said, SPEECH) + _in_track(shown, TEXT)
     unwanted = _listed(without)
     require(
         len(words) + len(unwanted) <= MAX_CONDITIONS, f"Give at most {MAX_CONDITIONS} of --said, --shown and --not."
@@ -52,7 +55,7 @@ def of_search(
 
     searched = (only_track,) if only_track else tuple(tracks)
     with_lines = tuple(track for track in searched if track != PICTURES)
-    quotations = [f'"{phrase}"' for phrase in QUOTED.findall(cleaned(sentence)) if letter_count(phrase)]
+    quotations = [quotes.quoted(phrase) for phrase in quotes.phrases(cleaned(sentence))]
     rest = _unquoted_part(sentence)
     if quotations and with_lines and (rest or words):
         require(len(quotations) <= MAX_CONDITIONS, f"Give at most {MAX_CONDITIONS} phrases in quotes.")
@@ -63,11 +66,22 @@ def of_search(
     return Conditions(sentence, searched, without=unwanted) if unwanted else None
 
 
+def _in_track(phrases: Phrases, track: str) -> list[Words]:
+    """A phrase in quotes and the words beside it are two conditions."""
+    queries = []
+    for query in _listed(phrases):
+        if quoted := quotes.phrases(query):
+            queries += [*map(quotes.quoted, quoted), _unquoted_part(query)]
+        else:
+            queries.append(query)
+    return [Words(query, (track,)) for query in queries if query]
+
+
 def _listed(phrases: Phrases) -> tuple[str, ...]:
     return tuple(map(cleaned, [phrases] if isinstance(phrases, str) else phrases))
 
 
 def _unquoted_part(sentence: str) -> str:
     """Empty if it asks for nothing."""
-    rest = " ".join(QUOTED.sub(" ", sentence).split())
+    rest = quotes.unquoted_part(sentence)
     return "" if FRAMING_WORDS.issuperset(re.findall(r"\w+", rest.casefold())) else rest

@@ -13,7 +13,10 @@ ONWARD_WORDS = 8  # of the next lines, indexed with each line, so that a phrase 
 COUNTED_LINES = 200  # A word that is in more lines than this is not counted to the end.
 PAGE_LINES = 256
 # Format 2 split words otherwise only in texts with these letters.
-LETTERS_WITH_NEW_RULES = "\u00ad\u0591-\u1fff\u200c\u200d\u2060\u2100-\u24ff\u3040-\u33ff\ua000-\uff00\uff5f-\U0010ffff"
+LETTERS_WITH_NEW_RULES = (
+    "\u00ad\u037a\u03d2-\u03d4\u03f2\u03f9\u0591-\u1fff\u200c\u200d\u2060\u20a8\u2100-\u24ff\u2c7d"
+    "\u3040-\u33ff\ua000-\uff00\uff5f-\U0010ffff"
+)
 
 
 class LinePlace(NamedTuple):
@@ -86,13 +89,15 @@ class LineTable:
         ids = self._catalogue.run(newest, _quoted([word]), self._track)
         if len(ids) <= COUNTED_LINES:
             return len(ids)
-        [(oldest_id,)] = self._catalogue.run("SELECT min(id) FROM lines")
+        [(oldest_id,)] = self._catalogue.run("SELECT rowid FROM words ORDER BY rowid LIMIT 1")
         newest_id = self._newest_id()
         share = len(ids) / (newest_id - ids[-1][0] + 1)
         return round(share * (newest_id - oldest_id + 1))
 
     def _newest_id(self) -> int:
-        return self._catalogue.run("SELECT coalesce(max(id), 0) FROM lines")[0][0]
+        """Of the lines in this index. Those on screen have another."""
+        newest = self._catalogue.run("SELECT rowid FROM words ORDER BY rowid DESC LIMIT 1")
+        return newest[0][0] if newest else 0
 
 
 def _quoted(words: Sequence[str]) -> str:

@@ -1,7 +1,6 @@
 """The speech track's stages of a search, by the words that were said and by their meaning."""
 
 import math
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache
@@ -18,12 +17,11 @@ from momentloc.scoring.loaded_scorer import cleaned
 from momentloc.store.line_table import LinePlace
 from momentloc.store.reader import Store
 from momentloc.store.records import SPEECH, Entry, Said
-from momentloc.tracks import speech_evidence, speech_words
+from momentloc.tracks import quotes, speech_evidence, speech_words
 from momentloc.tracks.base import SearchRequest, TrackSearch
 from momentloc.tracks.speech_evidence import EXACT_ODDS, Passage
 from momentloc.tracks.speech_index import SpeechIndex, Spoken
 
-QUOTED = re.compile(r'["\u201c\u201e\u00ab]([^"\u201c\u201d\u00bb]+)["\u201c\u201d\u00bb]')
 PHRASE_WORDS = 3  # a query this long that was said word for word needs no quotes
 
 # How many passages each way of looking proposes.
@@ -51,7 +49,7 @@ class SpeechSearch(TrackSearch):
         exact = []
         nearest = {}
         inexact = []
-        if quoted := [phrase for phrase in map(lines.words, QUOTED.findall(sentence)) if phrase]:
+        if quoted := [phrase for phrase in map(lines.words, quotes.phrases(sentence)) if phrase]:
             exact = self._saying(quoted, spoken, count, request)
         else:
             if lines.word_count(words) >= PHRASE_WORDS:

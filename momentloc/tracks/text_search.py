@@ -1,6 +1,5 @@
 """The text track's stages of a search. Text is found by its spelling, and never by its meaning."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -15,11 +14,10 @@ from momentloc.results import LIKELY
 from momentloc.scoring.loaded_scorer import cleaned
 from momentloc.store.reader import Store
 from momentloc.store.records import TEXT, Entry, Rows, Said
-from momentloc.tracks import text_matching
+from momentloc.tracks import quotes, text_matching
 from momentloc.tracks.base import SearchRequest, TrackSearch
 from momentloc.tracks.text_matching import PASSING_WORD, TextMatch
 
-QUOTED = re.compile(r'["\u201c\u201e\u00ab]([^"\u201c\u201d\u00bb]+)["\u201c\u201d\u00bb]')
 PAGE_LINES = 500
 MOST_PIECES = 24  # of a long query, that are counted in the index
 # How many of the lines that the index proposes are looked at, if there are that many.
@@ -51,7 +49,7 @@ class TextSearch(TrackSearch):
         if request.example is not None:
             return []
         sentence = cleaned(request.sentence)
-        quoted = [phrase for phrase in map(spell, QUOTED.findall(sentence)) if phrase.letters]
+        quoted = [phrase for phrase in map(spell, quotes.phrases(sentence)) if phrase.letters]
         phrase, *others = sorted(quoted, key=lambda own: -len(own.letters)) or [spell(sentence)]
         if not phrase.letters:
             return []

@@ -1,6 +1,7 @@
 """Where a video's lines come from: a subtitle file beside it, a text stream inside it, or else Whisper."""
 
 import logging
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache
@@ -29,7 +30,8 @@ SILENT = "none"  # the origin of a video that has neither subtitles nor sound
 EDITION = "#2"  # ends the origin of lines that were made by today's rules
 PASSED_OVER = " passing over "  # In a mark, this comes before the stamp of each subtitle file that holds no speech.
 SAMPLED_LINES = 5  # of an old transcript, to tell its script
-MAX_BYTES_PER_LETTER = 1.5  # in the Latin script, with its accents
+# The scripts of India and Southeast Asia, Georgian and Ethiopic take so many tokens that the first edition lost speech.
+COSTLY_LETTER = re.compile(r"[\u0900-\u137f\u1780-\u17ff]")
 
 
 @dataclass(frozen=True)
@@ -71,6 +73,8 @@ def pending(videos: Sequence[Name], store: Store, options: SpeechSettings, is_as
                 todos.append(Todo(name, path, needs_worker=False, detail=silent))
     if for_whisper and _prepare_whisper(options, is_asked_now):
         todos += for_whisper
+        if again := [todo for todo in for_whisper if _is_first_edition(marks.get(todo.name.content, ""), options)]:
+            log.info("Transcribing %s again: an earlier release may have lost speech", counted(len(again), "file"))
     return todos
 
 
@@ -82,16 +86,20 @@ def _whisper_origin(options: SpeechSettings) -> str:
     return f"whisper {options.speech_model} {options.language} {EDITION}"
 
 
+def _is_first_edition(origin: str, options: SpeechSettings) -> bool:
+    return f"{origin} {EDITION}" == _whisper_origin(options)
+
+
 def _lasts(origin: str, name: Name, store: Store, options: SpeechSettings) -> bool:
     """Whether the lines that came from inside a video still stand.
 
     Transcribing is slow, so one of the first edition is redone only where that is known to have lost speech: if it
-    has no line, or is in a script that takes several bytes and tokens for a letter.
+    has no line, or is in one of the costly scripts.
     """
-    if f"{origin} {EDITION}" != _whisper_origin(options):
+    if not _is_first_edition(origin, options):
         return origin in (SILENT, _stream_origin(options), _whisper_origin(options))
     text = "".join(said.text for said in store.lines(SPEECH).read(name.content, count=SAMPLED_LINES))
-    return len(text.encode()) < MAX_BYTES_PER_LETTER * len(text)
+    return bool(text) and not COSTLY_LETTER.search(text)
 
 
 def _streams(path: Path) -> tuple[bool, bool] | tuple[None, None]:
