@@ -113,6 +113,13 @@ def test_a_quoted_phrase_and_the_words_around_it_hold_together(library):
     assert nearest == library.search("red", track="pictures") and nearest[0].confidence < LIKELY
     assert library.find_all('red "Nobody Known"') == []
     assert library.find_all('red "Randy Lennox"', track="speech") == []
+    assert places(library.search('"budget" "Q4 results"')) == [("first", 701, 704)]
+
+
+def test_a_slide_that_both_tracks_find_is_listed_once(library, monkeypatch):
+    monkeypatch.setitem(LINES, "text", [("first", 100, 106, "red alert")])
+    for hits in library.search("red", 10), library.find_all("red"):
+        assert [hit.track for hit in hits if hit.video == "first" and hit.start < 106 and hit.end > 100] == ["text"]
 
 
 def test_too_common_a_word_is_also_looked_for_where_the_pictures_fit(library, monkeypatch, caplog):

@@ -76,7 +76,8 @@ def test_stray_lines_and_unrelated_ones_match_nothing(library, query):
 
 
 @pytest.mark.parametrize(
-    ("query", "number"), [("熊猫", 0), ("动物园", 0), ("熊猫 今天", 0), ('"熊猫"', 0), ("боулинг", 2), ("ช้าง", 3)]
+    ("query", "number"),
+    [("熊猫", 0), ("动物园", 0), ("熊猫 今天", 0), ('"熊猫"', 0), ('"動物園"', 0), ("боулинг", 2), ("ช้าง", 3)],
 )
 def test_words_that_were_said_in_another_script_are_found(library, query, number):
     first, *others = matches(library, query)

@@ -76,6 +76,12 @@ def test_a_short_event_before_a_still_camera_gets_its_own_boundaries():
     assert find(TimedRows.regular(rows, 1), 3600)[0, :2] == pytest.approx([999.5, 1002.5], abs=1)
 
 
+def test_two_seconds_between_two_cuts_of_a_short_video_are_one_moment():
+    rows = np.tile(np.eye(32)[1], (6, 1))
+    rows[2:4] += 0.1 * QUERY + 0.9 * np.eye(32)[2]
+    assert find(TimedRows.regular(rows, 1), 6)[0, :2] == pytest.approx([1.5, 3.5])
+
+
 def test_a_glimpse_in_a_moving_single_take_gets_the_usual_length():
     rng = np.random.default_rng(0)
     rows = np.eye(32)[1] + rng.normal(0, 0.02, (36, 32)).cumsum(0) * (np.arange(32) > 1)

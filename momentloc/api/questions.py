@@ -161,8 +161,10 @@ def transcript(video: str, *, store: AnyPath | None = None, export: AnyPath | No
     library = scorers.open_library(opened.path)
     stem, suffix = os.path.splitext(video)
     is_file_name = video not in library.durations and suffix.lower() in {*VIDEO_SUFFIXES, *RECORDING_SUFFIXES}
-    lines = library.transcript(stem if is_file_name else video)
-    require(lines, no_speech)
+    video = stem if is_file_name else video
+    lines = library.transcript(video)
+    was_heard = opened.entry(video).name.content in opened.marks(SPEECH)
+    require(lines, f"No speech was found in {video}." if was_heard else no_speech)
     if export:
         exports.export(lines, export)
     return lines

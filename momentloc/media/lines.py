@@ -4,6 +4,9 @@ import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
+
+import opencc
 
 # A stop in any of several scripts at the end of a text, unless it belongs to a title such as "Mr."
 STOPS = r".!?\u2026\u3002\uff01\uff1f\u061f\u06d4\u0964\u0965\u104b\u17d4"
@@ -29,6 +32,7 @@ OPTIONAL = re.compile(
 )
 # The ring of the Thai and Lao vowel "am" is typed before or after a tone mark, and looks the same.
 RING_AND_TONE = re.compile(r"([\u0e4d\u0ecd])([\u0e48-\u0e4b\u0ec8-\u0ecb])")
+_CHINESE_LETTER = re.compile(r"[\u3400-\u9fff]")
 _UNSPACED_LETTER = re.compile(f"[{UNSPACED}]")
 _SOUTHEAST_ASIAN_LETTER = re.compile(f"[{SOUTHEAST_ASIAN}]")
 _MARKS = "".join(chr(code) for code in range(0xE00, 0x30A0) if unicodedata.category(chr(code)).startswith("M"))
@@ -60,7 +64,19 @@ def _plain(text: str) -> str:
     decomposed = unicodedata.normalize("NFKD", unicodedata.normalize("NFKD", text).casefold())
     bare = RING_AND_TONE.sub(r"\2\1", OPTIONAL.sub("", decomposed))
     composed = unicodedata.normalize("NFC", bare)  # Korean syllables and voiced kana become single letters again.
-    return _NOT_ALPHANUMERIC.sub(_mark_or_space, composed)
+    simplified = _CHINESE_LETTER.sub(lambda found: _simplified(found[0]), composed)
+    return _NOT_ALPHANUMERIC.sub(_mark_or_space, simplified)
+
+
+@cache
+def _simplified(letter: str) -> str:
+    """Whisper writes Mandarin in either form. Each letter is taken alone, so that a query and a line come out alike."""
+    return _simplifier().convert(letter)
+
+
+@cache
+def _simplifier() -> opencc.OpenCC:
+    return opencc.OpenCC("t2s")
 
 
 def _mark_or_space(found: re.Match[str]) -> str:

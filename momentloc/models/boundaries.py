@@ -27,7 +27,7 @@ QUIET_QUANTILE = 0.25
 QUIET_MULTIPLE = 12
 LEAST_ORDINARY_CHANGE = 0.02
 MOST_ORDINARY_CHANGE = 0.125
-BRIEF_SECONDS = 3  # a change also counts as lasting if it shows in this much footage on each side
+BRIEF_SECONDS = 2  # an event this long is no flash, so its ends are cuts
 STRONGEST_CUT = 3  # in ordinary changes, beyond the first
 
 NOISE_SHARE = 0.3  # of the ordinary change: added to the spread of the fit, so that a flat curve is not blown up

@@ -40,8 +40,8 @@ class CombinedSearch:
             return self._best_of_the_sentence()
         places = self._places_of_words(LIKELY)
         hits = self._best_in(places or self._places_like_the_quotation())
-        if places and self._conditions.is_one_sentence and not is_match(hits):
-            log.warning("The words in quotes are found, but not with '%s'. Try them alone", self._conditions.sentence)
+        if places and self._conditions.is_one_sentence and not is_match(hits) and (rest := self._conditions.sentence):
+            log.warning("The words in quotes are found, but not with '%s'. Try them alone", rest)
         return hits
 
     def _best_of_the_sentence(self) -> list[Moment]:
@@ -100,7 +100,7 @@ class CombinedSearch:
     def _places_like_the_quotation(self) -> list[Place]:
         """A sentence may quote a sign that was not read. Its nearest pictures are then listed, but never match."""
         conditions = self._conditions
-        if not (conditions.is_one_sentence and PICTURES in conditions.sentence_tracks):
+        if not (conditions.is_one_sentence and conditions.sentence and PICTURES in conditions.sentence_tracks):
             return []
         log.warning("The words in quotes were not found. To have the picture model read them, give --in pictures")
         hits = self._search.run(self._request, PICTURES)

@@ -57,7 +57,8 @@ def of_search(
     with_lines = tuple(track for track in searched if track != PICTURES)
     quotations = [quotes.quoted(phrase) for phrase in quotes.phrases(cleaned(sentence))]
     rest = _unquoted_part(sentence)
-    if quotations and with_lines and (rest or words):
+    spans_tracks = len(quotations) > 1 and len(with_lines) > 1  # one phrase may be said, and another shown
+    if quotations and with_lines and (rest or words or spans_tracks):
         require(len(quotations) <= MAX_CONDITIONS, f"Give at most {MAX_CONDITIONS} phrases in quotes.")
         quoted_words = [Words(quotation, with_lines) for quotation in quotations]
         return Conditions(rest, searched, (*words, *quoted_words), unwanted, is_one_sentence=not words)

@@ -3,7 +3,7 @@
 import math
 import sys
 import uuid
-from collections import Counter, deque
+from collections import defaultdict, deque
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property, lru_cache
@@ -19,7 +19,7 @@ from momentloc.scoring.examples import stored_video
 from momentloc.scoring.gauge import Gauge
 from momentloc.scoring.loaded_scorer import LoadedScorer
 from momentloc.store.reader import Store
-from momentloc.store.records import PICTURES
+from momentloc.store.records import PICTURES, TEXT
 from momentloc.tracks.base import SearchRequest, Selection, TrackSearch
 from momentloc.tracks.picture_search import PictureSearch
 from momentloc.tracks.registry import TRACKS
@@ -27,6 +27,7 @@ from momentloc.tracks.registry import TRACKS
 MAX_TOP = 1000
 REMEMBERED_FILTERS = 4
 FIRST_LOOK = 32  # how many hits `find_all` looks at, before it looks deeper
+SAME_SIGHT_IOU = 0.5
 DEEPER = 4  # how many times as many hits `find_all` looks at each time
 
 
@@ -61,8 +62,8 @@ class Search:
         for track in self._chosen(only_track):
             candidates = track.candidates(request)
             scored = track.score(request, candidates)
-            hits[track] = track.with_confidence(request, scored)
-        return with_kinds(merge(hits, request.top, request.per_video), self.store)
+            hits[track] = with_kinds(track.with_confidence(request, scored), self.store)
+        return merge(hits, request.top, request.per_video)
 
     def find_all(self, request: SearchRequest, min_confidence: float, only_track: str | None = None) -> list[Moment]:
         """Every hit that is confident enough. The request's `top` is only how many to look at first."""
@@ -76,7 +77,8 @@ class Search:
         hits = {track: _all_of(track, request, min_confidence) for track in self._chosen(only_track)}
         if request.length_seconds is None and self.pictures in hits:
             hits[self.pictures] = _joined(hits[self.pictures])
-        return with_kinds(merge(hits, sys.maxsize, request.per_video), self.store)
+        hits = {track: with_kinds(own_hits, self.store) for track, own_hits in hits.items()}
+        return merge(hits, sys.maxsize, request.per_video)
 
     def gauge(self, sentence: str, videos: Selection) -> Gauge:
         """For a sentence in the pictures of any of these videos."""
@@ -141,16 +143,25 @@ def merge(hits: Mapping[TrackSearch, list[Moment]], top: int, per_video: int) ->
     """Take the next hit of whichever track's next hit stands highest, so that each track keeps its own order."""
     waiting = {track: deque(own_hits) for track, own_hits in hits.items() if own_hits}
     merged: list[Moment] = []
-    taken_from: Counter[str] = Counter()
+    taken_from: dict[str, list[Moment]] = defaultdict(list)
     while waiting and len(merged) < top:
         track = max(waiting, key=lambda track: track.standing(waiting[track][0]))
         hit = waiting[track].popleft()
         if not waiting[track]:
             del waiting[track]
-        if taken_from[hit.video] < per_video:
+        taken = taken_from[hit.video]
+        if len(taken) < per_video and not any(_are_one_sight(hit, other) for other in taken):
             merged.append(hit)
-            taken_from[hit.video] += 1
+            taken.append(hit)
     return merged
+
+
+def _are_one_sight(first: Moment, second: Moment) -> bool:
+    """The picture model reads large text too, so both tracks often find the same slide."""
+    if {first.track, second.track} != {PICTURES, TEXT}:
+        return False
+    shared_seconds = min(first.end, second.end) - max(first.start, second.start)
+    return shared_seconds >= SAME_SIGHT_IOU * (max(first.end, second.end) - min(first.start, second.start))
 
 
 def check_count(count: int, name: str = "top") -> None:

@@ -15,7 +15,7 @@ PAGE_LINES = 256
 # Format 2 split words otherwise only in texts with these letters.
 LETTERS_WITH_NEW_RULES = (
     "\u00ad\u037a\u03d2-\u03d4\u03f2\u03f9\u0591-\u1fff\u200c\u200d\u2060\u20a8\u2100-\u24ff\u2c7d"
-    "\u3040-\u33ff\ua000-\uff00\uff5f-\U0010ffff"
+    "\u3040-\uff00\uff5f-\U0010ffff"
 )
 
 

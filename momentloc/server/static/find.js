@@ -97,7 +97,7 @@ async function update(address, { stale }) {
 }
 
 function isSearch(address) {
-  return Boolean(address.sentence || address.said || address.shown || address.image || address.like);
+  return ["sentence", "image", "like", ...CONDITION_KEYS].some((key) => address[key]);
 }
 
 // Every match comes at once, since the server has to find them all to count them. Their stills load only when seen.
