@@ -14,7 +14,6 @@ import speech_libraries
 from speech_libraries import Library, Question
 
 from momentloc import Filter, Moment
-from momentloc.retrieval.search import merge
 from momentloc.scoring.confidence import is_match
 from momentloc.store.records import PICTURES, SPEECH
 from momentloc.tracks.base import SearchRequest
@@ -43,8 +42,7 @@ def request_for(library: Library, question: Question) -> SearchRequest:
 def ask(library: Library, question: Question) -> Answer:
     search = library.search
     hits = {name: search.run(request_for(library, question), name) for name in search.tracks}
-    both = merge({track: hits[name] for name, track in search.tracks.items()}, TOP, TOP)
-    return Answer(question, hits | {"both": both})
+    return Answer(question, hits | {"both": search.run(request_for(library, question))})
 
 
 def report(name: str, answers: Sequence[Answer]) -> None:

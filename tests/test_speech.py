@@ -271,9 +271,9 @@ def test_the_sentence_encoder_equals_transformers():
     import transformers
 
     name, revision = meaning.pinned().split("@")
-    passages = ["Hello.", " ".join(f"{n} geese" for n in range(50))]
+    passages = ["Hello.", "Größe, 学校 и школа", " ".join(f"{n} geese" for n in range(50))]
     tokens = transformers.AutoTokenizer.from_pretrained(name, revision=revision)(
-        passages, padding=True, return_tensors="pt"
+        passages, padding=True, truncation=True, max_length=meaning.MAX_TOKENS, return_tensors="pt"
     )
     states = transformers.AutoModel.from_pretrained(name, revision=revision)(**tokens).last_hidden_state
     expected = torch.nn.functional.normalize((states * tokens["attention_mask"][..., None]).sum(1))
