@@ -70,7 +70,8 @@ def test_searches_and_the_list_of_videos_take_the_same_filters(client):
     def listed(query):
         return client.get(f"/api/videos?{query}").json
 
-    assert listed("scope=talk") == {"videos": ["trips/talk"], "seconds": [30], "count": 1, "scope": "trips/talk"}
+    talk = {"videos": ["trips/talk"], "seconds": [30], "kinds": ["video"], "count": 1, "scope": "trips/talk"}
+    assert listed("scope=talk") == talk
     assert listed("min_seconds=25")["videos"] == ["trips/talk"]
     assert listed("since=2024-05-01&until=2024-07-01")["videos"] == ["trips/cook", "trips/copy", "trips/talk"]
     assert (listed("scope=v1&top=2")["videos"], listed("scope=v1&top=2")["count"]) == (["v10", "v11"], 4)

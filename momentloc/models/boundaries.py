@@ -27,7 +27,7 @@ QUIET_QUANTILE = 0.25
 QUIET_MULTIPLE = 12
 LEAST_ORDINARY_CHANGE = 0.02
 MOST_ORDINARY_CHANGE = 0.125
-BRIEF_SECONDS = 2  # an event this long is no flash, so its ends are cuts
+LASTING_SHARE = 1 / 3  # of a video that is too short for `EDGE_SECONDS`: what lasts this long is no flash
 STRONGEST_CUT = 3  # in ordinary changes, beyond the first
 
 NOISE_SHARE = 0.3  # of the ordinary change: added to the spread of the fit, so that a flat curve is not blown up
@@ -139,8 +139,8 @@ class RuledCurve(Curve):
     def _cuts(self, edges: np.ndarray, ordinary_change: float) -> np.ndarray:
         """A cut is both sudden, unlike a pan, and lasting, unlike a flash."""
         sudden = self.picture_changes(edges, reach_seconds=self.step_seconds)
-        lasting = np.maximum(self.picture_changes(edges), self.picture_changes(edges, BRIEF_SECONDS))
-        changes = np.minimum(sudden, lasting)
+        lasting_seconds = min(EDGE_SECONDS, LASTING_SHARE * self.video.duration_seconds)
+        changes = np.minimum(sudden, self.picture_changes(edges, lasting_seconds))
         strengths = (changes / ordinary_change - 1).clip(0, STRONGEST_CUT)
         is_inside_video = (edges > 0) & (edges < len(self.fit))
         return np.where(is_inside_video, strengths, 0)

@@ -53,7 +53,10 @@ class SpeechTrack(Track):
         return asdict(self.options) | {"meaning": self.meaning_model}
 
     def before_embedding(self, writer: Writer) -> None:
+        from momentloc.tracks import transcripts
+
         speech_renewal.renew(writer, self.meaning_model)
+        transcripts.confirm_old_subtitles(writer, self.options)
 
     def after_embedding(self, writer: Writer) -> None:
         speech_index.update(writer)

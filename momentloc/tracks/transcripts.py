@@ -3,6 +3,7 @@
 import logging
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache
 from pathlib import Path
@@ -21,6 +22,7 @@ from momentloc.progress import counted
 from momentloc.store.reader import Store
 from momentloc.store.records import PARTIAL_CONTENT, SPEECH, Name
 from momentloc.store.shards import Features
+from momentloc.store.writer import Writer
 from momentloc.tracks import subtitle_files
 from momentloc.tracks.base import Embedded, Todo, Unusable, Workplace
 from momentloc.tracks.speech_settings import SpeechSettings
@@ -78,6 +80,27 @@ def pending(videos: Sequence[Name], store: Store, options: SpeechSettings, is_as
     return todos
 
 
+def confirm_old_subtitles(writer: Writer, options: SpeechSettings) -> None:
+    """Lines from a file that today's rules read just as the first edition did need not be embedded again."""
+    from_files = [rows for rows in writer.rows(SPEECH).values() if rows.mark.startswith("subtitles ")]
+    unconfirmed = [rows for rows in from_files if EDITION not in rows.mark]
+    if not unconfirmed:
+        return
+    subtitle_paths = subtitle_files.by_content(Store(writer.path), options.language)
+    confirmed = []
+    for rows in unconfirmed:
+        stored = [Line(said.start, said.end, said.text) for said in writer.lines(SPEECH).read(rows.content)]
+        with suppress(MomentlocError, OSError):  # `pending` reports it
+            for best in subtitle_paths[rows.content][:1]:
+                if stored and subtitles.read_file(best) == stored:
+                    confirmed.append(replace(rows, mark=_file_origin(files.stamp(best))))
+    writer.put_rows(confirmed)
+
+
+def _file_origin(stamp: str) -> str:
+    return f"subtitles {stamp} {EDITION}"
+
+
 def _stream_origin(options: SpeechSettings) -> str:
     return f"stream {options.language} {EDITION}"
 
@@ -118,7 +141,7 @@ def _from_files(paths: Sequence[Path], known_origin: str, known_wordless_stamps:
         try:
             with explained():
                 stamp = files.stamp(path)
-                origin = f"subtitles {stamp} {EDITION}"
+                origin = _file_origin(stamp)
                 if origin == known_origin:
                     return Beside(Transcript(origin, []), wordless_stamps)
                 found = [] if stamp in known_wordless_stamps else subtitles.read_file(path)
