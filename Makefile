@@ -10,13 +10,16 @@ INSTALL := $(UV) pip install --quiet --python $(BIN)/python --constraints $(LOCK
 # uv compiles nothing, so without cached bytecode every process would compile torch again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint lock test-wheel
+.PHONY: demo test test-slow lint lock test-wheel
 
 demo: .venv/.installed
 	$(BIN)/momentloc demo
 
 test: lint
 	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile
+
+test-slow: .venv/.installed-dev
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 -m slow
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .

@@ -34,6 +34,15 @@ def isolated(tmp_path, monkeypatch):
     monkeypatch.setenv("MOMENTLOC_CACHE", str(tmp_path / "cache"))
 
 
+@pytest.fixture
+def converted_whisper(isolated, tmp_path, tmp_path_factory):
+    """Tests that ask for this share one conversion of each model, which takes longer than most of them."""
+    shared = tmp_path_factory.getbasetemp() / "whisper"
+    shared.mkdir(exist_ok=True)
+    (tmp_path / "cache").mkdir(exist_ok=True)
+    (tmp_path / "cache" / "whisper").symlink_to(shared)
+
+
 @pytest.fixture(scope="session")
 def data():
     if not os.environ.get("MOMENTLOC_TEST_DATA"):

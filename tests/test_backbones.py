@@ -50,6 +50,7 @@ def test_vgg_in_torchvisions_layout_equals_torchvision():
     Path("vgg.pth").unlink()
 
 
+@pytest.mark.slow
 def test_published_vgg_equals_timm_and_has_one_hash_in_both_layouts():
     import timm
 
@@ -206,6 +207,7 @@ def test_batches_span_videos_and_skip_identical_frames():
     assert np.array_equal(rows["0"][0], rows["0"][1]) and not np.array_equal(rows["0"][1], rows["0"][2])
 
 
+@pytest.mark.slow
 def test_a_vgg_store_from_another_download_is_extended_with_its_own_weights(scheduler, monkeypatch):
     command = "extract", "--dataset", "custom", "--videos", "raw", "--out", "store", "--scheduler", scheduler
     write_video(Path("raw/a.mp4"), seconds=0.6)

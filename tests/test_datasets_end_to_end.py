@@ -80,6 +80,7 @@ def test_dataset(name, extract):
         assert result["prior"]["R1@0.5"] == 100  # every query has the same answer
 
 
+@pytest.mark.slow
 def test_real_activitynet_names_match_and_the_rest_are_one_line(data, extract):
     source = "--videos", data / "activitynet-videos", "--annotations", data / "annotations" / "activitynet"
     log = cli(*extract, "--dataset", "activitynet", *source, "--out", "store").stderr

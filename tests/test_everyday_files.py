@@ -26,10 +26,14 @@ EXPECTED = Path(os.environ.get("MOMENTLOC_TEST_DATA", ""), "everyday-files", "ex
 CASES = json.loads(EXPECTED.read_text())["cases"] if EXPECTED.is_file() else []
 PROJECTIONS = ["equirectangular", "cubemap"]  # in FFmpeg's order
 
+pytestmark = pytest.mark.usefixtures("converted_whisper")
+
 
 def cases(check):
     chosen = [case for case in CASES if case["check"] == check]
-    return pytest.mark.parametrize("case", chosen, ids=[f"{case['kind']}-{Path(case['file']).stem}" for case in chosen])
+    names = [f"{case['kind']}-{Path(case['file']).stem}" for case in chosen]
+    marked = [pytest.param(case, marks=[pytest.mark.slow] if case["file"] in MISHEARD else []) for case in chosen]
+    return pytest.mark.parametrize("case", marked, ids=names)
 
 
 @pytest.fixture(scope="module")

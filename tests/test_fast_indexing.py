@@ -154,6 +154,7 @@ def test_int8_is_refused_where_it_does_not_apply(extract, footage, learnable_sto
     assert "and for vgg16" in refusal(*extract, "--dataset", "custom", "--videos", footage, "--precision", "int8")
 
 
+@pytest.mark.slow
 def test_the_published_vgg16_holds_in_int8(data, tmp_path):
     plan = picture_recipes.plan(Choice("vgg16"), {"image": {"fps": 1, "clip_frames": 1}}, {})
     checkpoints.write(tmp_path / BACKBONE, plan.state)

@@ -28,6 +28,7 @@ def test_discounted_recall():
     assert (scores["dR1@0.5"], scores["dR1@0.7"], scores["dR5@0.7"]) == (72, 0, 100)
 
 
+@pytest.mark.slow
 def test_a_charades_run_has_seen_most_of_charades_cd(data):
     ids = {line[:5] for file in (data / "annotations/charades").glob("*.txt") for line in file.open()}
     with h5py.File("features.h5", "w") as file:

@@ -59,13 +59,13 @@ with contextlib.suppress(PermissionError):
     assert list(watch(only_the_event)["refused"]) == ["host.invalid"]
 
 
-def test_index_and_search_stay_on_this_machine_and_keep_faiss_from_torch(image_text_model):
+def test_index_and_search_stay_on_this_machine_and_keep_faiss_from_torch(image_text_model, converted_whisper):
     with skip_without_download():
         downloads.hub_folder("openai/whisper-tiny", whisper.FILES, "")
         meaning.pinned()
     write_video(Path("raw/a.mp4"), seconds=30)
     Path("raw/a.srt").write_text("1\n00:00:01,000 --> 00:00:03,000\nThe light is red.\n")
-    write_talk(Path("raw/silent.mkv"), {0: np.zeros(2 * RATE)}, 3)
+    write_talk(Path("raw/hiss.mkv"), {0: np.random.default_rng(0).normal(0, 0.01, 2 * RATE)}, 3)
     options = "--backbone", f"hf:{image_text_model}", "--precision", "int8", "--workers", 1
     speech = "--speech", "--set", "speech_model=openai/whisper-tiny"
 

@@ -229,6 +229,7 @@ def write_talk(path, sounds, seconds):
         output.mux(video.encode() + audio.encode())
 
 
+@pytest.mark.usefixtures("converted_whisper")
 def test_whisper_follows_the_videos_clock_and_hears_nothing_in_noise(index, say):
     noise = np.random.default_rng(0).normal(0, 0.1, 10 * RATE)
     tone = 0.3 * np.sin(2 * np.pi * 440 * np.arange(10 * RATE) / RATE)
@@ -250,6 +251,7 @@ def test_long_sound_is_held_a_stretch_at_a_time_and_cut_where_it_is_quiet():
     assert sum(found[-1]) == pytest.approx(600)
 
 
+@pytest.mark.usefixtures("converted_whisper")
 def test_a_kill_loses_only_the_video_in_hand(index, say, image_text_model):
     sound = say("The weather is cold today.")
     for n in range(5):

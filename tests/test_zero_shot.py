@@ -140,6 +140,7 @@ def siglip():
 
 
 @torch.no_grad()
+@pytest.mark.slow
 def test_the_published_text_side_equals_transformers(siglip):
     import transformers
 

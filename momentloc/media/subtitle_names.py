@@ -19,7 +19,7 @@ EXTRAS = re.compile(r"(^|[._ \-])(sample|trailer)$")  # the videos that a releas
 
 
 @dataclass(frozen=True)
-class Match:
+class SubtitleMatch:
     video: str  # the name of its file
     path: Path  # of the subtitles
     tags: str  # such as "de.forced"
@@ -30,7 +30,7 @@ class Match:
         return "forced" in languages.words(self.tags)
 
 
-def matches(folder: Path, videos: Collection[str]) -> Iterator[Match]:
+def matches(folder: Path, videos: Collection[str]) -> Iterator[SubtitleMatch]:
     """The subtitle files of some videos in a folder, which are given by the names of their files."""
     videos_by_key: dict[str, list[str]] = defaultdict(list)
     for video in videos:
@@ -56,10 +56,10 @@ def video_of(path: Path, suffixes: Collection[str] = VIDEO_SUFFIXES) -> str | No
     return None
 
 
-def best_first(found: Iterable[Match], language: str) -> list[Match]:
+def best_first(found: Iterable[SubtitleMatch], language: str) -> list[SubtitleMatch]:
     """Files in the wanted language, then those that name none. Forced ones cover only a part, so they come last."""
 
-    def rank(match: Match) -> tuple[bool, int, bool, int, str]:
+    def rank(match: SubtitleMatch) -> tuple[bool, int, bool, int, str]:
         has_tags = bool(match.tags)
         mismatch = languages.mismatch(match.tags, language)
         return match.is_forced, mismatch, has_tags, len(match.path.parts), str(match.path)
@@ -67,24 +67,28 @@ def best_first(found: Iterable[Match], language: str) -> list[Match]:
     return sorted(found, key=rank)
 
 
-def _in_subfolder(subfolder: Path, videos_by_key: dict[str, list[str]], only_film: str | None) -> Iterator[Match]:
+def _in_subfolder(
+    subfolder: Path, videos_by_key: dict[str, list[str]], only_film: str | None
+) -> Iterator[SubtitleMatch]:
     """`Subs/talk.en.srt`, `Subs/talk/2_English.srt`, `Subs/English/talk.srt` and, for one film, `Subs/English.srt`."""
     entries = _entries(subfolder)
     for path in _subtitle_files(entries):
         named = list(_by_name(path, videos_by_key))
         if not named and only_film and _begins_with_language(path.stem):
-            named = [Match(only_film, path, path.stem)]
+            named = [SubtitleMatch(only_film, path, path.stem)]
         yield from named
     for inner in filter(os.path.isdir, entries):
         for path in _subtitle_files(_entries(inner)):
             if named := list(_by_name(path, videos_by_key)):
                 folder_tags = inner.name if _begins_with_language(inner.name) else ""
-                yield from (Match(match.video, path, f"{match.tags}.{folder_tags}".strip(".")) for match in named)
+                yield from (
+                    SubtitleMatch(match.video, path, f"{match.tags}.{folder_tags}".strip(".")) for match in named
+                )
             else:
-                yield from (Match(video, path, path.stem) for video in videos_by_key.get(_key(inner.name), []))
+                yield from (SubtitleMatch(video, path, path.stem) for video in videos_by_key.get(_key(inner.name), []))
 
 
-def _by_name(path: Path, videos_by_key: dict[str, list[str]]) -> Iterator[Match]:
+def _by_name(path: Path, videos_by_key: dict[str, list[str]]) -> Iterator[SubtitleMatch]:
     """`talk.en.srt` belongs to the videos with the longest name that it begins with."""
     stem = _key(path.stem)
     key = stem
@@ -93,7 +97,7 @@ def _by_name(path: Path, videos_by_key: dict[str, list[str]]) -> Iterator[Match]
     tags = stem[len(key) :]
     if key and TAGS.fullmatch(tags):
         for video in videos_by_key[key]:
-            yield Match(video, path, tags.removeprefix("."))
+            yield SubtitleMatch(video, path, tags.removeprefix("."))
 
 
 def _begins_with_language(name: str) -> bool:

@@ -9,8 +9,8 @@ from dataclasses import replace
 from momentloc.errors import require
 from momentloc.moments import Moment
 from momentloc.results import LIKELY
-from momentloc.retrieval.conditions import Conditions, Words
-from momentloc.retrieval.picture_check import PictureCheck, Place
+from momentloc.retrieval.conditions import Conditions, WordCondition
+from momentloc.retrieval.picture_check import PictureCheck, Proposal
 from momentloc.retrieval.search import Search
 from momentloc.scoring.confidence import is_match
 from momentloc.store.records import PICTURES, SPEECH
@@ -56,7 +56,7 @@ class CombinedSearch:
             if has_enough or not may_have_more or count >= MOST_PLACES:
                 return hits
 
-    def _best_in(self, places: Sequence[Place]) -> list[Moment]:
+    def _best_in(self, places: Sequence[Proposal]) -> list[Moment]:
         hits = self._picture_check.apply(places, LIKELY)
         likely = [hit for hit in hits if _confidence(hit) >= LIKELY]
         return _ranked(likely or hits, self._request.per_video)[: self._request.top]
@@ -78,10 +78,10 @@ class CombinedSearch:
         return None if others else first
 
     @staticmethod
-    def _as_places(hits: Sequence[Moment]) -> list[Place]:
-        return [Place(hit, needs_sentence=False) for hit in hits]
+    def _as_places(hits: Sequence[Moment]) -> list[Proposal]:
+        return [Proposal(hit, needs_sentence=False) for hit in hits]
 
-    def _places_of_words(self, min_confidence: float) -> list[Place]:
+    def _places_of_words(self, min_confidence: float) -> list[Proposal]:
         """Where all the words are found together."""
         conditions = self._conditions
         first, *others = conditions.words
@@ -91,13 +91,14 @@ class CombinedSearch:
         if not conditions.sentence:
             return self._as_places(hits)
 
-        in_lines = Words(conditions.sentence, tuple(track for track in conditions.sentence_tracks if track != PICTURES))
+        with_lines = tuple(track for track in conditions.sentence_tracks if track != PICTURES)
+        in_lines = WordCondition(conditions.sentence, with_lines)
         settled = together(hits, self._hits_of(in_lines, self._videos_of(hits), min_confidence))
         if PICTURES not in conditions.sentence_tracks:
             return self._as_places(settled + [replace(hit, confidence=0.0) for hit in hits])
-        return self._as_places(settled) + [Place(hit, needs_sentence=True) for hit in hits]
+        return self._as_places(settled) + [Proposal(hit, needs_sentence=True) for hit in hits]
 
-    def _places_like_the_quotation(self) -> list[Place]:
+    def _places_like_the_quotation(self) -> list[Proposal]:
         """A sentence may quote a sign that was not read. Its nearest pictures are then listed, but never match."""
         conditions = self._conditions
         if not (conditions.is_one_sentence and conditions.sentence and PICTURES in conditions.sentence_tracks):
@@ -106,7 +107,7 @@ class CombinedSearch:
         hits = self._search.run(self._request, PICTURES)
         return self._as_places([replace(hit, confidence=LIKELY * _confidence(hit)) for hit in hits])
 
-    def _hits_of(self, words: Words, videos: Selection, min_confidence: float) -> list[Moment]:
+    def _hits_of(self, words: WordCondition, videos: Selection, min_confidence: float) -> list[Moment]:
         hits = self._look_for(words, videos, min_confidence)
         if len(hits) < MOST_PLACES:
             return hits
@@ -116,7 +117,7 @@ class CombinedSearch:
             hits += self._look_for(words, self._videos_of(self._search.run(request, PICTURES)), min_confidence)
         return hits
 
-    def _look_for(self, words: Words, videos: Selection, min_confidence: float) -> list[Moment]:
+    def _look_for(self, words: WordCondition, videos: Selection, min_confidence: float) -> list[Moment]:
         """Unquoted words count wherever they are found exactly, and also where something like them is."""
         queries = [words.query] if quotes.phrases(words.query) else [quotes.quoted(words.query), words.query]
         hits: list[Moment] = []

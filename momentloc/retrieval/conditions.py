@@ -22,7 +22,7 @@ FRAMING_WORDS = frozenset(
 
 
 @dataclass(frozen=True)
-class Words:
+class WordCondition:
     """Words that must be found in the lines of one of some tracks."""
 
     query: str
@@ -35,7 +35,7 @@ class Conditions:
 
     sentence: str = ""
     sentence_tracks: tuple[str, ...] = (PICTURES,)  # in any of which the sentence may hold
-    words: tuple[Words, ...] = ()
+    words: tuple[WordCondition, ...] = ()
     without: tuple[str, ...] = ()
     is_one_sentence: bool = False  # whether all the words are quotations in the sentence
 
@@ -60,14 +60,14 @@ def of_search(
     spans_tracks = len(quotations) > 1 and len(with_lines) > 1  # one phrase may be said, and another shown
     if quotations and with_lines and (rest or words or spans_tracks):
         require(len(quotations) <= MAX_CONDITIONS, f"Give at most {MAX_CONDITIONS} phrases in quotes.")
-        quoted_words = [Words(quotation, with_lines) for quotation in quotations]
+        quoted_words = [WordCondition(quotation, with_lines) for quotation in quotations]
         return Conditions(rest, searched, (*words, *quoted_words), unwanted, is_one_sentence=not words)
     if words:
         return Conditions(sentence, (only_track or PICTURES,), tuple(words), unwanted)
     return Conditions(sentence, searched, without=unwanted) if unwanted else None
 
 
-def _in_track(phrases: Phrases, track: str) -> list[Words]:
+def _in_track(phrases: Phrases, track: str) -> list[WordCondition]:
     """A phrase in quotes and the words beside it are two conditions."""
     queries = []
     for query in _listed(phrases):
@@ -75,7 +75,7 @@ def _in_track(phrases: Phrases, track: str) -> list[Words]:
             queries += [*map(quotes.quoted, quoted), _unquoted_part(query)]
         else:
             queries.append(query)
-    return [Words(query, (track,)) for query in queries if query]
+    return [WordCondition(query, (track,)) for query in queries if query]
 
 
 def _listed(phrases: Phrases) -> tuple[str, ...]:

@@ -17,7 +17,7 @@ MOST_UNWANTED_SHARE = 0.5  # of a spoken line, which cannot be trimmed
 
 
 @dataclass(frozen=True)
-class Place:
+class Proposal:
     hit: Moment
     needs_sentence: bool  # whether the sentence has yet to be found in its pictures
 
@@ -38,10 +38,10 @@ class PictureCheck:
         self._sentence = sentence
         self._without = without
 
-    def apply(self, places: Sequence[Place], min_confidence: float) -> list[Moment]:
+    def apply(self, places: Sequence[Proposal], min_confidence: float) -> list[Moment]:
         """A place where the sentence is not found stays, with that low confidence."""
         hits = []
-        measured: list[tuple[Place, Steps]] = []
+        measured: list[tuple[Proposal, Steps]] = []
         for place in sorted(places, key=lambda place: place.hit.video):  # so that each video is read once
             has_pictures = self._search.store.entry(place.hit.video).rows.row_count > 0
             if not has_pictures and place.needs_sentence:
@@ -61,7 +61,7 @@ class PictureCheck:
             hits += parts_that_hold(place.hit, steps, chances, min_confidence)
         return hits
 
-    def _measure(self, place: Place) -> Steps:
+    def _measure(self, place: Proposal) -> Steps:
         hit = place.hit
         is_scored = place.needs_sentence or hit.track == PICTURES
         any_gauge = self._wanted if is_scored else self._unwanted[0]

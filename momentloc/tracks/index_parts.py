@@ -63,7 +63,7 @@ def _add_part(writer: Writer, videos: Sequence[Rows], sample: Sampler) -> None:
 
 
 @dataclass(frozen=True)
-class Part:
+class IndexPart:
     """A part of the index, as one selection of videos sees it."""
 
     index: OpenPart
@@ -77,7 +77,7 @@ class Part:
 
 @dataclass(frozen=True)
 class Coverage:
-    parts: list[Part]
+    parts: list[IndexPart]
     unindexed: list[Entry]  # the newest videos, and those of a damaged part
 
 
@@ -102,7 +102,7 @@ class OpenParts:
                 for member in members:
                     allowed[member.first : member.first + member.count] = True
                 own_entries = [unindexed.pop(member.content) for member in members]
-                parts.append(Part(index, own_entries, np.array([member.first for member in members]), allowed))
+                parts.append(IndexPart(index, own_entries, np.array([member.first for member in members]), allowed))
         return Coverage(parts, list(unindexed.values()))
 
     def _open_part(self, shard: str) -> OpenPart | None:

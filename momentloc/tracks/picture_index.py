@@ -14,7 +14,7 @@ from momentloc.models.zero_shot import Probe, encode_rows
 from momentloc.store.reader import Store
 from momentloc.store.records import Entry
 from momentloc.tracks.base import Selection
-from momentloc.tracks.index_parts import Coverage, OpenParts, Part
+from momentloc.tracks.index_parts import Coverage, IndexPart, OpenParts
 
 EXACT_ROWS = 36_000  # a filter that leaves fewer rows needs no index
 
@@ -67,7 +67,7 @@ class PictureIndex:
         ranked = {place.entry.name.id: place.entry for place in places}
         return list(ranked.values())[:count]
 
-    def _propose(self, parts: list[Part], query: np.ndarray, neighbours: int, count: int) -> list[_Place]:
+    def _propose(self, parts: list[IndexPart], query: np.ndarray, neighbours: int, count: int) -> list[_Place]:
         """Up to `count` distinct places, by their rough products with the query."""
         found = [part.index.search(query, neighbours, part.allowed) for part in parts]
         products = np.concatenate([part_products for part_products, _ in found])

@@ -12,7 +12,7 @@ from momentloc.store.records import SPEECH, Entry, Rows
 from momentloc.store.writer import Writer
 from momentloc.tracks import index_parts
 from momentloc.tracks.base import Selection
-from momentloc.tracks.index_parts import Coverage, OpenParts, Part
+from momentloc.tracks.index_parts import Coverage, IndexPart, OpenParts
 
 SMALL_LINES = 20_000  # a library, or a filter's part of one, with fewer lines is scanned exactly
 WAITING_LINES = 4_000  # and so are its newest videos, until they have this many
@@ -122,9 +122,9 @@ class SpeechIndex:
         return self._parts.coverage(videos.entries, self._indexed if videos.line_count >= SMALL_LINES else [])
 
 
-def _proposed(parts: Sequence[Part], query: np.ndarray, count: int) -> list[LinePlace]:
+def _proposed(parts: Sequence[IndexPart], query: np.ndarray, count: int) -> list[LinePlace]:
     """Up to `count` lines of all the parts together, by their rough cosines."""
-    found: list[tuple[float, Part, int]] = []
+    found: list[tuple[float, IndexPart, int]] = []
     for part in parts:
         cosines, positions = part.index.search(query, min(count, len(part.allowed)), part.allowed, PROBED_SHARE)
         found += [(cosine, part, position) for cosine, position in zip(cosines, positions, strict=True)]

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from momentloc.errors import MomentlocError
 from momentloc.media import languages, subtitle_names, subtitles
 from momentloc.media.container import open_media, sound_track
-from momentloc.media.subtitle_names import Match
+from momentloc.media.subtitle_names import SubtitleMatch
 from momentloc.progress import abridged
 from momentloc.store.reader import Store
 
@@ -32,7 +32,7 @@ def by_content(store: Store, language: str) -> dict[str, list[Path]]:
             contents_by_folder[path.parent][path.name] = name.content
             paths_by_content[name.content] = path
 
-    matches_by_content: dict[str, list[Match]] = defaultdict(list)
+    matches_by_content: dict[str, list[SubtitleMatch]] = defaultdict(list)
     for folder, contents in contents_by_folder.items():
         for match in subtitle_names.matches(folder, contents):
             matches_by_content[contents[match.video]].append(match)
