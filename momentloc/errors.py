@@ -13,6 +13,10 @@ class BlankFile(MomentlocError):
     """An annotation file holds no annotations."""
 
 
+class NothingToSearch(MomentlocError):
+    """A store lacks the folder, the video or the track that a search names. Another store may have it."""
+
+
 def require(condition: object, message: str) -> None:
     """Raise `MomentlocError` with the message unless the condition is true."""
     if not condition:

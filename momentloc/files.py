@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import logging
 import os
 import shutil
 import uuid
@@ -11,11 +12,17 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+from momentloc.addresses import Address
 from momentloc.errors import MomentlocError, first_line
 
+log = logging.getLogger(__name__)
 PARTIAL_PREFIX = ".partial-"  # Begins the name of a file that is still being written.
 WORK = Path("work")  # Stores and runs go here unless the user names another place.
 SHA256_DIGITS = 64
+
+
+class FolderBusy(MomentlocError):
+    """Another process is writing to a store or a run."""
 
 
 @contextmanager
@@ -104,8 +111,20 @@ def fingerprint(value: object) -> str:
 
 def stamp(path: Path) -> str:
     """Return a file's size and modification time, which show a change without reading the file."""
+    if isinstance(path, Address):
+        return path.details().stamp
     status = path.stat()
     return f"{status.st_size}:{status.st_mtime_ns}"
+
+
+def is_file(path: Path) -> bool:
+    """On disk or at an address. A name that the disk refuses is no file."""
+    return path.is_file() if isinstance(path, Address) else os.path.isfile(path)
+
+
+def may_exist(path: Path | None) -> bool:
+    """A remote file is not asked for, since that takes too long for a whole library."""
+    return isinstance(path, Address) or os.path.exists(path or "")
 
 
 def share(source: Path, target: Path, link: bool = True) -> None:
@@ -119,16 +138,21 @@ def share(source: Path, target: Path, link: bool = True) -> None:
 
 
 @contextmanager
-def sole_writer(folder: Path) -> Iterator[None]:
+def sole_writer(folder: Path, wait_seconds: float = 0) -> Iterator[None]:
     """Hold a lock on `folder` that the operating system drops if the process dies."""
     from filelock import FileLock, Timeout
 
-    lock = FileLock(folder / ".lock", blocking=False)
+    lock = FileLock(folder / ".lock")
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        lock.acquire()
+        with suppress(Timeout):
+            lock.acquire(blocking=False)
+        if not lock.is_locked:
+            if wait_seconds:
+                log.info("Waiting for the process that is writing to %s", folder)
+            lock.acquire(timeout=wait_seconds)
     except Timeout as error:
-        raise MomentlocError(
+        raise FolderBusy(
             f"Another process is writing to {folder}. Wait for it to end, or choose another --out."
         ) from error
     except OSError as error:

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from momentloc import files
+from momentloc import addresses, files
 from momentloc.errors import MomentlocError, first_line, require
 
 # Matches a cell that a spreadsheet would not keep as text: a formula, a number or a date.
@@ -21,7 +21,7 @@ def check(path: Path, inputs: Iterable[Path]) -> None:
     if os.path.isfile(path):
         for source in inputs:
             with suppress(OSError):
-                require(not path.samefile(source), refusal(path))
+                require(addresses.is_remote(source) or not path.samefile(source), refusal(path))
 
 
 def refusal(path: Path) -> str:

@@ -1,7 +1,6 @@
 """Reads a user's own annotations from a delimited table, a spreadsheet or JSON."""
 
 import logging
-import os
 import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -184,7 +183,7 @@ def _lasts_its_duration(query: Query) -> bool:
 
 def is_export(path: Path) -> bool:
     """Whether a file begins as our own exports of labels do."""
-    if not os.path.isfile(path):
+    if not files.is_file(path):
         return False
     with path.open("rb") as file:
         first_line = file.readline(len(EXPORT_HEADER + b"\r\n"))

@@ -11,7 +11,7 @@ from dataclasses import asdict, replace
 from importlib.util import find_spec
 from pathlib import Path
 
-from momentloc import outputs
+from momentloc import addresses, files, outputs
 from momentloc.errors import MomentlocError, require
 from momentloc.exports import protection, subtitle_guard
 from momentloc.kinds import PHOTO, PHOTO_SECONDS
@@ -104,8 +104,9 @@ def _free_name(folder: Path, stem: str, suffix: str) -> Path:
 def _source(moment: Moment) -> Path:
     if not moment.path:
         raise MomentlocError(f"There is no video file for {moment.video}: its features were imported.")
-    require(os.path.isfile(moment.path), f"{moment.path} is not there. Plug in its disk, or run `index` again.")
-    return Path(moment.path)
+    path = addresses.parse(moment.path)
+    require(files.is_file(path), f"{path} is not there. Plug in its disk, or run `index` or `relocate`.")
+    return path
 
 
 def _csv(moments: Sequence[Moment], sentences: Sequence[str]) -> str:

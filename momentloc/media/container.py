@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from fractions import Fraction
-from os.path import getsize, isfile
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +12,7 @@ from av.container import InputContainer
 from av.stream import Disposition
 from av.video.stream import VideoStream
 
+from momentloc import addresses, files
 from momentloc.errors import MomentlocError, first_line
 from momentloc.media import dates
 
@@ -62,9 +62,10 @@ def open_media(path: Path) -> Iterator[InputContainer]:
     """The open file, with or without a picture. Raises VideoError if it is unreadable or too long."""
     try:
         # A playlist saved under a video's name must not reach the network.
-        container = av.open(str(path.absolute()), options={"protocol_whitelist": "file"}, **LENIENT_METADATA)
+        source = path.open("rb") if addresses.is_remote(path) else str(path.absolute())
+        container = av.open(source, "r", options={"protocol_whitelist": "file"}, **LENIENT_METADATA)
     except (av.FFmpegError, OSError) as error:
-        is_empty = isfile(path) and not getsize(path)
+        is_empty = files.is_file(path) and not path.stat().st_size
         reason = "the file is empty" if is_empty else f"not a readable video ({first_line(error)})"
         raise VideoError(path, reason) from error
     with container:

@@ -1,13 +1,14 @@
 """When a video or a sound was recorded, by its own tags."""
 
-import os
 import re
 import time
 from contextlib import suppress
 from datetime import UTC, datetime
+from pathlib import Path
 
 from av.container import InputContainer
 
+from momentloc import addresses
 from momentloc.media import mp4_boxes
 
 # These name the recording itself, and survive a copy. FFmpeg gives "date" for BWF, ID3, Vorbis and QuickTime alike.
@@ -73,17 +74,18 @@ def _file_time(container: InputContainer, text: str) -> float | None:
     seconds = _time(text)
     if seconds is None or "mp4" not in container.format.name:
         return seconds
+    path = addresses.parse(container.name)
     with suppress(OSError):
-        was_counted_from_1970 = seconds == _mp4_creation_field(container.name)
+        was_counted_from_1970 = seconds == _mp4_creation_field(path)
         # A few devices do count from 1970. The date of a file that comes straight from one shows it.
-        is_confirmed = abs(seconds - os.path.getmtime(container.name)) < DAY_SECONDS
+        is_confirmed = abs(seconds - path.stat().st_mtime) < DAY_SECONDS
         if was_counted_from_1970 and not is_confirmed:
             return MP4_EPOCH + seconds if seconds > YEAR_SECONDS else None  # An unset clock goes on running.
     return seconds
 
 
-def _mp4_creation_field(path: str) -> int | None:
-    with open(path, "rb") as file:
+def _mp4_creation_field(path: Path) -> int | None:
+    with path.open("rb") as file:
         boxes = mp4_boxes.find(file, [b"moov", b"mvhd"])
         if not boxes:
             return None

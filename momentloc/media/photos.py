@@ -88,7 +88,7 @@ def _opened(path: Path) -> Iterator[Image.Image]:
     if path.exists() and not path.is_file():  # Opening a pipe would wait for its writer.
         raise PhotoError(path, "it is not a regular file")
     try:
-        with Image.open(path, formats=FORMATS) as photo:
+        with path.open("rb") as file, Image.open(file, formats=FORMATS) as photo:
             if photo.width * photo.height > MOST_PIXELS:
                 raise PhotoError(path, too_large)
             yield photo

@@ -3,14 +3,13 @@
 import math
 from contextlib import suppress
 from dataclasses import dataclass
-from os.path import isfile
 from pathlib import Path
 
 import av
 import numpy as np
 from PIL import Image, ImageDraw
 
-from momentloc import outputs
+from momentloc import files, outputs
 from momentloc.errors import require
 from momentloc.kinds import PHOTO, PHOTO_SUFFIXES, RECORDING, RECORDING_SUFFIXES, VIDEO
 from momentloc.media import mp4_writer, sound
@@ -36,7 +35,7 @@ class Recording:
     @classmethod
     def of(cls, path: Path) -> "Recording":
         """Its packets are counted, since the length that an MP3 or a broken-off file declares may be far out."""
-        if not isfile(path):
+        if not files.is_file(path):
             raise VideoError(path, "it is not a regular file")
         with open_media(path) as container:
             track = sound_track(container)
@@ -60,7 +59,7 @@ def kind_of(path: Path) -> str:
     suffix = path.suffix.lower()
     if suffix in PHOTO_SUFFIXES:
         return PHOTO
-    if isfile(path):  # Opening a pipe would wait for its writer.
+    if files.is_file(path):  # Opening a pipe would wait for its writer.
         with suppress(VideoError), open_media(path) as container:
             if picture_track(container) is not None:
                 return VIDEO

@@ -1,6 +1,5 @@
 """Matches subtitle files to videos by their names, beside the videos or in a folder such as `Subs`."""
 
-import os
 import re
 import unicodedata
 from collections import defaultdict
@@ -77,7 +76,7 @@ def _in_subfolder(
         if not named and only_film and _begins_with_language(path.stem):
             named = [SubtitleMatch(only_film, path, path.stem)]
         yield from named
-    for inner in filter(os.path.isdir, entries):
+    for inner in entries:
         for path in _subtitle_files(_entries(inner)):
             if named := list(_by_name(path, videos_by_key)):
                 folder_tags = inner.name if _begins_with_language(inner.name) else ""
@@ -116,6 +115,7 @@ def _key(name: str) -> str:
 
 
 def _entries(folder: Path) -> list[Path]:
+    """None, if it is a file."""
     try:
         return sorted(folder.iterdir())
     except OSError:

@@ -9,6 +9,7 @@ from pathlib import Path
 import av
 import pysubs2
 
+from momentloc import addresses
 from momentloc.errors import MomentlocError, first_line, require
 from momentloc.media import closed_captions, languages, subtitle_encodings, subtitle_streams, telemetry
 from momentloc.media.container import open_media
@@ -48,7 +49,7 @@ def has_text_stream(container: av.container.InputContainer) -> bool:
     """Whether `read_stream` is likely to find cues. The container stays where it is, and nothing is decoded."""
     if subtitle_streams.ranked(container, ""):
         return True
-    return closed_captions.can_carry(container) and closed_captions.are_carried(Path(container.name))
+    return closed_captions.can_carry(container) and closed_captions.are_carried(addresses.parse(container.name))
 
 
 def has_stream_in(path: Path, language: str) -> bool:
