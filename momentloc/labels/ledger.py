@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 
-from momentloc import files, settings
+from momentloc import settings
 from momentloc.datasets import Query, parsing
 from momentloc.datasets.base import Span
 from momentloc.errors import MomentlocError, explained
@@ -162,10 +162,7 @@ class Ledger:
     @contextmanager
     def changing(self) -> Iterator[tuple[Store, LabelTable]]:
         """One transaction. A store of an older format is migrated first."""
-        path = self._store().path
-        if not formats.is_current(path):
-            with files.sole_writer(path):
-                formats.make_current(path)
+        formats.require_current(self._store().path)
         store = self._store()
         with store.changing_labels() as table:
             yield store, table

@@ -1,7 +1,6 @@
 """One video, ready for many sentences."""
 
 import os
-from functools import cache
 from pathlib import Path
 
 from momentloc import outputs
@@ -14,6 +13,7 @@ from momentloc.retrieval.search import check_count, check_length
 from momentloc.scoring.confidence import Yardstick
 from momentloc.scoring.loaded_scorer import LoadedScorer
 from momentloc.scoring.runner import Footage, Wanted
+from momentloc.store.caching import remembering
 from momentloc.store.reader import Store
 
 
@@ -33,7 +33,7 @@ class EncodedVideo:
         self._scorer = scorer
         self._footage = footage
         self._store = store
-        self._yardstick = cache(self._measure_yardstick)
+        self._yardstick = remembering(1, self._measure_yardstick)
 
     def __repr__(self) -> str:
         return f"EncodedVideo(id={self.id!r}, duration_seconds={self.duration_seconds!r})"

@@ -5,7 +5,8 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from momentloc.errors import require
+from momentloc import addresses, files
+from momentloc.errors import NothingToSearch, require
 from momentloc.kinds import KINDS, PHOTO
 from momentloc.store.reader import Store
 from momentloc.store.records import Entry, Name
@@ -16,7 +17,7 @@ class Filter:
     """A video must pass every condition that is given.
 
     Args:
-        folder: A folder on disk, or one within the indexed folder.
+        folder: A folder on disk or at an address, or one within the indexed folder.
         since: The first day that counts. A video's date is the one that its camera wrote, or else its file's, in
             local time.
         until: The last day that counts.
@@ -45,7 +46,7 @@ def passing(where: Filter, store: Store) -> list[Entry]:
     """Copies are included."""
     entries = list(store.videos.values()) if where.video is None else [store.entry(where.video)]
     if where.folder is not None:
-        entries = _in_folder(Path(where.folder), store, entries)
+        entries = _in_folder(addresses.parse(where.folder), store, entries)
     if where.kind is not None:
         require(where.kind in KINDS, f"The kinds are {', '.join(KINDS)}; {str(where.kind)[:80]} is none of them.")
         entries = [entry for entry in entries if entry.kind == where.kind]
@@ -73,15 +74,17 @@ def _date_of(entry: Entry) -> datetime.date:
 
 
 def _in_folder(folder: Path, store: Store, entries: list[Entry]) -> list[Entry]:
-    roots = {known.id: os.path.realpath(known.path) for known in store.folders.values()}
+    roots = {known.id: str(addresses.real(known.path)) for known in store.folders.values()}
     id_prefix = f"{folder.as_posix()}/"
-    path_prefixes = os.path.join(os.path.abspath(folder), ""), os.path.join(os.path.realpath(folder), "")
+    as_given = folder if addresses.is_remote(folder) else os.path.abspath(folder)
+    path_prefixes = os.path.join(as_given, ""), os.path.join(addresses.real(folder), "")
 
     def is_inside(name: Name) -> bool:
         return name.id.startswith(id_prefix) or os.path.join(roots[name.folder], name.file).startswith(path_prefixes)
 
     inside = [entry for entry in entries if is_inside(entry.name) or any(map(is_inside, entry.mirrors))]
-    require(inside, f"{store.path} has no video in the folder {folder}. Check its spelling.")
+    if not inside:
+        raise NothingToSearch(f"{store.path} has no video in the folder {folder}. Check its spelling.")
     return inside
 
 
@@ -90,6 +93,6 @@ def _without_copies(entries: list[Entry], store: Store) -> list[Entry]:
     chosen: dict[str, Entry] = {}
     for entry in entries:
         first = chosen.setdefault(entry.name.content, entry)
-        if first is not entry and not os.path.exists(store.file(first.name) or ""):
+        if first is not entry and not files.may_exist(store.file(first.name)):
             chosen[entry.name.content] = entry
     return list(chosen.values())

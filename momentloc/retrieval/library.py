@@ -5,6 +5,7 @@ Each can give the other, so they share this module.
 
 import os
 import sys
+import threading
 import uuid
 from functools import lru_cache
 from pathlib import Path
@@ -12,7 +13,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from momentloc import moments, recipes
+from momentloc import addresses, files, moments, recipes
 from momentloc.errors import MomentlocError, explained, require
 from momentloc.kinds import VIDEO
 from momentloc.labels import suggestions
@@ -56,6 +57,7 @@ class Library:
         self.labels = Labels(lambda: self._search.store, self._note_change)
         self._scorer = scorer
         self._latest_search = Search(store, scorer)
+        self._reopening = threading.Lock()
         self._label_words: dict[str, np.ndarray] = {}  # so that one more label costs `results` only one sentence
 
     @property
@@ -72,6 +74,11 @@ class Library:
     def durations(self) -> dict[str, float]:
         """Each video's length in seconds, by its id."""
         return {video: entry.rows.duration for video, entry in self._search.store.videos.items()}
+
+    @property
+    def kinds(self) -> dict[str, str]:
+        """Whether each is a "video", a "recording" or a "photo", by its id."""
+        return {video: entry.kind for video, entry in self._search.store.videos.items()}
 
     @property
     def tracks(self) -> list[str]:
@@ -270,11 +277,13 @@ class Library:
         file = store.file(entry.name)
         if not file:
             raise MomentlocError(f"There is no video file for {video}: its features were imported.")
-        require(file.is_file(), f"{file} is not there. Plug in its disk, or run `index` again.")
-        return _media(file, file.stat().st_mtime_ns, entry.rows.duration)
+        require(files.is_file(file), f"{file} is not there. Plug in its disk, or run `index` or `relocate`.")
+        return _media(file, files.stamp(file), entry.rows.duration)
 
     def playable_file(self, video: str) -> Path | None:
         """A file of a video that browsers play, converted once if need be. None if the video has no file.
+
+        For a remote video that needs no converting, this is its address, which `open("rb")` reads in ranges.
 
         Args:
             video: Its id.
@@ -283,12 +292,22 @@ class Library:
             path = self.path_of(video)
         except MomentlocError:
             return None
-        return self.media(video).whole() if path and os.path.isfile(path) else None
+        return self.media(video).whole() if path and files.is_file(addresses.parse(path)) else None
+
+    def refresh(self) -> None:
+        """Take in the store's changes, as every other method does first.
+
+        Call it now and then on a library that is idle for long, so that the store can delete files that only it holds.
+        """
+        search = self._latest_search
+        if search.store.has_changed():
+            with self._reopening:
+                if self._latest_search is search:  # or else another thread has just done it
+                    self._latest_search = Search(search.store.reopened(), self._scorer)
 
     @property
     def _search(self) -> Search:
-        if self._latest_search.store.has_changed():
-            self._latest_search = Search(Store(self.path), self._scorer)
+        self.refresh()
         return self._latest_search
 
     def _note_change(self) -> None:
@@ -400,8 +419,8 @@ def _mean_row(store: Store, moment: Moment) -> np.ndarray:
 
 
 @lru_cache(64)
-def _media(file: Path, modified_ns: int, duration_seconds: float) -> "Media":
-    """Opening a long file takes a while, and a player asks many times. `modified_ns` only keys the cache."""
+def _media(file: Path, stamp: str, duration_seconds: float) -> "Media":
+    """Opening a long file takes a while, and a player asks many times. `stamp` only keys the cache."""
     from momentloc.media.playback import Media  # imports PyAV
 
     return Media(file, duration_seconds)

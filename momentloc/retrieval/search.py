@@ -6,10 +6,10 @@ import uuid
 from collections import defaultdict, deque
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import cached_property, lru_cache
+from functools import cached_property
 from itertools import compress
 
-from momentloc.errors import require
+from momentloc.errors import NothingToSearch, require
 from momentloc.models.scorer import Video
 from momentloc.moments import Moment
 from momentloc.retrieval import filters
@@ -18,6 +18,7 @@ from momentloc.retrieval.hit_kinds import with_kinds
 from momentloc.scoring.examples import stored_video
 from momentloc.scoring.gauge import Gauge
 from momentloc.scoring.loaded_scorer import LoadedScorer
+from momentloc.store.caching import remembering
 from momentloc.store.reader import Store
 from momentloc.store.records import PICTURES, TEXT
 from momentloc.tracks.base import SearchRequest, Selection, TrackSearch
@@ -37,7 +38,7 @@ class Search:
     def __init__(self, store: Store, scorer: LoadedScorer) -> None:
         self.store = store
         self.version = uuid.uuid4().hex
-        self.select = lru_cache(REMEMBERED_FILTERS)(self._select)
+        self.select = remembering(REMEMBERED_FILTERS, self._select)
         self._scorer = scorer
 
     @cached_property
@@ -90,7 +91,8 @@ class Search:
 
     def require_track(self, name: str) -> None:
         require(name in TRACKS, f"The tracks are {', '.join(TRACKS)}; {name} is none of them.")
-        require(name in self.tracks, f"{self.store.path} has no {name}. Run `index --{name}`.")
+        if name not in self.tracks:
+            raise NothingToSearch(f"{self.store.path} has no {name}. Run `index --{name}`.")
 
     def _with_topicality(self, request: SearchRequest, only_track: str | None) -> SearchRequest:
         """It only settles a contest, so it stays 0 unless some of the videos have pictures and some have speech."""

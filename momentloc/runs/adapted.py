@@ -1,5 +1,6 @@
 """The files of a run that `adapt` wrote, how one replaces another, and the note in a store that points to it."""
 
+import logging
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -18,6 +19,7 @@ from momentloc.models.format_2.adapted import Format2Adapted, Format2Lessons
 from momentloc.models.zero_shot import CurveScorer
 from momentloc.runs.run import BEST, RECORD, VIDEOS, Run
 
+log = logging.getLogger(__name__)
 NOTE = "adapted.json"  # in the store; it says where the store's adapted run is
 DEFAULT_FOLDER = Path("runs", "adapted")  # in the store
 PARTS: dict[str, type] = {"finding": Finding, "thresholds": Thresholds, "shapes": Shapes}  # the fields of `Lessons`
@@ -125,6 +127,22 @@ def run_of(store: Path) -> Path | None:
     run = store / files.read_json(store / NOTE)["run"]
     is_mid_replacement = not (run / RECORD).exists() and (run / EARLIER / RECORD).exists()
     return run / EARLIER if is_mid_replacement else run
+
+
+def unlearn(store: Path, contents: set[str]) -> None:
+    """Drop a store's run if it holds sums of those contents' rows. One outside the store is only set aside."""
+    in_use = run_of(store)
+    for run in {in_use or store / DEFAULT_FOLDER, store / DEFAULT_FOLDER}:
+        splits = files.read_json(run / VIDEOS) if (run / VIDEOS).exists() else {}
+        if contents.isdisjoint(content for split in splits.values() for content in split.values()):
+            continue
+        if run == in_use:
+            set_run_of(store, None)
+        if run.resolve().is_relative_to(store.resolve()):
+            shutil.rmtree(run)
+            log.warning("The adapted run had learnt from that footage, and is deleted. Run `adapt` again")
+        else:
+            log.warning("The run %s has learnt from that footage. The store no longer uses it, but it is kept", run)
 
 
 def set_run_of(store: Path, run: Path | None) -> None:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import lru_cache
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from momentloc.models.scorer import Video
 from momentloc.moments import Moment
 from momentloc.scoring.confidence import Scale, Yardstick
 from momentloc.scoring.judge import Judge
+from momentloc.store.caching import remembering
 
 
 class Gauge:
@@ -19,7 +19,7 @@ class Gauge:
         self._probe = judge.scorer.as_query(words)
         self._scale = Scale.of(judge.bank, yardstick, words, self._probe, best_score=-np.inf)
         self._video_of = video_of
-        self._curve = lru_cache(1)(self._read_curve)
+        self._curve = remembering(1, self._read_curve)
 
     def steps_of(self, hit: Moment) -> tuple[np.ndarray, np.ndarray]:
         """The `[steps]` numbers of the frames within a hit, or of the nearest; and `[steps + 1]` edges in seconds."""

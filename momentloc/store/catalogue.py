@@ -6,6 +6,7 @@ It uses the rollback journal, because write-ahead logging fails on network disks
 import json
 import sqlite3
 import threading
+import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import fields, replace
@@ -17,6 +18,7 @@ from momentloc.errors import MomentlocError
 from momentloc.store import schema
 from momentloc.store.facts import Facts
 from momentloc.store.records import (
+    Arrival,
     Checksum,
     Failure,
     Folder,
@@ -27,12 +29,15 @@ from momentloc.store.records import (
     Rows,
     Said,
     Sentence,
+    StoredAlert,
     StoredLabel,
+    StoredSearch,
 )
 
 CATALOGUE = "catalogue.sqlite"
 WAIT_SECONDS = 120  # for another process's transaction
 TABLES: dict[type, str] = {
+    Arrival: "arrivals",
     Checksum: "checksums",
     Failure: "failures",
     Folder: "folders",
@@ -43,7 +48,9 @@ TABLES: dict[type, str] = {
     Rows: "rows",
     Said: "lines",
     Sentence: "sentences",
+    StoredAlert: "alerts",
     StoredLabel: "labels",
+    StoredSearch: "saved_searches",
 }
 JSON_COLUMNS = ("qid", "moments", "votes", "lost", "saliency")
 _CONNECTION_OPTIONS: dict[str, Any] = {"isolation_level": None, "check_same_thread": False}
@@ -55,6 +62,8 @@ class Catalogue:
     def __init__(self, path: Path, connection: sqlite3.Connection) -> None:
         self.path = path
         self._connection = connection
+        # A connection refers to itself, so its file would stay open until the garbage collector came by.
+        weakref.finalize(self, connection.close).atexit = False
         self._turn = threading.RLock()  # the viewer's threads share one connection
 
     @classmethod
@@ -154,6 +163,10 @@ class Catalogue:
             for key, value in vars(replace(before, **changes)).items():
                 if value != getattr(before, key):
                     self.run("INSERT OR REPLACE INTO facts VALUES (?, ?)", key, json.dumps(value))
+
+    def has_features(self) -> bool:
+        """Or has had them, or is set up for them. Until then, a command may give the store another recipe."""
+        return self.facts().is_established or bool(self.run("SELECT 1 FROM rows LIMIT 1"))
 
     def version(self) -> int:
         """Differs after another connection has written."""

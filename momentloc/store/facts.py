@@ -27,6 +27,8 @@ class Facts:
     whole_folder: bool = False  # whether videos with no label are taken too
     takes_photos: bool = False  # whether new photos are indexed
     model_folder: str | None = None  # of an image-text model that is not from the hub
+    is_established: bool = False  # whether it keeps its recipe and its labels even when it has no video
+    made_like: str | None = None  # the id of the store from which `index --like` made it
     timebases: dict[str, list[str]] = field(default_factory=dict)  # each video's rate and first timecode
 
     texts: dict[str, Json] = field(default_factory=dict)  # each text encoder's recipe, by its folder

@@ -53,6 +53,13 @@ def is_current(store: Path) -> bool:
         return catalogue.format() >= FORMAT
 
 
+def require_current(store: Path) -> None:
+    """For a change that needs no writer's lock, but does need today's tables."""
+    if not is_current(store):
+        with files.sole_writer(store):
+            make_current(store)
+
+
 def make_current(store: Path) -> bool:
     """Create or migrate a store whose lock is held, and return whether it was migrated.
 
@@ -60,7 +67,7 @@ def make_current(store: Path) -> bool:
     """
     if not (store / MANIFEST).exists():
         Catalogue.new_in_memory(store).save_as(store / CATALOGUE)
-        _write_manifest(store, uuid.uuid4().hex)
+        write_manifest(store, uuid.uuid4().hex)
         return False
     if is_current(store):
         return False
@@ -69,7 +76,7 @@ def make_current(store: Path) -> bool:
     if manifest.format == 1:  # its manifest is its catalogue, and must be replaced last
         open_to_read(store).save_as(store / CATALOGUE)
     # From here on older releases refuse the store, so they never meet tables that they do not know.
-    _write_manifest(store, manifest.id)
+    write_manifest(store, manifest.id)
     with closing(Catalogue.open(store / CATALOGUE)) as catalogue:
         _migrate(catalogue)
     return True
@@ -84,5 +91,5 @@ def _migrate(catalogue: Catalogue) -> None:
             LineTable(catalogue, SPEECH).renew_words_of_format_2()
 
 
-def _write_manifest(store: Path, identity: str) -> None:
+def write_manifest(store: Path, identity: str) -> None:
     files.write_json(store / MANIFEST, {"format": FORMAT, "id": identity})

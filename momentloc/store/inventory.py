@@ -32,4 +32,4 @@ class Inventory:
         return [name for name in self.names.values() if name.folder == folder.id and name.present]
 
     def path_of(self, name: Name) -> Path:
-        return Path(self.folders[name.folder].path, name.file)
+        return self.folders[name.folder].place / name.file

@@ -12,7 +12,7 @@ import numpy as np
 
 from momentloc import files
 from momentloc.store.faiss_process import FaissError, FaissProcess, searcher
-from momentloc.store.shards import SHARDS
+from momentloc.store.shards import SHARDS, reading
 
 VECTORS_PER_LIST = 700
 PROBED_SHARE = 0.25  # of the lists
@@ -37,6 +37,12 @@ def write(store: Path, vectors: np.ndarray, steps: np.ndarray) -> str:
     name = f"{SHARDS}/{uuid.uuid4().hex}.h5"
     files.write_bytes(store / name, image.getbuffer())
     return name
+
+
+def size(store: Path, name: str) -> int:
+    """How many vectors a part holds, used or not."""
+    with reading(store, name) as path, h5py.File(path, locking=False) as file:
+        return len(file["steps"])
 
 
 class OpenPart:

@@ -4,10 +4,10 @@ import logging
 import os
 import resource
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import compress
 from pathlib import Path
 
@@ -17,16 +17,18 @@ from momentloc import datasets, files
 from momentloc.datasets import Query, splits
 from momentloc.encoders.embedder import ENCODER, Embedder
 from momentloc.encoders.text import tower
-from momentloc.errors import require
+from momentloc.errors import NothingToSearch, require
 from momentloc.kinds import PHOTO, RECORDING, VIDEO
 from momentloc.moments import TimedRows
 from momentloc.recipes import Extracted, Pictures, Recipe, Words
 from momentloc.store import formats, shards, upkeep
-from momentloc.store.caching import cached
+from momentloc.store.alert_table import AlertTable
+from momentloc.store.caching import FileMemory, cached
 from momentloc.store.catalogue import CATALOGUE
 from momentloc.store.facts import Json
 from momentloc.store.inventory import Inventory
 from momentloc.store.label_table import LabelTable, Placement
+from momentloc.store.leases import Lease
 from momentloc.store.line_table import LineTable
 from momentloc.store.records import (
     ACCEPTED,
@@ -62,7 +64,7 @@ class Store:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.id = formats.read_manifest(path).id
-        upkeep.hold_files(self, path)
+        self._lease = Lease(path)
         # A store of an older format is read through a copy, which sees no later change.
         self._stamps_when_copied = None if formats.is_current(path) else self._stamps()
         self._catalogue = formats.open_to_read(path)
@@ -75,7 +77,7 @@ class Store:
         self.texts = [Text(folder, Words.from_json(words)) for folder, words in self.facts.texts.items()]
         self.text = next((text for text in self.texts if text.folder == self.facts.text), None)  # the latest used
         self._label_table = LabelTable(self._catalogue)
-        self._shard = lru_cache(_most_open_shards())(shards.OpenShard)
+        self._memories: dict[Hashable, FileMemory] = {}
         self._sentence_file = lru_cache(None)(shards.OpenSentences)
 
     @classmethod
@@ -88,6 +90,19 @@ class Store:
         log.info("Using the latest store, %s", found[0])
         return cls(found[0])
 
+    def reopened(self) -> "Store":
+        """The store as it is now. It takes over whatever has been computed from the files that are still in use."""
+        store = Store(self.path)
+        in_use = {known.name for known in store._catalogue.select(Checksum)}
+        for memory in list(self._memories.values()):
+            memory.keep_only(in_use)
+        store._memories = self._memories
+        return store
+
+    def memory(self, purpose: Hashable) -> FileMemory:
+        """A place for values that are to outlast this state of the store. They must not refer to it."""
+        return self._memories.get(purpose) or self._memories.setdefault(purpose, FileMemory())
+
     # The store as a whole.
 
     @property
@@ -98,14 +113,14 @@ class Store:
     def has_changed(self) -> bool:
         if self._stamps_when_copied is not None:
             return self._stamps() != self._stamps_when_copied
-        return self._catalogue.version() != self._version
+        return self._catalogue.version() != self._version or self._lease.is_outdated
 
     def _stamps(self) -> list[str]:
         paths = self.path / formats.MANIFEST, self.path / CATALOGUE
         return [files.stamp(path) for path in paths if path.exists()]
 
     def has_features(self) -> bool:
-        return bool(self._catalogue.run("SELECT 1 FROM rows LIMIT 1"))
+        return self._catalogue.has_features()
 
     def inventory(self) -> Inventory:
         return Inventory.of(self._catalogue)
@@ -116,6 +131,9 @@ class Store:
     def own_files(self) -> list[Path]:
         """The shards, encoders and weights that it holds."""
         return [self.path / known.name for known in self._catalogue.select(Checksum)]
+
+    def has_unused_files(self) -> bool:
+        return bool(upkeep.unused_files(self.path, self._catalogue))
 
     def holds_intact(self, name: str) -> bool:
         """Whether one of its own files is there, with the right checksum."""
@@ -146,7 +164,8 @@ class Store:
 
     def entry(self, video: str) -> Entry:
         """Any id will do, also one that `videos` leaves out as a copy."""
-        require(video in self._entries, f"The store has no video '{video[:80]}'.")
+        if video not in self._entries:
+            raise NothingToSearch(f"The store has no video '{video[:80]}'.")
         return self._entries[video]
 
     @cached
@@ -165,14 +184,14 @@ class Store:
         kept = []
         for group in groups.values():
             if len(group) > 1:
-                group.sort(key=lambda entry: (not os.path.exists(self.file(entry.name) or ""), entry.name.folder))
+                group.sort(key=lambda entry: (not files.may_exist(self.file(entry.name)), entry.name.folder))
             first, *others = group
             kept.append(replace(first, mirrors=tuple(other.name for other in others)) if others else first)
         return sorted(kept, key=lambda entry: entry.name.id)
 
     def file(self, name: Name) -> Path | None:
         """Where the video was last seen; None for imported features."""
-        return Path(self.folders[name.folder].path, name.file) if name.file else None
+        return self.folders[name.folder].place / name.file if name.file else None
 
     def names(self) -> list[Name]:
         """Of every video and recording that can be searched, with all its copies. A photo has no subtitles to find."""
@@ -212,13 +231,13 @@ class Store:
     def timed_rows(self, rows: Rows, steps: range | None = None) -> TimedRows:
         """`steps` picks a part of a video's pictures. Any other track's rows come whole, with their own times."""
         if rows.track != PICTURES:
-            with shards.reading(self.path, rows.shard) as path:
-                return self._shard(path).read_with_own_times(rows)
+            with self._shard(rows.shard) as shard:
+                return shard.read_with_own_times(rows)
         require(rows.kind != RECORDING, "That is a recording, which has no pictures. Search its speech.")
         recipe = self.pictures
         step_seconds = recipe.step_seconds if isinstance(recipe, Extracted) else rows.duration / rows.clips
-        with shards.reading(self.path, rows.shard) as path:
-            return self._shard(path).read(rows, step_seconds, steps or range(rows.clips))
+        with self._shard(rows.shard) as shard:
+            return shard.read(rows, step_seconds, steps or range(rows.clips))
 
     def first_rows(self, wanted: Sequence[Rows]) -> np.ndarray:
         """`[len(wanted), feature_dim]`: the first row of each, with one read for each shard."""
@@ -226,10 +245,10 @@ class Store:
         for place, rows in enumerate(wanted):
             places_by_shard[rows.shard].append(place)
         vectors = np.empty((len(wanted), self.pictures.feature_dim), np.float32)
-        for shard, places in places_by_shard.items():
+        for name, places in places_by_shard.items():
             numbers = np.array([wanted[place].first_row for place in places])
-            with shards.reading(self.path, shard) as path:
-                stretch = self._shard(path).features[numbers.min() : numbers.max() + 1]
+            with self._shard(name) as shard:
+                stretch = shard.features[numbers.min() : numbers.max() + 1]
             vectors[places] = stretch[numbers - numbers.min()]
         return vectors
 
@@ -239,8 +258,13 @@ class Store:
 
     def shard_rows(self, name: str) -> int:
         """How many rows a shard holds, used or not."""
+        with self._shard(name) as shard:
+            return len(shard.features)
+
+    @contextmanager
+    def _shard(self, name: str) -> Iterator[shards.OpenShard]:
         with shards.reading(self.path, name) as path:
-            return len(self._shard(path).features)
+            yield self.memory("shards").recall(name, None, partial(shards.OpenShard, path), _most_open_shards())
 
     def indexed(self, track: str = PICTURES) -> list[Indexed]:
         """Where each content's rows are in the nearest-neighbour index, in the order of their positions."""
@@ -339,6 +363,12 @@ class Store:
             self._catalogue.set_facts(annotated=None)
         for name in "_accepted", "labels", "queries", "annotated":
             vars(self).pop(name, None)
+
+    # Alerts.
+
+    def alert_table(self) -> AlertTable:
+        """Its changes need no writer's lock, but the store must be of the newest format."""
+        return AlertTable(self._catalogue)
 
 
 def _most_open_shards() -> int:

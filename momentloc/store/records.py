@@ -2,7 +2,9 @@
 
 import json
 from dataclasses import dataclass, fields
+from pathlib import Path
 
+from momentloc import addresses
 from momentloc.datasets.base import Query, Span
 from momentloc.kinds import PHOTO, RECORDING, VIDEO
 
@@ -26,8 +28,12 @@ class Folder:
     """Where videos, or imported features, came from."""
 
     id: int
-    path: str
+    path: str  # or an address, such as s3://bucket/videos
     prefix: str = ""  # of its videos' ids, so that several folders can share a store
+
+    @property
+    def place(self) -> Path:
+        return addresses.parse(self.path)
 
 
 @dataclass(frozen=True)
@@ -186,6 +192,38 @@ class Failure:
     @property
     def is_folder(self) -> bool:
         return self.video.endswith("/")
+
+
+@dataclass(frozen=True)
+class StoredSearch:
+    """A saved search."""
+
+    id: int | None  # None until it is saved; never reused
+    name: str
+    request: str  # its sentence, conditions and filters, as JSON
+    min_confidence: float
+
+
+@dataclass(frozen=True)
+class Arrival:
+    """A content that came after a search was saved. It is due to be searched while `checked` is below `changes`."""
+
+    search: int
+    content: str
+    changes: int  # how many times it has been given rows
+    checked: int
+
+
+@dataclass(frozen=True)
+class StoredAlert:
+    id: str
+    search: int
+    content: str
+    video: str
+    message: str  # the JSON that is delivered
+    first_row: str  # of its moment, by which the moment is known again if the file grows
+    awaits_line: bool
+    awaits_post: bool
 
 
 @dataclass(frozen=True)

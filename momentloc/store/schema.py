@@ -107,19 +107,26 @@ _LETTERS = (
     "CREATE TRIGGER forget_letters AFTER DELETE ON lines BEGIN DELETE FROM letters WHERE rowid = old.id; END",
 )
 
-# No command writes these yet. They are part of format 3 so that saving searches needs no further migration. A remote
-# folder needs no column: its path is its address.
-_RESERVED = (
+_ALERTS = (
     """CREATE TABLE saved_searches (
         id INTEGER PRIMARY KEY AUTOINCREMENT, name TEXT NOT NULL UNIQUE, request TEXT NOT NULL,
         min_confidence REAL NOT NULL)""",
+    """CREATE TABLE arrivals (
+        search INTEGER NOT NULL, content TEXT NOT NULL, changes INTEGER NOT NULL, checked INTEGER NOT NULL,
+        PRIMARY KEY (content, search))""",
     """CREATE TABLE alerts (
-        id TEXT PRIMARY KEY, search INTEGER NOT NULL, content TEXT NOT NULL, hit TEXT NOT NULL,
-        is_delivered INTEGER NOT NULL)""",
+        id TEXT PRIMARY KEY, search INTEGER NOT NULL, content TEXT NOT NULL, video TEXT NOT NULL,
+        message TEXT NOT NULL, first_row TEXT NOT NULL, awaits_line INTEGER NOT NULL, awaits_post INTEGER NOT NULL)""",
+    "CREATE INDEX alerts_by_content ON alerts (content)",
+    "CREATE INDEX alerts_by_video ON alerts (video)",
+    # A watcher asks these three questions every second.
+    "CREATE INDEX due_arrivals ON arrivals (search) WHERE checked < changes",
+    "CREATE INDEX unprinted_alerts ON alerts (awaits_line) WHERE awaits_line",
+    "CREATE INDEX unposted_alerts ON alerts (awaits_post) WHERE awaits_post",
 )
 
 MIGRATIONS = (
     Migration(2, _FIRST_TABLES),
-    Migration(3, _LABELS_ON_CONTENTS + _SOURCES_AND_TRACKS + _PLACES_AND_HITS + _LETTERS + _RESERVED),
+    Migration(3, _LABELS_ON_CONTENTS + _SOURCES_AND_TRACKS + _PLACES_AND_HITS + _LETTERS + _ALERTS),
 )
 NEWEST = MIGRATIONS[-1].number

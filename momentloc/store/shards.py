@@ -131,8 +131,12 @@ class OpenSentences:
 
     def read(self, position: int) -> np.ndarray:
         """`[words, word_dim]`."""
+        return np.asarray(self.vectors[self.rows_of(position)])
+
+    def rows_of(self, position: int) -> np.ndarray:
+        """`[words]`: which of the vectors they are."""
         first, end = self.word_offsets[position : position + 2]
-        return np.asarray(self.vectors[self.word_rows[first:end]])
+        return self.word_rows[first:end]
 
 
 def read_format_1_queries(store: Path, name: str) -> list[dict[str, Any]]:

@@ -1,62 +1,50 @@
 """Find damaged files, and delete unused ones without pulling them from under a reader."""
 
-import fcntl
 import logging
-import os
 import re
 import shutil
-import weakref
-from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Iterable
+from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
 
 from momentloc import files
 from momentloc.errors import MomentlocError
 from momentloc.progress import abridged
-from momentloc.store import formats
+from momentloc.store import formats, leases
 from momentloc.store.catalogue import CATALOGUE, Catalogue
 from momentloc.store.records import Checksum, Indexed, Rows, Sentence
 from momentloc.store.shards import SHARDS
 
 log = logging.getLogger(__name__)
 DAMAGE_REPORT = "damaged.json"
+SHARD_NAME = re.compile(r"[0-9a-f]{32}\.h5")
 
 
-def hold_files(reader: object, store: Path) -> None:
-    """While `reader` lives, no writer deletes a file of the store."""
-    descriptor = os.open(store / formats.MANIFEST, os.O_RDONLY)
-    weakref.finalize(reader, os.close, descriptor)
-    with suppress(OSError):  # a file system without locks has no writer either
-        fcntl.flock(descriptor, fcntl.LOCK_SH)
-
-
-@contextmanager
-def _alone(store: Path) -> Iterator[bool]:
-    """Yield whether no reader has the store open. If so, none can open it during the block."""
-    with (store / formats.MANIFEST).open("r+b") as manifest:
-        try:
-            fcntl.flock(manifest, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            yield False
-        else:
-            yield True
-
-
-def sweep(store: Path, catalogue: Catalogue) -> None:
-    """Delete files of ours that the catalogue does not name. With a reader about, they wait for a later writer."""
+def sweep(store: Path, catalogue: Catalogue) -> list[str]:
+    """Delete files of ours that the catalogue does not name. Returns those that must wait for a reader to move on."""
     for path in [*store.glob(f"{files.PARTIAL_PREFIX}*"), *store.glob(f"{SHARDS}/{files.PARTIAL_PREFIX}*")]:
         path.unlink(missing_ok=True)
-    with _alone(store) as alone:
-        if not alone:
-            return
-        named = {checksum.name for checksum in catalogue.select(Checksum)}
-        for path in store.glob(f"{SHARDS}/*.h5"):
-            if re.fullmatch(r"[0-9a-f]{32}\.h5", path.name) and f"{SHARDS}/{path.name}" not in named:
-                path.unlink(missing_ok=True)
-        for path in store.glob("text-" + "[0-9a-f]" * 16):
-            if path.name not in catalogue.facts().texts:
-                shutil.rmtree(path, ignore_errors=True)
+    unused = unused_files(store, catalogue)
+    released = leases.released(store, unused) if unused else []
+    delete_files(store, released)
+    return sorted(set(unused) - set(released))
+
+
+def unused_files(store: Path, catalogue: Catalogue) -> list[str]:
+    """Shards, and the folders of text encoders."""
+    named = {checksum.name for checksum in catalogue.select(Checksum)} | catalogue.facts().texts.keys()
+    shards = [f"{SHARDS}/{path.name}" for path in store.glob(f"{SHARDS}/*.h5") if SHARD_NAME.fullmatch(path.name)]
+    texts = [path.name for path in store.glob("text-" + "[0-9a-f]" * 16)]
+    return [name for name in shards + texts if name not in named]
+
+
+def delete_files(store: Path, names: Iterable[str]) -> None:
+    for name in names:
+        if (store / name).is_dir():
+            shutil.rmtree(store / name, ignore_errors=True)
+        else:
+            (store / name).unlink(missing_ok=True)
 
 
 def verify(store: Path) -> dict[str, str]:

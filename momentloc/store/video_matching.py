@@ -3,6 +3,7 @@
 import os
 from collections.abc import Collection, Mapping
 
+from momentloc import addresses
 from momentloc.datasets.matching import VideoMatcher
 from momentloc.store.records import Folder, Name
 
@@ -12,7 +13,7 @@ def matcher(names: Collection[Name], folders: Mapping[int, Folder], home: Folder
 
     A label file that belongs to the folder `home` means paths within that folder. Any other may mean any folder.
     """
-    roots = {folder.id: os.path.join(os.path.realpath(folder.path), "") for folder in folders.values()}
+    roots = {folder.id: os.path.join(addresses.real(folder.path), "") for folder in folders.values()}
     real_paths = [(roots[name.folder] + _file(name), name.id) for name in names]
     given_paths = [(os.path.join(folders[name.folder].path, _file(name)), name.id) for name in names]
     in_store = [(folders[name.folder].prefix + _file(name), name.id) for name in names]

@@ -10,8 +10,11 @@ from typing import Any
 from momentloc import datasets, files, recipes
 from momentloc.errors import require
 from momentloc.recipes import Pictures, Recipe, Words
-from momentloc.store import formats, upkeep
+from momentloc.store import activity, formats, upkeep
+from momentloc.store.activity import ActivityFile
+from momentloc.store.alert_table import AlertTable
 from momentloc.store.catalogue import CATALOGUE, Catalogue
+from momentloc.store.erasure import Erasure
 from momentloc.store.facts import Facts, Json
 from momentloc.store.inventory import Inventory
 from momentloc.store.label_table import LabelTable
@@ -20,6 +23,7 @@ from momentloc.store.records import (
     PARTIAL_CONTENT,
     PICTURES,
     TEXT,
+    Arrival,
     Checksum,
     Failure,
     Folder,
@@ -30,21 +34,23 @@ from momentloc.store.records import (
     Rows,
     Said,
     Sentence,
+    StoredAlert,
     StoredLabel,
 )
 from momentloc.store.shards import SHARDS, Shard
 from momentloc.store.shown_lines import ShownLines
 
 CURE = "Give another --out, or repeat the options that made it."
+PATIENT_SECONDS = 600  # A watcher may be busy for this long with what has just arrived.
 
 
 @contextmanager
-def writing(path: Path, dataset: str, pictures: Pictures) -> Iterator["Writer"]:
-    """Open or create a store. What was added is kept even if the block fails."""
+def writing(path: Path, dataset: str, pictures: Pictures, wait_seconds: float = 0) -> Iterator["Writer"]:
+    """Open or create a store, waiting that long for another writer. What was added is kept even if the block fails."""
     is_store = (path / formats.MANIFEST).exists()
     strangers = [entry for entry in path.glob("[!.]*") if entry.name not in ("lost+found", CATALOGUE)]
     require(is_store or not strangers, f"{path} holds other files. Give --out a new or empty folder.")
-    with files.sole_writer(path):
+    with files.sole_writer(path, wait_seconds), activity.reporting(path) as reporter:
         if (path / formats.MANIFEST).exists():  # a refused command migrates nothing
             with closing(formats.open_to_read(path)) as catalogue:
                 _require_same(path, catalogue, dataset, pictures)
@@ -54,18 +60,23 @@ def writing(path: Path, dataset: str, pictures: Pictures) -> Iterator["Writer"]:
             _begin(path, catalogue, dataset, pictures)
             if may_delete_files:
                 upkeep.sweep(path, catalogue)
-            yield Writer(path, catalogue)
-            _drop_unused(catalogue)
+            writer = Writer(path, catalogue, reporter)
+            yield writer
+            writer.drop_unused()
             if may_delete_files:
                 upkeep.sweep(path, catalogue)
 
 
-def _has_features(catalogue: Catalogue) -> bool:
-    return bool(catalogue.run("SELECT 1 FROM rows LIMIT 1"))
+def maintaining(path: Path, wait_seconds: float = 0) -> AbstractContextManager["Writer"]:
+    """Open a store that exists, whatever its recipe."""
+    with closing(formats.open_to_read(path)) as catalogue:
+        facts = catalogue.facts()
+    require(facts.tracks, f"{path} is empty. Run the command that made it again.")
+    return writing(path, facts.dataset, Recipe.from_json(facts.tracks[PICTURES]).pictures, wait_seconds)
 
 
 def _require_same(path: Path, catalogue: Catalogue, dataset: str, pictures: Pictures) -> None:
-    if not _has_features(catalogue):
+    if not catalogue.has_features():
         return
     facts = catalogue.facts()
     require(facts.dataset == dataset, f"{path} holds {facts.dataset}, not {dataset}. {CURE}")
@@ -76,7 +87,7 @@ def _require_same(path: Path, catalogue: Catalogue, dataset: str, pictures: Pict
 def _begin(path: Path, catalogue: Catalogue, dataset: str, pictures: Pictures) -> None:
     facts = catalogue.facts()
     is_same = facts.dataset == dataset and facts.tracks.get(PICTURES) == pictures.to_json()
-    if not is_same and not _has_features(catalogue):  # an earlier attempt with other options came to nothing
+    if not is_same and not catalogue.has_features():  # an earlier attempt with other options came to nothing
         with catalogue.transaction():
             for kind in Name, FormerName, StoredLabel, LabelFile, Sentence, Checksum, Failure, Folder:
                 catalogue.delete(kind)
@@ -86,24 +97,15 @@ def _begin(path: Path, catalogue: Catalogue, dataset: str, pictures: Pictures) -
     os.utime(path / formats.MANIFEST)  # makes it "the latest store"
 
 
-def _drop_unused(catalogue: Catalogue) -> None:
-    """A labelled content keeps its rows, so that a later file can be compared with them."""
-    labelled = "SELECT content FROM labels WHERE content IS NOT NULL"
-    used_shards = "SELECT shard FROM rows UNION SELECT shard FROM nearest"
-    with catalogue.transaction():
-        catalogue.delete(FormerName, f"WHERE content NOT IN ({labelled})")
-        catalogue.delete(Rows, f"WHERE content NOT IN (SELECT content FROM names UNION {labelled})")
-        for kind in Indexed, Said:
-            catalogue.delete(kind, "WHERE (content, track) NOT IN (SELECT content, track FROM rows)")
-        catalogue.delete(Checksum, f"WHERE name LIKE ? AND name NOT IN ({used_shards})", f"{SHARDS}/%")
-
-
 class Writer:
     """Get one from `writing`."""
 
-    def __init__(self, path: Path, catalogue: Catalogue) -> None:
+    def __init__(self, path: Path, catalogue: Catalogue, reporter: ActivityFile) -> None:
         self.path = path
+        self.report = reporter.report
+        self.erasure = Erasure(path, catalogue)
         self.label_table = LabelTable(catalogue)
+        self._alert_table = AlertTable(catalogue)
         self._catalogue = catalogue
         self._binds_labels = datasets.get(catalogue.facts().dataset).named_by_path
 
@@ -141,6 +143,31 @@ class Writer:
         path = self.path / name
         self._catalogue.put([Checksum(name, sha256 or files.sha256(path), files.stamp(path))])
 
+    def drop_unused(self) -> None:
+        """A labelled content keeps its rows, so that a later file can be compared with them."""
+        labelled = "SELECT content FROM labels WHERE content IS NOT NULL"
+        named = "SELECT content FROM names"
+        used_shards = "SELECT shard FROM rows UNION SELECT shard FROM nearest"
+        delete = self._catalogue.delete
+        with self.transaction():
+            delete(FormerName, f"WHERE content NOT IN ({labelled})")
+            delete(Rows, f"WHERE content NOT IN ({named} UNION {labelled})")
+            for kind in Indexed, Said:
+                delete(kind, "WHERE (content, track) NOT IN (SELECT content, track FROM rows)")
+            delete(Checksum, f"WHERE name LIKE ? AND name NOT IN ({used_shards})", f"{SHARDS}/%")
+            delete(Arrival, f"WHERE content NOT IN ({named})")
+            # An alert stays while its name does, so that a file that has grown does not raise it again.
+            is_delivered = "NOT (awaits_line OR awaits_post)"
+            delete(
+                StoredAlert,
+                f"WHERE {is_delivered} AND content NOT IN ({named}) AND video NOT IN (SELECT id FROM names)",
+            )
+
+    def sweep(self) -> list[str]:
+        """Delete the files that are no longer used. Returns those that must wait for a reader to move on."""
+        self.drop_unused()
+        return upkeep.sweep(self.path, self._catalogue)
+
     # Folders and names.
 
     def add_folders(self, folders: Iterable[Folder]) -> None:
@@ -162,6 +189,7 @@ class Writer:
     def add_names(self, names: Iterable[Name]) -> None:
         with self.transaction():
             for name in names:
+                self._alert_table.note_new(name.content)
                 for old in self._catalogue.select(Name, "WHERE id = ? AND content != ?", name.id, name.content):
                     self._catalogue.put([FormerName(**vars(replace(old, present=False)))])
                 self._catalogue.put([name])
@@ -180,6 +208,14 @@ class Writer:
 
     def mark_absent(self, names: Iterable[Name]) -> None:
         self._catalogue.put(replace(name, present=False) for name in names)
+
+    def drop_spent_names(self) -> None:
+        """Those of videos that are gone, with no rows to come back to and no label that might mean them."""
+        self._catalogue.delete(
+            Name,
+            """WHERE NOT present AND id NOT IN (SELECT video FROM labels) AND content NOT IN
+            (SELECT content FROM rows UNION SELECT content FROM labels WHERE content IS NOT NULL)""",
+        )
 
     def identify(self, unknown: str, content: str, hdr: bool) -> None:
         """Give a video of format 1 its content's id. If it is HDR, its features were wrong, and are dropped."""
@@ -237,6 +273,8 @@ class Writer:
                 self.add_file(shard.name, shard.sha256)
             self.drop_rows(shard.rows)
             self.put_rows(shard.rows)
+            for rows in shard.rows:
+                self._alert_table.note_more_rows(rows.content)
 
     def lines(self, track: str) -> LineTable:
         return ShownLines(self._catalogue) if track == TEXT else LineTable(self._catalogue, track)
@@ -258,6 +296,11 @@ class Writer:
         with self.transaction():
             self.add_file(shard)
             self._catalogue.put(members)
+
+    def drop_index_parts(self, shards: Iterable[str]) -> None:
+        with self.transaction():
+            for shard in shards:
+                self._catalogue.delete(Indexed, "WHERE shard = ?", shard)
 
     # Sentences.
 

@@ -54,6 +54,7 @@ class Workplace:
     start_torch: Callable[[], str]  # gives torch those threads, and returns this worker's own device
     report: Callable[[dict[str, float]], None]  # takes the share that is done of each video in hand
     advise: Callable[[str], None] = lambda advice: None  # tells the user how to go faster, once for each job
+    scratch: Path | None = None  # for copies of remote videos; by default, the system's temporary folder
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,7 +4,6 @@ import logging
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 
 import numpy as np
 
@@ -43,6 +42,7 @@ def update(writer: Writer, track: str, all_rows: Iterable[Rows], sizes: Sizes, s
 
     large_parts = {part for part, row_count in rows_in_part.items() if part and row_count >= sizes.part_rows / 2}
     due = [rows for rows in videos if part_of.get(rows.content) not in large_parts]
+    due.sort(key=lambda rows: rows.content)  # Shards have random names, and the same videos must give the same index.
     with Progress("Building the search index, video", len(due)) as progress:
         for members in batches(due, lambda rows: rows.row_count, sizes.part_rows):
             _add_part(writer, members, sample)
@@ -86,7 +86,8 @@ class OpenParts:
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._open = lru_cache(None)(self._open_part)
+        self._opened = store.memory("index parts")
+        self._damaged: set[str] = set()
 
     def coverage(self, entries: Mapping[str, Entry], indexed: Iterable[Indexed]) -> Coverage:
         """`entries` are by content, and `indexed` is in the order of its positions."""
@@ -105,10 +106,17 @@ class OpenParts:
                 parts.append(IndexPart(index, own_entries, np.array([member.first for member in members]), allowed))
         return Coverage(parts, list(unindexed.values()))
 
-    def _open_part(self, shard: str) -> OpenPart | None:
+    def _open(self, shard: str) -> OpenPart | None:
+        """None if it is damaged."""
+        part = self._opened.get(shard)
+        if part or shard in self._damaged:
+            return part
         try:
             with shards.reading(self._store.path, shard) as path:
-                return OpenPart(path)
+                part = OpenPart(path)
         except MomentlocError as error:
             log.warning("Searching slowly, without a part of the index. %s", error)
+            self._damaged.add(shard)
             return None
+        self._opened.put(shard, None, part)
+        return part

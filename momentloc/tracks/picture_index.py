@@ -5,18 +5,19 @@ The index holds compressed vectors, so it only proposes places. The videos' own 
 
 from collections import Counter
 from dataclasses import dataclass
-from functools import lru_cache
 
 import numpy as np
 
 from momentloc.models.curve import CONTEXT_SECONDS
 from momentloc.models.zero_shot import Probe, encode_rows
+from momentloc.store.caching import remembering
 from momentloc.store.reader import Store
 from momentloc.store.records import Entry
 from momentloc.tracks.base import Selection
 from momentloc.tracks.index_parts import Coverage, IndexPart, OpenParts
 
 EXACT_ROWS = 36_000  # a filter that leaves fewer rows needs no index
+REMEMBERED_SELECTIONS = 4
 
 # How many vectors to ask the index for. One scene fills many places in the ranking, so it is many for each video.
 NEIGHBOURS_PER_VIDEO = 40
@@ -41,7 +42,7 @@ class PictureIndex:
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._coverage = lru_cache(4)(self._find_coverage)
+        self._coverage = remembering(REMEMBERED_SELECTIONS, self._find_coverage)
         self._parts = OpenParts(store)
 
     def covers_any(self, videos: Selection) -> bool:

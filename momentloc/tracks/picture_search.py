@@ -1,13 +1,14 @@
 """The picture track's stages of a search: the index proposes videos, and the scorer finds their moments."""
 
 import heapq
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache, partial
+from functools import partial
 from itertools import islice
 
 import numpy as np
 
+from momentloc import files
 from momentloc.batches import batches
 from momentloc.kinds import PHOTO, VIDEO
 from momentloc.models.scorer import Video
@@ -18,6 +19,7 @@ from momentloc.scoring.confidence import Yardstick
 from momentloc.scoring.examples import stored_video
 from momentloc.scoring.loaded_scorer import LoadedScorer
 from momentloc.scoring.runner import Footage, ScorerRunner, Wanted
+from momentloc.store.caching import remembering
 from momentloc.store.reader import Store
 from momentloc.store.records import Entry
 from momentloc.tracks.base import SearchRequest, Selection, TrackSearch
@@ -28,6 +30,7 @@ BLOCK_ROWS = 100_000  # videos are encoded and scored this many rows at a time
 CACHE_BYTES = 2 << 30
 INDEXED_CACHE_BYTES = CACHE_BYTES // 8  # the index proposes other videos each time, so few are worth keeping
 REMEMBERED_YARDSTICKS = 4
+KEPT_YARDSTICKS = 256  # from one state of the store to the next
 
 
 @dataclass(frozen=True)
@@ -43,10 +46,10 @@ class PictureSearch(TrackSearch):
         self._store = store
         self._scorer = scorer
         self._index = PictureIndex(store)
-        self._for_sentences = FootageCache(store, scorer.runner)
-        self._for_examples = FootageCache(store, ScorerRunner(ZeroShot(background=None)))
-        self.yardstick = lru_cache(REMEMBERED_YARDSTICKS)(self._measure_yardstick)
-        self._by_kind = lru_cache(REMEMBERED_YARDSTICKS)(self._split_by_kind)
+        self._for_sentences = FootageCache(store, scorer.runner, purpose=scorer)
+        self._for_examples = FootageCache(store, ScorerRunner(ZeroShot(background=None)), purpose="examples")
+        self.yardstick = remembering(REMEMBERED_YARDSTICKS, self._yardstick_of)
+        self._by_kind = remembering(REMEMBERED_YARDSTICKS, self._split_by_kind)
 
     def candidates(self, request: SearchRequest) -> list[Entry]:
         """Every video of a small library. In a large one, those that the index proposes and those that it lacks.
@@ -112,8 +115,14 @@ class PictureSearch(TrackSearch):
         """One video, as the scorer has encoded it."""
         return self._for_sentences.encode([entry], CACHE_BYTES)[0]
 
-    def _measure_yardstick(self, videos: Selection) -> Yardstick:
+    def _yardstick_of(self, videos: Selection) -> Yardstick:
+        """In a large library, a new video seldom joins the sample."""
         sampled = confidence.sample(entry for entry in videos.entries if entry.rows.row_count)
+        key = files.fingerprint([entry.name.content for entry in sampled])
+        measure = partial(self._measure_yardstick, videos, sampled)
+        return self._store.memory("yardsticks").recall(sampled[0].rows.shard, key, measure, KEPT_YARDSTICKS)
+
+    def _measure_yardstick(self, videos: Selection, sampled: Sequence[Entry]) -> Yardstick:
         frames = []
         if sampled_videos := [entry for entry in sampled if entry.kind == VIDEO]:
             frames.append(confidence.sample_frames(self._store, sampled_videos))
@@ -141,22 +150,27 @@ class PictureSearch(TrackSearch):
 
 
 class FootageCache:
-    """A store's videos as one scorer encodes them. The first ones are kept, up to a size."""
+    """A store's videos as one scorer encodes them. The first ones are kept, up to a size, even as others are added."""
 
-    def __init__(self, store: Store, runner: ScorerRunner) -> None:
+    def __init__(self, store: Store, runner: ScorerRunner, purpose: Hashable) -> None:
         self.runner = runner
         self._store = store
-        self._kept: dict[str, Footage] = {}
-        self._kept_bytes = 0
+        self._kept = store.memory(purpose)  # each content's windows, by its shard and its first row
+        self._footage: dict[str, Footage] = {}  # of the kept videos, by their ids in this state of the store
 
     def encode(self, entries: Sequence[Entry], keep_bytes: int) -> list[Footage]:
-        lacking = [entry for entry in entries if entry.name.id not in self._kept]
+        lacking = [entry for entry in entries if not self._recalls(entry)]
         videos = [stored_video(self._store, entry) for entry in lacking]
         fresh = {}
         for entry, video, windows in zip(lacking, videos, self.runner.encode(videos), strict=True):
             footage = Footage(video, self._store.file(entry.name), windows)
             fresh[video.id] = footage
-            if self._kept_bytes < keep_bytes:
-                self._kept[video.id] = footage
-                self._kept_bytes += footage.size_bytes
-        return [fresh.get(entry.name.id) or self._kept[entry.name.id] for entry in entries]
+            if self._kept.size < keep_bytes:
+                self._kept.put(entry.rows.shard, entry.rows.first_row, windows, footage.size_bytes)
+        return [fresh.get(entry.name.id) or self._footage[entry.name.id] for entry in entries]
+
+    def _recalls(self, entry: Entry) -> bool:
+        if entry.name.id not in self._footage and (windows := self._kept.get(entry.rows.shard, entry.rows.first_row)):
+            video = stored_video(self._store, entry)
+            self._footage[video.id] = Footage(video, self._store.file(entry.name), windows)
+        return entry.name.id in self._footage

@@ -16,6 +16,7 @@ from momentloc.encoders.feature_extractor import (
     build_extractor,
 )
 from momentloc.media import photos
+from momentloc.media.decoder_team import DecoderTeam
 from momentloc.recipes import Extracted
 from momentloc.store.shards import Features
 from momentloc.tracks import photo_worker
@@ -33,6 +34,7 @@ class PictureWorker:
     recipe: Extracted
 
     _loaded: ClassVar["PictureWorker | None"] = None
+    _idle_team: ClassVar[DecoderTeam | None] = None  # Starting decoders can take longer than a small job.
 
     @classmethod
     def of_job(
@@ -48,11 +50,16 @@ class PictureWorker:
         if cls._loaded and cls._loaded.job == workplace.job:
             return cls._loaded
         if cls._loaded:
-            cls._loaded.extractor.close()
+            cls._idle_team = cls._loaded.extractor.team
             cls._loaded = None
         network, is_on_gpu = _load_network(embedder, precision, is_library, workplace)
         work = replace(work, decoders=work.decoders or _decoder_count(workplace.threads, is_on_gpu))
         extractor = build_extractor(network, embedder.pictures, work, first_seconds)
+        if cls._idle_team and len(cls._idle_team.decoders) == work.decoders:
+            extractor.team = cls._idle_team
+        elif cls._idle_team:
+            cls._idle_team.close()
+        cls._idle_team = None
         cls._loaded = cls(workplace.job, extractor, embedder.pictures)
         return cls._loaded
 

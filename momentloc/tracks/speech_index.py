@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cached_property
 
 import numpy as np
 
+from momentloc.store.caching import remembering
 from momentloc.store.line_table import LinePlace
 from momentloc.store.reader import Store
 from momentloc.store.records import SPEECH, Entry, Rows
@@ -59,11 +60,10 @@ class SpeechIndex:
         self._store = store
         recipe, self._rows, self._indexed = store.track_state(SPEECH)
         self.model: str = recipe["meaning"]  # the sentence encoder that made all the rows
-        self.spoken = lru_cache(REMEMBERED_SELECTIONS)(self._find_spoken)
-        self._coverage = lru_cache(REMEMBERED_SELECTIONS)(self._find_coverage)
+        self.spoken = remembering(REMEMBERED_SELECTIONS, self._find_spoken)
+        self._coverage = remembering(REMEMBERED_SELECTIONS, self._find_coverage)
         self._parts = OpenParts(store)
-        self._kept: dict[str, np.ndarray] = {}  # [lines, H], by content
-        self._kept_lines = 0
+        self._kept = store.memory(SPEECH)  # each content's [lines, H], by its shard and its first row
 
     @cached_property
     def line_count(self) -> int:
@@ -84,8 +84,8 @@ class SpeechIndex:
             return 0
         first = max(place.position - CONTEXT_LINES, 0)
         end = min(place.position + CONTEXT_LINES + 1, rows.row_count)
-        if place.content in self._kept:
-            vectors = self._kept[place.content][first:end]
+        if (kept := self._kept.get(rows.shard, rows.first_row)) is not None:
+            vectors = kept[first:end]
         else:
             around = replace(rows, first_row=rows.first_row + first, row_count=end - first)
             vectors = self._store.timed_rows(around).vectors
@@ -106,12 +106,12 @@ class SpeechIndex:
 
     def _vectors(self, content: str) -> np.ndarray:
         """`[lines, H]`."""
-        if content in self._kept:
-            return self._kept[content]
-        vectors = self._store.timed_rows(self._rows[content]).vectors
-        if self._kept_lines < KEPT_LINES:
-            self._kept[content] = vectors
-            self._kept_lines += len(vectors)
+        rows = self._rows[content]
+        vectors = self._kept.get(rows.shard, rows.first_row)
+        if vectors is None:
+            vectors = self._store.timed_rows(rows).vectors
+            if self._kept.size < KEPT_LINES:
+                self._kept.put(rows.shard, rows.first_row, vectors, size=len(vectors))
         return vectors
 
     def _find_spoken(self, videos: Selection) -> Spoken:

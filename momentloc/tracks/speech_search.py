@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property, lru_cache
+from functools import cached_property
 from itertools import islice
 
 import numpy as np
@@ -14,6 +14,7 @@ from momentloc.media import lines
 from momentloc.moments import Moment
 from momentloc.scoring.confidence import chance_of
 from momentloc.scoring.loaded_scorer import cleaned
+from momentloc.store.caching import remembering
 from momentloc.store.line_table import LinePlace
 from momentloc.store.reader import Store
 from momentloc.store.records import SPEECH, Entry, Said
@@ -33,7 +34,7 @@ class SpeechSearch(TrackSearch):
     def __init__(self, store: Store) -> None:
         self._store = store
         self._lines = store.lines(SPEECH)
-        self._query = lru_cache(1)(self._embed)
+        self._query = remembering(1, self._embed)
 
     def candidates(self, request: SearchRequest) -> list[Passage]:
         """Passages that hold the phrase, are near in meaning, or hold the words. With quotes, only the first."""

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cached_property
 from itertools import islice
 
 import numpy as np
@@ -12,6 +12,7 @@ from momentloc.media.spelling import UNSPACED, Spelling, spell
 from momentloc.moments import Moment
 from momentloc.results import LIKELY
 from momentloc.scoring.loaded_scorer import cleaned
+from momentloc.store.caching import remembering
 from momentloc.store.reader import Store
 from momentloc.store.records import TEXT, Entry, Rows, Said
 from momentloc.tracks import quotes, text_matching
@@ -42,7 +43,7 @@ class TextSearch(TrackSearch):
     def __init__(self, store: Store) -> None:
         self._store = store
         self._lines = store.shown_lines()
-        self._boxes = lru_cache(REMEMBERED_VIDEOS)(self._read_boxes)
+        self._boxes = remembering(REMEMBERED_VIDEOS, self._read_boxes)
 
     def candidates(self, request: SearchRequest) -> list[Candidate]:
         """Where the whole query is shown. With quotes, where the quoted phrases are."""
