@@ -15,7 +15,7 @@ from momentloc.errors import MomentlocError, require
 
 Config = TypeVar("Config")
 Value = TypeVar("Value")
-SECTIONS = ("extract", "index", "train")  # The tables that a config file may have, one for each command.
+SECTIONS = ("extract", "index", "serve", "train")  # The tables that a config file may have, one for each command.
 
 
 def read(config: Path | None, assignments: Iterable[str], section: str) -> dict[str, Any]:

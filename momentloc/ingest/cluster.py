@@ -2,6 +2,7 @@
 
 import logging
 import os
+import sys
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -15,6 +16,7 @@ from distributed import Client, LocalCluster
 
 from momentloc.errors import MomentlocError, require
 from momentloc.hardware import Hardware
+from momentloc.ingest import standing_worker
 from momentloc.ingest.compute import Compute
 
 CORES_PER_CPU_WORKER = 4
@@ -30,15 +32,31 @@ Result = TypeVar("Result")
 @contextmanager
 def connect(compute: Compute, task_count: int) -> Iterator[Client]:
     with ExitStack() as stack:
-        if compute.scheduler:
-            client = _join(compute.scheduler)
-        else:
-            workers = min(compute.workers or _usual_worker_count(compute.device), task_count)
-            stack.enter_context(_worker_environment())
-            client = Client(stack.enter_context(_local_cluster(workers)), set_as_default=False)
-        stack.callback(client.close)
+        client = _standing_client(compute) if compute.standing else _start(compute, task_count, stack)
         with client.as_current():
             yield client
+
+
+def _standing_client(compute: Compute) -> Client:
+    """A scheduler that was lost is joined or started again."""
+    standing = compute.standing
+    assert standing
+    if standing.client is None or standing.client.status != "running":
+        standing.close()
+        standing.client = _start(compute, sys.maxsize, standing.resources)
+    return standing.client
+
+
+def _start(compute: Compute, task_count: int, resources: ExitStack) -> Client:
+    if compute.scheduler:
+        client = _join(compute.scheduler)
+    else:
+        workers = min(compute.workers or _usual_worker_count(compute.device), task_count)
+        resources.enter_context(_worker_environment())
+        preload = [standing_worker.__name__] if compute.standing else None
+        client = Client(resources.enter_context(_local_cluster(workers, preload)), set_as_default=False)
+    resources.callback(client.close)
+    return client
 
 
 def describe(client: Client) -> str:
@@ -89,13 +107,14 @@ def _usual_worker_count(device: str) -> int:
     return 1 if names_one_gpu else torch.cuda.device_count()
 
 
-def _local_cluster(workers: int) -> LocalCluster:
+def _local_cluster(workers: int, preload: list[str] | None) -> LocalCluster:
     return LocalCluster(
         n_workers=workers,
         threads_per_worker=max(CPU_COUNT // workers, 1),
         host="127.0.0.1",
         dashboard_address="127.0.0.1:0",
         worker_dashboard_address="127.0.0.1:0",
+        preload=preload,
         memory_limit=0,  # Dask can spill none of what a worker holds
         silence_logs=logging.CRITICAL,
     )

@@ -5,10 +5,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from momentloc import files
+from momentloc.addresses import real, short_name
 from momentloc.errors import MomentlocError
 from momentloc.ingest.sources import folder_places
 from momentloc.ingest.sources.base import Source
-from momentloc.ingest.sources.folder_places import real
 from momentloc.recipes import Imported
 from momentloc.store.formats import MANIFEST
 from momentloc.store.inventory import Inventory
@@ -64,5 +64,5 @@ def _is_free(path: Path, source: Source) -> bool:
 
 
 def _name(source: Source, backbone: str) -> str:
-    label = source.path.resolve().name if source.dataset.named_by_path else source.dataset.name
+    label = short_name(source.path.resolve()) if source.dataset.named_by_path else source.dataset.name
     return re.sub(r"[^\w.]+", "-", f"{label[:50]}-{backbone}").lstrip(".")

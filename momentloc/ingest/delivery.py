@@ -4,17 +4,19 @@ import logging
 import time
 import uuid
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from momentloc import files
+from momentloc.errors import first_line
+from momentloc.ingest.local_copies import LocalCopies
 from momentloc.media.lines import Line
 from momentloc.progress import abridged
 from momentloc.store.records import PARTIAL_CONTENT, Failure, Name, Rows
 from momentloc.store.shards import Features, Shard, write_shard
 from momentloc.store.writer import Writer
-from momentloc.tracks.base import Embedded, Todo, Track, Unusable, Workplace
+from momentloc.tracks.base import Todo, Track, Unusable, Workplace
 
 log = logging.getLogger(__name__)
 
@@ -39,27 +41,38 @@ def make(
     stamps_before: dict[str, str | None] = {}
     held_bytes = 0
     deadline = time.monotonic() + track.shard_seconds
+    copies = LocalCopies(workplace.scratch)
+
+    def fail(name: Name, reason: str) -> None:
+        delivery.failed.append(Failure(name.id, name.folder, reason))
+        on_finished(name.id, 0)
 
     def while_there_is_room() -> Iterator[Todo]:
         for todo in todos:
             started[todo.name.id] = todo
             stamps_before[todo.name.id] = _stamp(todo)
-            yield todo
+            try:
+                on_disk = copies.fetch(todo)
+            except OSError as error:
+                fail(todo.name, f"it cannot be fetched ({first_line(error)})")
+                continue
+            yield on_disk
             if time.monotonic() > deadline or held_bytes > track.shard_bytes:
                 return
 
-    for result in track.embed(while_there_is_room(), workplace):
-        todo = started[result.video]
-        name = todo.name
-        if isinstance(result, Embedded) and track.defines_videos:
-            name = _as_read(todo, result.features.content, stamps_before[name.id])
-        elif isinstance(result, Embedded) and not _still_holds_its_content(todo):
-            result = Unusable(name.id, "it changed while it was read")
-
-        if isinstance(result, Unusable):
-            delivery.failed.append(Failure(name.id, name.folder, result.reason))
-            on_finished(name.id, 0)
-        else:
+    with closing(copies):
+        for result in track.embed(while_there_is_room(), workplace):
+            copies.drop(result.video)
+            todo = started[result.video]
+            name = todo.name
+            if isinstance(result, Unusable):
+                fail(name, result.reason)
+                continue
+            if track.defines_videos:
+                name = _as_read(todo, result.features.content, stamps_before[name.id])
+            elif not _still_holds_its_content(todo):
+                fail(name, "it changed while it was read")
+                continue
             done.append(replace(result.features, content=name.content))
             held_bytes += result.features.rows.vectors.nbytes
             delivery.names.append(name)

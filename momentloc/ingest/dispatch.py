@@ -7,6 +7,7 @@ import os
 import time
 import uuid
 from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -20,6 +21,7 @@ from momentloc.ingest.compute import Compute
 from momentloc.ingest.worker import Job, Refusal, blind_worker, run_task
 from momentloc.media import photos
 from momentloc.progress import Progress
+from momentloc.store.activity import Activity
 from momentloc.store.records import PICTURES, Failure
 from momentloc.store.writer import Writer
 from momentloc.tracks.base import Todo, Track
@@ -32,21 +34,44 @@ MEMORY_CURE = (
 
 
 def run(track: Track, todos: list[Todo], writer: Writer, compute: Compute) -> None:
+    """With nothing to do, the workers only load the track's model."""
     sent_track = track.for_workers(are_on_this_machine=not compute.scheduler)
-    job = Job(uuid.uuid4().hex, sent_track, writer.path.absolute(), compute.device)
+    standing = compute.standing
+    job_id = standing.job if standing else uuid.uuid4().hex
+    is_background = bool(standing) and not compute.scheduler
+    job = Job(job_id, sent_track, writer.path.absolute(), compute.device, is_background)
     with cluster.connect(compute, len(todos)) as client:
+        if not todos:
+            _load_models(client, job, compute)
+            return
         log.info("%s %s; %s", track.activity, _counted(todos, writer), cluster.describe(client))
-        for path in job.shared_paths(todos[0]):
+        for path in job.shared_paths(todos):
             for address, is_seen in client.run(os.path.exists, str(path), on_error="ignore").items():
                 require(is_seen, blind_worker(address, path))
         if not client.nthreads():
             log.info("Waiting for workers to join")
         with Progress("Videos", len(todos)) as progress:
-            tally = _Tally(todos, progress)
+            tally = _Tally(todos, progress, lambda done: writer.report(Activity(track.name, done, len(todos))))
             client.subscribe_topic(job.id, tally.take)
-            Dispatcher(client, job, todos, writer).run()
+            Dispatcher(client, job, todos, writer, compute).run()
             if track.defines_videos and not any(photos.is_photo(todo.path) for todo in todos):
                 tally.log_speed()
+
+
+def _load_models(client: Client, job: Job, compute: Compute) -> None:
+    """So that a watcher's first video waits no longer than any other."""
+    futures = [
+        client.submit(run_task, job, [], pure=False, workers=[address], allow_other_workers=True)
+        for address in client.nthreads()
+    ]
+    while not all(future.done() for future in futures):
+        cluster.require_running(client)
+        compute.require_wanted()
+        time.sleep(cluster.POLL_SECONDS)
+    for future in futures:
+        if isinstance(result := future.result(), Refusal):
+            raise MomentlocError(result.message)
+    log.info("The workers are ready; %s", cluster.describe(client))
 
 
 def _counted(todos: list[Todo], writer: Writer) -> str:
@@ -59,10 +84,11 @@ def _counted(todos: list[Todo], writer: Writer) -> str:
 class _Tally:
     """Workers' reports as progress. A video counts by its size, so that one long one has a time left too."""
 
-    def __init__(self, todos: list[Todo], progress: Progress) -> None:
+    def __init__(self, todos: list[Todo], progress: Progress, on_done: Callable[[int], None]) -> None:
         total_bytes = sum(todo.name.size_bytes + 1 for todo in todos)
         self.weights = {todo.name.id: (todo.name.size_bytes + 1) / total_bytes for todo in todos}  # of the unfinished
         self.progress = progress
+        self.on_done = on_done  # is told how many videos are finished
         self.video_seconds = 0.0
         self.share_finished = 0.0
         self.in_hand: dict[str, float] = {}  # the share that is done of each
@@ -81,6 +107,7 @@ class _Tally:
         self.in_hand = {video: share for video, share in (self.in_hand | shares).items() if video in self.weights}
         share = self.share_finished + sum(self.weights[video] * done for video, done in self.in_hand.items())
         self.progress.advance(len(finished), f"{share:.0%}", share)
+        self.on_done(self.progress.done)
 
     def log_speed(self) -> None:
         elapsed_seconds = self.progress.elapsed_seconds
@@ -97,7 +124,8 @@ class Task:
 class Dispatcher:
     """Gives each worker one task at a time, so that the scheduler stays light and the workers finish together."""
 
-    def __init__(self, client: Client, job: Job, todos: list[Todo], writer: Writer) -> None:
+    def __init__(self, client: Client, job: Job, todos: list[Todo], writer: Writer, compute: Compute) -> None:
+        self.compute = compute
         self.client = client
         self.job = job
         self.writer = writer
@@ -110,6 +138,7 @@ class Dispatcher:
     def run(self) -> None:
         while self.queue or self.running:
             cluster.require_running(self.client)
+            self.compute.require_wanted()
             self._hand_out(self._usable_workers())
             if self.running:
                 with suppress(TimeoutError):

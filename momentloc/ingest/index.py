@@ -5,8 +5,10 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
+from momentloc import settings
 from momentloc.encoders import image_text, phrase_bank
 from momentloc.encoders.embedder import Embedder
+from momentloc.encoders.feature_extractor import WorkConfig
 from momentloc.encoders.picture_plan import Choice, ClipConfig
 from momentloc.errors import require
 from momentloc.ingest import default_store
@@ -34,11 +36,8 @@ class IndexOptions:
 
 def run(source: Source, options: IndexOptions) -> Path:
     """A store that exists keeps its recipe, unless the options name another."""
+    check(options)
     backbone = options.backbone
-    require(
-        not backbone or backbone.startswith("hf:"),
-        f"`index` needs an image-text model, --backbone hf:NAME. For {backbone}, use `extract`.",
-    )
     out = options.out or default_store.store_of(source, backbone and Choice(backbone).name)
     extraction = Extraction(
         source=source,
@@ -49,10 +48,7 @@ def run(source: Source, options: IndexOptions) -> Path:
         paused_tracks=[name for name, is_wanted in options.tracks.items() if not is_wanted],
     )
 
-    track_keys = {key for track in TRACKS.values() for key in _keys(track.Settings)}
-    overrides = {
-        key: value for key, value in (DEFAULT_SETTINGS | dict(options.settings)).items() if key not in track_keys
-    }
+    overrides = _picture_settings(options)
     names_recipe = backbone or overrides.keys() & _keys(ClipConfig)
     embedder = None if names_recipe else _embedder_of(out)
     if embedder:
@@ -61,6 +57,21 @@ def run(source: Source, options: IndexOptions) -> Path:
         store = extraction.with_new_recipe(Choice(backbone or image_text.DEFAULT), image_text.CLIPS, overrides)
     phrase_bank.load(Store(store).embedder())  # cached now, so that the first search is as quick as any
     return store
+
+
+def check(options: IndexOptions) -> None:
+    """Refuse the mistakes that show without looking at any folder."""
+    backbone = options.backbone
+    require(
+        not backbone or backbone.startswith("hf:"),
+        f"`index` needs an image-text model, --backbone hf:NAME. For {backbone}, use `extract`.",
+    )
+    settings.check_keys(_picture_settings(options), WorkConfig, ClipConfig)
+
+
+def _picture_settings(options: IndexOptions) -> dict[str, Any]:
+    track_keys = {key for track in TRACKS.values() for key in _keys(track.Settings)}
+    return {key: value for key, value in (DEFAULT_SETTINGS | dict(options.settings)).items() if key not in track_keys}
 
 
 def _further_tracks(options: IndexOptions, facts: Facts) -> list[Track]:

@@ -73,7 +73,7 @@ class Ingestion:
             for track in self.further_tracks:
                 track_update.update(track, _embedded_videos(listing, writer, track), writer, self.compute)
                 track.after_embedding(writer)
-        report.log_problems(Store(path))
+        report.log_problems(Store(path), source.may_be_empty)
         return path
 
     def _current_listing(self, known: Inventory) -> Listing:

@@ -1,14 +1,13 @@
 """Read a source's label files."""
 
 import logging
-import os
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from fractions import Fraction
 from pathlib import Path
 
-from momentloc import files
+from momentloc import addresses, files
 from momentloc.datasets import Dataset, Query, annotations, custom
 from momentloc.datasets.base import ReadTimecode, without_video_suffix
 from momentloc.datasets.matching import VideoMatcher
@@ -48,7 +47,7 @@ class SheetReader:
     def read(self, folder: Folder, origin: int, given: Path | None, may_be_blank: bool) -> Sheet:
         matcher = video_matching.matcher(self.names.values(), self.folders, folder)
         timecodes = _Timecodes(self, folder, matcher)
-        found = annotations.find(self.dataset, given, beside=Path(folder.path))
+        found = annotations.find(self.dataset, given, beside=folder.place)
         label_files = describe(found.values(), origin)
         try:
             queries = annotations.read_files(self.dataset, found, timecodes.seconds)
@@ -63,10 +62,11 @@ class SheetReader:
 
     def remembered_file(self, folder: Folder) -> Path | None:
         """The file that was read for this folder last time, if it is still there or has moved with the folder."""
-        old_root = Path(self.known.folders.get(folder.id, folder).path)
-        paths = [Path(file.path) for file in self.known.label_files if file.origin == folder.id]
-        moved = [folder.path / path.relative_to(old_root) for path in paths if path.is_relative_to(old_root)]
-        return next(filter(os.path.isfile, moved + paths), None)
+        old_root = self.known.folders.get(folder.id, folder).place
+        paths = [addresses.parse(file.path) for file in self.known.label_files if file.origin == folder.id]
+        inside = [path.parts[len(old_root.parts) :] for path in paths if path.is_relative_to(old_root)]
+        moved = [folder.place.joinpath(*parts) for parts in inside]
+        return next(filter(files.is_file, moved + paths), None)
 
 
 def describe(paths: Iterable[Path], origin: int) -> list[LabelFile]:
@@ -109,7 +109,7 @@ class _Timecodes:
     def _timebase(self, video: str, name: str, timecode: str) -> list[str]:
         if there := self.reader.names.get(video):
             with suppress(MomentlocError):
-                timebase = Timebase.of(Path(self.reader.folders[there.folder].path, there.file))
+                timebase = Timebase.of(self.reader.folders[there.folder].place / there.file)
                 return [str(timebase.rate), timebase.start]
         remembered = self.reader.known.facts.timebases
         for key in video, without_video_suffix(name):  # format 2 kept them without the folder's prefix

@@ -4,7 +4,7 @@ import logging
 import os
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 
 from momentloc import kinds
 from momentloc.datasets import custom
@@ -52,7 +52,7 @@ def _maybe_renamed(files: Collection[str], folder: Folder, known: Inventory) -> 
     """Those that are as large as a recording or a photo of the store that is no longer where it was."""
     others = [name for name in known.names.values() if name.present and is_named_as_one(name.file)]
     sizes = {name.size_bytes for name in others if not os.path.lexists(known.path_of(name))}
-    paths = {file: Path(folder.path, file) for file in files} if sizes else {}
+    paths = {file: folder.place / file for file in files} if sizes else {}
     return {file for file, path in paths.items() if os.path.isfile(path) and os.path.getsize(path) in sizes}
 
 
@@ -61,7 +61,7 @@ def beside_videos(videos: Collection[str], folder: Folder, known: Inventory) -> 
     present = set(videos)
     holders = {name.id: name.file for name in known.names_in(folder) if name.file in present}
     rivals = [file for file in videos if holders.get(folder.prefix + _stem(file), file) != file]
-    return {file for file in rivals if recordings.kind_of(Path(folder.path, file)) == RECORDING}
+    return {file for file in rivals if recordings.kind_of(folder.place / file) == RECORDING}
 
 
 def ids(files: Sequence[str], folder: Folder, claimed: Iterable[str], known: Inventory) -> dict[str, str]:

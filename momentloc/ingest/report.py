@@ -15,7 +15,7 @@ LENGTH_SLACK_SHARE = 0.05
 NO_PICTURE = "it has no video stream"  # as `open_video` puts it
 
 
-def log_problems(store: Store) -> None:
+def log_problems(store: Store, may_be_empty: bool) -> None:
     described = summary.describe(store)
     measured = {video: entry.rows.duration for video, entry in store.videos.items()}
     annotations.clip([query for query in store.labels if not query.duration_seconds], measured)  # for its warning
@@ -26,13 +26,19 @@ def log_problems(store: Store) -> None:
     for video, reason in list(failed.items())[:MAX_FAILURES_LISTED]:
         log.warning("Failed: %s: %s", video, reason)
     if failed:
-        log.warning("%s failed. Mend each and run this again; `inspect` has the list", counted(len(failed), "video"))
+        log.warning(
+            "%s failed. The next `index`, or a watcher, takes each once it is mended; `inspect` has the list",
+            counted(len(failed), "video"),
+        )
     if store.is_library and NO_PICTURE in failed.values():
         log.warning("A file that has sound but no picture is a recording, which `index --speech` would take")
     if wordless := described["without_speech"]:
         recordings = counted(len(wordless), "recording")
         log.warning("No speech was found in %s, which no search will find: %s", recordings, abridged(wordless, 3))
-    require(measured, f"Every video failed, so {store.path} is empty. `inspect {store.path}` has the reasons.")
+    require(
+        measured or may_be_empty,
+        f"Every video failed, so {store.path} is empty. `inspect {store.path}` has the reasons.",
+    )
 
 
 def _log_odd_lengths(queries: Sequence[Query], measured: Mapping[str, float], slack_seconds: float) -> None:

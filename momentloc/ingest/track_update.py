@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from momentloc.ingest import delivery
 from momentloc.ingest.compute import Compute
 from momentloc.progress import Progress
+from momentloc.store.activity import Activity
 from momentloc.store.reader import Store
 from momentloc.store.records import Name
 from momentloc.store.writer import Writer
@@ -26,10 +27,13 @@ def update(track: Track, videos: Sequence[Name], writer: Writer, compute: Comput
     heavy = [todo for todo in todos if todo.needs_worker]
     if light:
         _run_here(track, light, writer, compute)
-    if heavy:
+    starts_watching = track.defines_videos and not light and compute.standing and not compute.standing.client
+    if heavy or starts_watching:
         from momentloc.ingest import dispatch  # a rerun with nothing to do is spared the import of Dask
 
+        writer.report(Activity(track.name, 0, len(heavy)))
         dispatch.run(track, heavy, writer, compute)
+    writer.report(Activity())
 
 
 def _run_here(track: Track, todos: list[Todo], writer: Writer, compute: Compute) -> None:
@@ -37,6 +41,8 @@ def _run_here(track: Track, todos: list[Todo], writer: Writer, compute: Compute)
     first = 0
     with Progress(track.activity, len(todos)) as progress:
         while first < len(todos):
+            compute.require_wanted()
+            writer.report(Activity(track.name, first, len(todos)))
             task = todos[first : first + track.videos_per_task]
             made = delivery.make(track, task, writer.path, workplace, lambda *_: progress.advance())
             delivery.commit(made, track, writer)

@@ -3,15 +3,16 @@
 import logging
 import mimetypes
 import os
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
+from momentloc.addresses import is_remote
 from momentloc.datasets.base import VIDEO_SUFFIXES
-from momentloc.errors import first_line, require
-from momentloc.ingest import other_kinds
+from momentloc.errors import require
+from momentloc.ingest import file_walks, other_kinds
 from momentloc.ingest.exclusions import Exclusions
 from momentloc.kinds import PHOTO, PHOTO_SECONDS, PHOTO_SUFFIXES, RECORDING, RECORDING_SUFFIXES
 from momentloc.media import clip_names, photos
@@ -32,6 +33,7 @@ class FoundFiles:
     videos: list[str] = field(default_factory=list)
     others: dict[str, str] = field(default_factory=dict)  # recordings and photos, each with its kind
     unreadable: dict[str, str] = field(default_factory=dict)  # subfolders, with the reason
+    stamps: dict[str, str] = field(default_factory=dict)  # of remote files, whose listing has them
 
     def failures(self, folder: Folder) -> list[Failure]:
         return [
@@ -40,7 +42,12 @@ class FoundFiles:
         ]
 
 
-def require_folder(folder: Path) -> None:
+def require_folder(folder: Path, may_be_empty: bool = False) -> None:
+    if is_remote(folder):  # In a bucket, an empty folder and an absent one are the same.
+        require(
+            may_be_empty or folder.is_dir(), f"There is nothing in {folder}. Check the address; no store was changed."
+        )
+        return
     require(folder.is_dir(), f"No such folder: {folder}. Name the folder that holds the videos; no store was changed.")
     os.scandir(folder).close()  # raises if it cannot be read
 
@@ -55,16 +62,18 @@ def require_videos(folder: Path, videos: Collection[object], exclusions: Exclusi
             f"Every video in {folder} is excluded. Check --exclude, or give --clear-excludes; no store was changed.",
         )
     require(
-        videos, f"{folder} holds no video files (.mp4, .mkv, .avi, ...). Is its disk plugged in? No store was changed."
+        videos,
+        f"{folder} holds no video files (.mp4, .mkv, .avi, ...). Is its disk plugged in? No store was changed.\n"
+        "To begin a library before its first video has come, use `index --watch`.",
     )
 
 
 def find(folder: Path, exclusions: Exclusions, other_folders: Collection[Path] = ()) -> FoundFiles:
     """The videos under `folder`, through links. What lies in `other_folders` is left to them."""
-    walk = _Walk(folder, exclusions, other_folders)
-    found = FoundFiles(unreadable=walk.unreadable)
+    walk = file_walks.walk(folder, exclusions, other_folders)
+    found = FoundFiles(unreadable=walk.unreadable, stamps=walk.stamps)
     others: Counter[str] = Counter()
-    for file in sorted(walk.run()):
+    for file in sorted(walk.files):
         suffix = os.path.splitext(file)[1].lower()
         if _is_video(folder / file, suffix):
             found.videos.append(file)
@@ -102,59 +111,6 @@ def _is_clip_of(path: Path, sources: Collection[str]) -> bool:
     return False
 
 
-class _Walk:
-    """Visits each folder once, by its own path if it has one here, and else through a link."""
-
-    def __init__(self, root: Path, exclusions: Exclusions, other_folders: Collection[Path]) -> None:
-        self.root = root
-        self.exclusions = exclusions
-        self.other_folders = [Path(os.path.realpath(folder)) for folder in other_folders]
-        self.files: list[str] = []
-        self.left_out: list[str] = []
-        self.unreadable: dict[str, str] = {}
-        self._visited = set(self.other_folders)
-        self._folders = deque([PurePosixPath()])
-        self._links: deque[PurePosixPath] = deque()
-
-    def run(self) -> list[str]:
-        while self._folders or self._links:
-            relative = self._folders.popleft() if self._folders else self._links.popleft()
-            real = Path(os.path.realpath(self.root / relative))
-            if real not in self._visited:
-                self._visited.add(real)
-                self._read(relative)
-        return self.files
-
-    def _read(self, relative: PurePosixPath) -> None:
-        try:
-            with os.scandir(self.root / relative) as entries:
-                visible = [entry for entry in entries if not entry.name.startswith(".")]
-        except OSError as error:
-            self.unreadable[str(relative)] = first_line(error)
-            return
-        for entry in sorted(visible, key=lambda entry: entry.name):
-            self._take(relative / entry.name, entry)
-
-    def _take(self, relative: PurePosixPath, entry: os.DirEntry[str]) -> None:
-        is_link = entry.is_symlink()
-        is_folder = os.path.isdir(entry.path) if is_link else entry.is_dir()
-        if self.exclusions.leaves_out(relative, is_folder):
-            self.left_out.append(f"{relative}/" if is_folder else str(relative))
-        elif not is_folder:
-            self.files.append(str(relative))
-        elif not is_link:
-            self._folders.append(relative)
-        elif self._may_follow(Path(entry.path)):
-            self._links.append(relative)
-
-    def _may_follow(self, link: Path) -> bool:
-        """A link to a folder above would bring in all its neighbours."""
-        target = Path(os.path.realpath(link))
-        inner_places = [Path(os.path.realpath(place)) for place in (self.root, link.parent)]
-        leads_up = any(place.is_relative_to(target) for place in inner_places)
-        return not leads_up and not any(target.is_relative_to(other) for other in self.other_folders)
-
-
 def _is_video(path: Path, suffix: str) -> bool:
     """By its name where that tells, since opening every picture of a large folder would take minutes."""
     if suffix in VIDEO_SUFFIXES or suffix == ".":  # some of DiDeMo's names end in a bare dot
@@ -164,4 +120,5 @@ def _is_video(path: Path, suffix: str) -> bool:
     kind = mimetypes.types_map.get(suffix, "")
     if suffix in NOT_VIDEOS or (kind.startswith(("image/", "text/", "audio/")) and suffix != ".ogg"):
         return False
-    return os.path.isfile(path) and holds_moving_pictures(path)
+    # A remote file is judged by its name alone, or every listing would read it again.
+    return not is_remote(path) and os.path.isfile(path) and holds_moving_pictures(path)

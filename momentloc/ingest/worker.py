@@ -1,6 +1,7 @@
 """What runs on a Dask worker."""
 
 import json
+import os
 import threading
 import time
 from collections.abc import Iterator
@@ -11,7 +12,7 @@ from pathlib import Path
 
 from distributed import get_worker
 
-from momentloc import process
+from momentloc import addresses, process
 from momentloc.errors import MomentlocError, require
 from momentloc.ingest import delivery
 from momentloc.ingest.delivery import Delivery
@@ -19,6 +20,7 @@ from momentloc.store.formats import MANIFEST
 from momentloc.tracks.base import Todo, Track, Workplace
 
 REPORT_EVERY_SECONDS = 1
+BACKGROUND_NICENESS = 4  # Against searches that never pause, this leaves it about a quarter of each core.
 _turn = threading.Lock()  # one task at a time, since its network already uses all the worker's threads
 
 
@@ -30,11 +32,12 @@ class Job:
     track: Track
     store: Path
     device: str
+    is_background: bool = False  # whether it gives way to the searches on its machine
 
-    def shared_paths(self, todo: Todo) -> list[Path]:
-        """What a worker must be able to see."""
-        folder = todo.path.parents[len(Path(todo.name.file).parts) - 1]
-        return [folder, self.store / MANIFEST]
+    def shared_paths(self, todos: list[Todo]) -> list[Path]:
+        """What a worker must be able to see on its disks."""
+        folders = [todo.path.parents[len(Path(todo.name.file).parts) - 1] for todo in todos[:1]]
+        return [*(folder for folder in folders if not addresses.is_remote(folder)), self.store / MANIFEST]
 
 
 @dataclass(frozen=True)
@@ -46,11 +49,14 @@ class Refusal:
 
 def run_task(job: Job, todos: list[Todo]) -> Delivery | Refusal:
     with whole_worker() as threads:
+        if job.is_background:  # On Linux this is for one thread, and those that it starts.
+            os.nice(max(BACKGROUND_NICENESS - os.nice(0), 0))
         reporter = _Reporter(job)
         start = partial(start_torch, job.device, threads)
-        workplace = Workplace(job.id, threads, start, reporter.report_shares, reporter.advise)
+        scratch = Path(get_worker().local_directory)  # Dask clears it, even after a kill
+        workplace = Workplace(job.id, threads, start, reporter.report_shares, reporter.advise, scratch)
         try:
-            for path in job.shared_paths(todos[0]):
+            for path in job.shared_paths(todos):
                 require(path.exists(), blind_worker(get_worker().address, path))
             return delivery.make(job.track, todos, job.store, workplace, reporter.report_finished)
         except MomentlocError as error:

@@ -34,9 +34,10 @@ class Listing:
     takes_recordings: bool = False  # whether a file with a video's name but only sound is a recording, or a failure
     facts: dict[str, Any] = field(default_factory=dict)  # for the store to remember; see `Facts`
 
-    def add_file(self, video: str, folder: Folder, file: str) -> None:
+    def add_file(self, video: str, folder: Folder, file: str, stamp: str = "") -> None:
+        """`stamp` is the file's, if it came with the listing."""
         try:
-            stamp = files.stamp(Path(folder.path, file))
+            stamp = stamp or files.stamp(folder.place / file)
         except OSError as error:  # such as a broken link
             self.unreadable.append(Failure(video, folder.id, first_line(error)))
         else:
@@ -49,6 +50,7 @@ class Source(ABC):
     kind: ClassVar[str]  # the store records it
     path: Path  # where it is; a new store is named after this
     recognition: Recognition = Recognition.NONE
+    may_be_empty: bool = False  # Usually, a source with no videos is a mistake or an unplugged disk.
 
     @property
     def dataset(self) -> Dataset:

@@ -84,6 +84,7 @@ class DatasetVideos(DatasetFiles):
     def __post_init__(self) -> None:
         # A benchmark's id means the same video under any file name.
         self.recognition = Recognition.RENAMES if self.dataset.named_by_path else Recognition.NONE
+        self._stamps: dict[str, str] = {}  # of remote files, once they have been listed
 
     def _find(self, listing: Listing, known: Inventory) -> list[str]:
         video_files.require_folder(self.path)
@@ -92,11 +93,12 @@ class DatasetVideos(DatasetFiles):
         video_files.require_videos(self.path, found.videos, rules, found.others.values())
         other_kinds.log_left_out(found.others.values())
         listing.unreadable += found.failures(listing.folders[0])
+        self._stamps = found.stamps
         return found.videos
 
     def _add(self, listing: Listing, found: Mapping[str, str]) -> None:
         for video, file in found.items():
-            listing.add_file(video, listing.folders[0], file)
+            listing.add_file(video, listing.folders[0], file, self._stamps.get(file, ""))
 
 
 @dataclass

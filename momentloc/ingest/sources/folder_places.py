@@ -2,11 +2,12 @@
 
 import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
 
+from momentloc.addresses import is_remote, real
 from momentloc.store.inventory import Inventory
 from momentloc.store.records import Folder, Name
 
@@ -14,8 +15,10 @@ log = logging.getLogger(__name__)
 SAMPLED_FILES = 200
 
 
-def real(path: Path | str) -> Path:
-    return Path(os.path.realpath(path))
+def outermost(folders: Mapping[int, Folder]) -> list[Folder]:
+    """Indexing these covers the folders inside them too."""
+    roots = {real(folder.path) for folder in folders.values()}
+    return [folder for folder in folders.values() if roots.isdisjoint(real(folder.path).parents)]
 
 
 def known_folder(path: Path, known: Inventory) -> Folder | None:
@@ -30,7 +33,7 @@ def folder_at(path: Path, known: Inventory) -> Folder:
     whole_path = str(path.absolute())
     folder = known_folder(path, known)
     if not folder:
-        return Folder(len(known.folders), whole_path)
+        return Folder(max(known.folders, default=-1) + 1, whole_path)
     if folder.path != whole_path:
         log.info("%s is now at %s", folder.path, path)
     return replace(folder, path=whole_path)
@@ -43,6 +46,8 @@ def numbered(name: str) -> Iterator[str]:
 
 def _has_moved_to(path: Path, folder: Folder, known: Inventory) -> bool:
     """Its files are gone from where they were, and most are at `path`. An unplugged disk fails the second test."""
+    if is_remote(path) or is_remote(folder.place):  # `relocate` moves these
+        return False
     names = known.names_in(folder)[:SAMPLED_FILES]
     if not names or any(_is_in(Path(folder.path), name) for name in names):
         return False

@@ -1,4 +1,4 @@
-"""The source of a library: a folder whose every video is taken, and whose deletions are followed.
+"""The source of a library: a folder whose every video is taken, and whose deletions are followed. It may be remote.
 
 A library may have several folders, also one inside another. A file belongs to the innermost that holds it.
 """
@@ -10,14 +10,15 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
+from momentloc import files
+from momentloc.addresses import is_remote, real, short_name
 from momentloc.datasets import custom, matching
 from momentloc.ingest import exclusions, other_kinds, video_files
 from momentloc.ingest.exclusions import Exclusions
 from momentloc.ingest.label_sheets import SheetReader
-from momentloc.ingest.presence import Presence, presence
+from momentloc.ingest.presence import Presence, presence, presence_on_disk
 from momentloc.ingest.sources import folder_places
 from momentloc.ingest.sources.base import Listing, Recognition, Source
-from momentloc.ingest.sources.folder_places import real
 from momentloc.kinds import PHOTO, RECORDING
 from momentloc.store.inventory import Inventory
 from momentloc.store.records import Failure, Folder, Name
@@ -39,7 +40,7 @@ class FollowedFolder(Source):
     recognition = Recognition.RENAMES_AND_COPIES
 
     def scan(self, known: Inventory) -> Listing:
-        video_files.require_folder(self.path)
+        video_files.require_folder(self.path, self.may_be_empty)
         own = self._own_folder(known)
         folders = _after_move(own, known)
         inner = [folder for folder in folders.values() if real(own.path) in real(folder.path).parents]
@@ -52,14 +53,15 @@ class FollowedFolder(Source):
         listing.takes_recordings = RECORDING in wanted_kinds
         listing.facts = {"whole_folder": True, "excluded": rules.patterns, "takes_photos": PHOTO in wanted_kinds}
         left_out = _add_files(listing, rules, wanted_kinds, folders, known)
-        video_files.require_videos(self.path, [*listing.names, *listing.unreadable], rules, left_out)
+        if not self.may_be_empty:
+            video_files.require_videos(self.path, [*listing.names, *listing.unreadable], rules, left_out)
         other_kinds.log_left_out(left_out)
         for pattern in set(new_patterns) - rules.used:
             log.warning("--exclude %s matches nothing in %s", pattern, self.path)
 
         reader = SheetReader(self.dataset, listing.names, folders, known)
         for folder in listing.folders:
-            if presence(Path(folder.path, "annotations")) is not Presence.UNREACHABLE:
+            if is_remote(folder.place) or presence_on_disk(folder.place / "annotations") is not Presence.UNREACHABLE:
                 given = self.annotations if folder is own else None
                 given = given or reader.remembered_file(folder)
                 listing.sheets.append(reader.read(folder, folder.id, given, may_be_blank=True))
@@ -76,14 +78,14 @@ class FollowedFolder(Source):
             if folder in looked_at:
                 departed += [name for name in names if not _is_out_of_reach(name, listing, known)]
                 continue
-            states = [presence(known.path_of(name)) for name in names]
+            states = [presence(name, known) for name in names]
             if Presence.THERE in states:  # with none left, it may be an unplugged disk
                 departed += [name for name, state in zip(names, states, strict=True) if state is Presence.DELETED]
         return departed
 
     def may_have_moved(self, unlisted: Name, listing: Listing, known: Inventory) -> bool:
         was_looked_for = any(folder.id == unlisted.folder for folder in listing.folders)
-        return was_looked_for or not os.path.exists(known.path_of(unlisted))
+        return was_looked_for or not files.may_exist(known.path_of(unlisted))
 
     def answers_for(self, failure: Failure, listing: Listing) -> bool:
         return any(folder.id == failure.folder for folder in listing.folders)
@@ -100,10 +102,10 @@ def _new_prefix(path: Path, known: Inventory) -> str:
     outer = [folder for folder in known.folders.values() if real(folder.path) in path.parents]
     if outer:
         nearest = max(outer, key=lambda folder: len(real(folder.path).parts))
-        return f"{nearest.prefix}{custom.video_key(path.relative_to(real(nearest.path)).as_posix())}/"
+        return f"{nearest.prefix}{custom.video_key('/'.join(path.parts[len(real(nearest.path).parts) :]))}/"
     taken = {video.partition("/")[0] for video in known.names}
     taken |= {folder.prefix.removesuffix("/") for folder in known.folders.values()}
-    return next(f"{name}/" for name in folder_places.numbered(path.name) if name not in taken)
+    return next(f"{name}/" for name in folder_places.numbered(short_name(path)) if name not in taken)
 
 
 def _after_move(own: Folder, known: Inventory) -> dict[int, Folder]:
@@ -112,8 +114,8 @@ def _after_move(own: Folder, known: Inventory) -> dict[int, Folder]:
     old_root = real(known.folders.get(own.id, own).path)
     if old_root != real(own.path):
         for folder in known.folders.values():
-            if old_root in real(folder.path).parents and not os.path.exists(folder.path):
-                moved = Path(own.path) / real(folder.path).relative_to(old_root)
+            if old_root in real(folder.path).parents and not files.may_exist(folder.place):
+                moved = own.place / real(folder.path).relative_to(old_root)
                 folders[folder.id] = replace(folder, path=str(moved))
     return folders
 
@@ -124,9 +126,9 @@ def _add_files(
     """Returns the kind of each recording and photo that is not taken."""
     found = {}
     for folder in listing.folders:
-        if os.path.lexists(folder.path):
-            others = [Path(other.path) for other in folders.values() if real(other.path) != real(folder.path)]
-            found[folder] = video_files.find(Path(folder.path), rules.inside(_place_of(folder, folders)), others)
+        if is_remote(folder.place) or os.path.lexists(folder.path):
+            others = [other.place for other in folders.values() if real(other.path) != real(folder.path)]
+            found[folder] = video_files.find(folder.place, rules.inside(_place_of(folder, folders)), others)
     all_files = [name.file for name in known.names.values()] + [file for each in found.values() for file in each.videos]
 
     def add(folder: Folder, files_by_id: dict[str, str]) -> None:
@@ -134,22 +136,22 @@ def _add_files(
             video = folder.prefix + video
             if video in listing.names or _is_another_folders(known.names.get(video), folder, folders):
                 video = f"{video} ({folder.id})"
-            listing.add_file(video, folder, file)
+            listing.add_file(video, folder, file, found[folder].stamps.get(file, ""))
 
-    for folder, files in found.items():
-        files.others |= dict.fromkeys(sorted(other_kinds.beside_videos(files.videos, folder, known)), RECORDING)
-        videos = [file for file in files.videos if file not in files.others]
-        videos = video_files.without_own_clips(Path(folder.path), videos, all_files)
+    for folder, own in found.items():
+        own.others |= dict.fromkeys(sorted(other_kinds.beside_videos(own.videos, folder, known)), RECORDING)
+        videos = [file for file in own.videos if file not in own.others]
+        videos = video_files.without_own_clips(folder.place, videos, all_files)
         add(folder, matching.path_ids(videos))
-        listing.unreadable += files.failures(folder)
+        listing.unreadable += own.failures(folder)
 
     # The videos have chosen their ids first, so that no recording or photo can change one.
     all_files += [file for each in found.values() for file in each.others]
     left_out = []
-    for folder, files in found.items():
-        taken = other_kinds.taken(files.others, wanted_kinds, folder, known)
-        left_out += [files.others[file] for file in files.others.keys() - taken]
-        originals = video_files.without_own_clips(Path(folder.path), taken, all_files)
+    for folder, own in found.items():
+        taken = other_kinds.taken(own.others, wanted_kinds, folder, known)
+        left_out += [own.others[file] for file in own.others.keys() - taken]
+        originals = video_files.without_own_clips(folder.place, taken, all_files)
         add(folder, other_kinds.ids(originals, folder, listing.names, known))
     listing.unreadable += _behind_broken_links(listing, known)
     return left_out
@@ -159,7 +161,7 @@ def _place_of(folder: Folder, folders: dict[int, Folder]) -> PurePosixPath:
     """Its path within the outermost of the library's folders that holds it."""
     path = real(folder.path)
     roots = [root for other in folders.values() if path.is_relative_to(root := real(other.path))]
-    return PurePosixPath(path.relative_to(min(roots)))
+    return PurePosixPath(*path.parts[len(min(roots).parts) :])
 
 
 def _is_another_folders(old: Name | None, folder: Folder, folders: dict[int, Folder]) -> bool:
@@ -181,7 +183,7 @@ def _behind_broken_links(listing: Listing, known: Inventory) -> list[Failure]:
                 broken |= {
                     Failure(f"{folder.prefix}{parent.as_posix()}/", folder.id, "it is a link that leads nowhere")
                     for parent in Path(name.file).parents[:-1]
-                    if os.path.islink(link := Path(folder.path, parent)) and not os.path.exists(link)
+                    if os.path.islink(link := folder.place / parent) and not os.path.exists(link)
                 }
     return sorted(broken, key=lambda failure: failure.video)
 
