@@ -207,12 +207,38 @@ class Hit(TypedDict):
     throughout: bool
     kind: str
     clip: NotRequired[str]  # the file that it was cut to
+    store: NotRequired[str]  # in a search of several
 
 
 class Hits(TypedDict):
     moments: list[Hit]  # best first
     match: bool | None  # whether any is likely to be right; None where there is no confidence
     model: str
+
+
+class Alert(Hit):
+    """A new moment that matches a saved search."""
+
+    id: str  # the same each time that it is delivered
+    search: str  # its name
+    sentence: str
+    raised: str  # when, as ISO 8601 in UTC
+
+
+class SavedSearchSummary(TypedDict):
+    name: str
+    sentence: str
+    min_confidence: float
+    said: list[str]
+    shown: list[str]
+    without: list[str]
+    track: str | None
+    folder: str | None
+    kind: str | None
+
+
+class SavedSearches(TypedDict):
+    searches: list[SavedSearchSummary]
 
 
 class Demo(TypedDict):
