@@ -1,24 +1,20 @@
-"""The viewer: a local web page, and the routes behind it."""
+"""`serve`: the viewer's page, and the HTTP API that it and other programs use."""
 
-import logging
-import socket
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from typing import Any
 
-from flask import Flask, Response, abort, render_template, request
-from werkzeug.exceptions import HTTPException
-from werkzeug.serving import BaseWSGIServer, make_server
-
+from momentloc import watch_config
 from momentloc.api.arguments import AnyPath
 from momentloc.api.scorers import open_library
-from momentloc.errors import MomentlocError, explained, require
-from momentloc.labels.ledger import ConflictError
-from momentloc.retrieval.library import Library, Locator
-from momentloc.server import adapt_routes, download_routes, label_routes, player_routes, search_routes
+from momentloc.errors import explained, require
+from momentloc.results import Alert
+from momentloc.server.access import Access
+from momentloc.server.app import create_app
+from momentloc.server.listener import LOOPBACK, listen
 from momentloc.server.session import Session
+from momentloc.service import background
 
-HOST = "127.0.0.1"
-MAX_UPLOAD_BYTES = 20_000_000
-POLICY = "default-src 'self'; img-src 'self' data:; media-src 'self' blob:; frame-ancestors 'none'"
+REFRESH_SECONDS = 1  # An idle server lets go of a store's unused files within this.
 
 
 @explained()
@@ -27,77 +23,60 @@ def serve(
     store: AnyPath | None = None,
     run: AnyPath | None = None,
     zero_shot: bool = False,
+    host: str = LOOPBACK,
     port: int = 8000,
+    prefix: str = "",
+    watch: bool = False,
+    webhook: str | None = None,
+    on_alert: Callable[[Alert], None] | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
     device: str = "auto",
     precision: str = "auto",
+    settings: Mapping[str, Any] | None = None,
     on_ready: Callable[[str], None] | None = None,
 ) -> None:
-    """Serve the viewer on this machine, until the process is interrupted.
+    """Serve the viewer and the HTTP API, until SIGTERM or Ctrl-C.
+
+    The tokens come from the variables MOMENTLOC_TOKEN and MOMENTLOC_READ_TOKEN. `watch` starts worker processes, so a
+    script must then call this under `if __name__ == "__main__":`.
 
     Args:
         store: By default, the run's own, or else the latest under ./work.
         run: By default, the store's default scorer.
         zero_shot: Whether to use no run, but the image-text model itself.
+        host: The address to listen on. Any but this machine's own needs a token.
         port: 0 takes any free one.
+        prefix: The path that a proxy leaves before every route, such as "/videos".
+        watch: Whether to take in the changes of the store's folders, and to raise alerts.
+        webhook: With `watch`, an address to which each alert is posted.
+        on_alert: With `watch`, is called with each alert. By default, that is printed as a line of JSON.
+        workers: With `watch`, how many local workers to start.
+        scheduler: With `watch`, the address of a running Dask scheduler, in place of local workers.
         device: "auto", "cpu", "cuda", "cuda:1" and so on.
         precision: "auto", "fp32", "bf16", "fp16", or "int8" for the backbone.
+        settings: With `watch`, what `--set` takes, such as {"settle_seconds": 30}.
         on_ready: Is called with the page's address once it can be opened.
     """
     require(not (run and zero_shot), "Give --run or --zero-shot, not both.")
+    config, work_settings = watch_config.split(settings or {}, webhook)
+    is_for_watching = webhook or on_alert or workers or scheduler or work_settings
+    require(watch or not is_for_watching, "Alerts, workers and their settings are for a watcher. Add --watch.")
+    access = Access.from_environment(host, prefix)
     library = open_library(store, run, default_scorer=not zero_shot, device=device, precision=precision)
-    server = listen(create_app(library.locator, library, device=device, precision=precision), port)
-    if on_ready:
-        on_ready(f"http://{server.host}:{server.port}/")
-    server.serve_forever()
+    app = create_app(library.locator, library, device=device, precision=precision, access=access)
+    session: Session = app.state.session
+    del library  # Adapting replaces it, and an idle library keeps the store's old files alive.
 
+    with listen(app, port, host) as server, background.running() as threads:
+        threads.repeat("read the store", session.refresh, REFRESH_SECONDS)
+        if watch:
+            from momentloc.service import watching  # imports torch
 
-def create_app(locator: Locator, library: Library, *, device: str = "auto", precision: str = "auto") -> Flask:
-    """`device` and `precision` are for the scorers that Adapt and Undo open."""
-    app = Flask(__name__)
-    app.config["TRUSTED_HOSTS"] = [HOST, "localhost"]  # another site must not reach us by pointing its name here
-    app.config["MAX_CONTENT_LENGTH"] = MAX_UPLOAD_BYTES
-    is_trained = library.locator.model not in ("zero-shot", "adapted")
-    app.extensions["session"] = Session(library, device, precision, trained=library if is_trained else None)
-    for part in search_routes, player_routes, label_routes, download_routes, adapt_routes:
-        app.register_blueprint(part.routes)
-
-    @app.get("/")
-    @app.get("/static/index.html")  # released programs may ask for the page by this name
-    def page() -> str:
-        return render_template("page.html")
-
-    @app.before_request
-    def refuse_other_origins() -> None:
-        """Browsers say where a request comes from. A link from elsewhere may open the page, and nothing more."""
-        has_other_origin = request.origin not in (None, request.host_url.rstrip("/"))
-        is_from_other_site = request.headers.get("Sec-Fetch-Site", "none") not in ("none", "same-origin")
-        opens_page = request.method == "GET" and request.path == "/"
-        if (has_other_origin or is_from_other_site) and not opens_page:
-            abort(403, "Requests from other sites are refused.")
-
-    @app.errorhandler(MomentlocError)
-    def explain_mistake(error: MomentlocError) -> tuple[dict[str, str], int]:
-        return {"error": str(error)}, 409 if isinstance(error, ConflictError) else 400
-
-    @app.errorhandler(HTTPException)
-    def explain_refusal(error: HTTPException) -> tuple[dict[str, str], int]:
-        too_large = f"The file is over {MAX_UPLOAD_BYTES // 10**6} MB, the limit."
-        return {"error": too_large if error.code == 413 else str(error.description)}, error.code or 500
-
-    @app.after_request
-    def confine(response: Response) -> Response:
-        response.headers["Content-Security-Policy"] = POLICY
-        response.headers["Cross-Origin-Resource-Policy"] = "same-origin"
-        response.headers["X-Content-Type-Options"] = "nosniff"
-        return response
-
-    return app
-
-
-def listen(app: Flask, port: int) -> BaseWSGIServer:
-    logging.getLogger("werkzeug").setLevel(logging.WARNING)
-    try:
-        with socket.create_server((HOST, port)) as listener:  # werkzeug itself would print and exit
-            return make_server(HOST, listener.getsockname()[1], app, threaded=True, fd=listener.fileno())
-    except OSError as error:
-        raise MomentlocError(f"Port {port} is in use or not allowed. Choose another with --port.") from error
+            compute = watching.Compute(workers, scheduler, device, precision)
+            session.watching = watching.beside_server(
+                session.library.path, session.scoring, compute, config, work_settings, on_alert, threads
+            )
+        if on_ready:
+            on_ready(f"{server.address}{access.prefix}/")
+        server.serve_forever(until=threads.stop)

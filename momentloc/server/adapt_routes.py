@@ -2,26 +2,27 @@
 
 import logging
 import threading
+from dataclasses import asdict
 from typing import Any
 
-from flask import Blueprint, abort
+from fastapi import APIRouter, HTTPException
 
 import momentloc
 from momentloc.labels.adaptation.gains import LEAST_LABELS, LEAST_VIDEOS
 from momentloc.progress import counted
 from momentloc.results import Adaptation
-from momentloc.server.session import AdaptingStatus, Session, current_session
+from momentloc.server.answers import SuggestionAnswer, SuggestionsAnswer
+from momentloc.server.session import AdaptingStatus, CurrentSession, Session
 
-routes = Blueprint("adapt", __name__)
+routes = APIRouter(tags=["adapting"])
 log = logging.getLogger(__name__)
 
 SUGGESTION_COUNT = 12  # The page offers this many moments to label next.
 
 
-@routes.post("/api/adapt")
-def start_adapting() -> dict[str, Any]:
-    """Start adapting in the background. The page follows its progress through `/api/state`."""
-    session = current_session()
+@routes.post("/adapt")
+def start_adapting(session: CurrentSession) -> dict[str, Any]:
+    """Start learning from the labels, in the background. `/state` has its progress."""
     with session.scorer_lock:
         _require_not_adapting(session)
         session.adapting = AdaptingStatus(running=True, progress="Starting")
@@ -29,10 +30,9 @@ def start_adapting() -> dict[str, Any]:
     return {}
 
 
-@routes.post("/api/adapt/undo")
-def undo_adapting() -> dict[str, Any]:
+@routes.post("/adapt/undo")
+def undo_adapting(session: CurrentSession) -> dict[str, Any]:
     """Go back to the trained run that the server was started with, or else to zero-shot."""
-    session = current_session()
     with session.scorer_lock:
         _require_not_adapting(session)
         library = session.trained or session.open_with(None)
@@ -42,18 +42,18 @@ def undo_adapting() -> dict[str, Any]:
     return {}
 
 
-@routes.get("/api/suggestions")
-def suggest_labels() -> dict[str, Any]:
+@routes.get("/suggestions")
+def suggest_labels(session: CurrentSession) -> SuggestionsAnswer:
     """List the moments to label next, each with its sentence."""
-    session = current_session()
-    with session.scorer_lock:
-        suggestions = session.library.suggest(SUGGESTION_COUNT)
-    return {"moments": [vars(hit) | {"sentence": sentence} for sentence, hit in suggestions]}
+    with session.scoring() as library:
+        suggestions = library.suggest(SUGGESTION_COUNT)
+    moments = [SuggestionAnswer(**asdict(hit), sentence=sentence) for sentence, hit in suggestions]
+    return SuggestionsAnswer(moments=moments)
 
 
 def _require_not_adapting(session: Session) -> None:
     if session.adapting.running:
-        abort(409, "Learning is under way. Wait for it to end.")
+        raise HTTPException(409, "Learning is under way. Wait for it to end.")
 
 
 def _adapt(session: Session) -> None:

@@ -1,18 +1,23 @@
 """The state that all the routes of one running server share."""
 
 import threading
-from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Annotated
 
-from flask import current_app
+from fastapi import Depends, Request
 
 from momentloc import Library, open_library
 from momentloc.results import Adaptation, QueryResult
 
+if TYPE_CHECKING:
+    from momentloc.service.watching import Watching
+
 
 @dataclass
 class AdaptingStatus:
-    """How the latest request to adapt is going, or how it ended. `/api/state` returns these fields as JSON."""
+    """How the latest request to adapt is going, or how it ended."""
 
     running: bool = False
     progress: str = ""
@@ -48,16 +53,26 @@ class Session:
     # Cutting a whole collection can take minutes, so it is not begun twice.
     cutting_lock: threading.Lock = field(default_factory=threading.Lock)
     cutting: CuttingStatus = field(default_factory=CuttingStatus)
+    watching: "Watching | None" = None
 
-    def count_kinds(self) -> dict[str, int]:
-        """How many videos, recordings and photos there are."""
-        return Counter(map(self.library.kind_of, self.library.durations))
+    @contextmanager
+    def scoring(self) -> Iterator[Library]:
+        """The library, with its scorer for this thread alone."""
+        with self.scorer_lock:
+            yield self.library
+
+    def refresh(self) -> None:
+        self.library.refresh()
+        if self.trained:
+            self.trained.refresh()
 
     def open_with(self, run: str | None) -> Library:
         """Open the same store on the same hardware, with another scorer."""
         return open_library(self.library.path, run, device=self.device, precision=self.precision)
 
 
-def current_session() -> Session:
-    """Return the session of the app that is handling this request."""
-    return current_app.extensions["session"]
+async def _session_of(request: Request) -> Session:
+    return request.app.state.session
+
+
+CurrentSession = Annotated[Session, Depends(_session_of)]

@@ -4,7 +4,7 @@ import { byId } from "./dom.js";
 import { post } from "./server.js";
 import { showError } from "./toast.js";
 
-/** Show the progress or the outcome of adapting, from what `/api/state` answered. */
+/** Show the progress or the outcome of adapting, from what `/api/v1/state` answered. */
 export function showAdapting(library) {
   const status = library.adapting;
   byId("adapt").hidden = !library.can_adapt;
@@ -16,8 +16,8 @@ export function showAdapting(library) {
 
 /** Make the buttons work. `refresh` is called as soon as the server has begun to adapt, or has undone that. */
 export function connectAdaptButtons(refresh) {
-  byId("adapt").onclick = () => post("/api/adapt").then(refresh, showError);
-  byId("unadapt").onclick = () => post("/api/adapt/undo").then(refresh, showError);
+  byId("adapt").onclick = () => post("adapt").then(refresh, showError);
+  byId("unadapt").onclick = () => post("adapt/undo").then(refresh, showError);
 }
 
 function describeStatus(status) {

@@ -29,15 +29,17 @@ function describeLibrary(library) {
   // A run often has the same name as its model.
   const names = [...new Set([library.model, library.run])].map((name) => SCORER_NAMES[name] ?? name);
   const counts = Object.entries(library.kinds).map(([kind, count]) => formatCount(count, kind));
-  const parts = [...names, ...counts];
+  const parts = [...names, ...counts, library.can_write ? "" : "read-only"];
   return parts.filter(Boolean).join(" · ");
 }
 
 async function refresh() {
   const about = byId("about");
   try {
-    const library = await get("/api/state");
+    const library = await get("state");
     about.textContent = describeLibrary(library);
+    document.body.classList.toggle("read-only", !library.can_write);
+    byId("sign-out").hidden = !library.needs_token;
     setLibrary(library);
     showAdapting(library);
 

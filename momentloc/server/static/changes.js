@@ -57,7 +57,7 @@ export async function moveCollected(label, steps) {
 }
 
 function exchange(deletedIds, restoredIds) {
-  return applyChange(post("/api/labels/change", { delete: deletedIds, restore: restoredIds, strict: true }));
+  return applyChange(post("labels/change", { delete: deletedIds, restore: restoredIds, strict: true }));
 }
 
 function reversalOf(change) {
@@ -65,7 +65,7 @@ function reversalOf(change) {
 }
 
 async function move(id, steps) {
-  const answer = await post("/api/collection/move", { id, steps });
+  const answer = await post("collection/move", { id, steps });
   notifyListeners({ stale: true });
   return answer.steps;
 }

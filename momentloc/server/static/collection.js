@@ -25,7 +25,7 @@ function row(label, index, { count }) {
 }
 
 function moveButton(label, steps, arrow, action) {
-  const node = button("move", () => enqueue(() => moveCollected(label, steps)), arrow);
+  const node = button("move writes", () => enqueue(() => moveCollected(label, steps)), arrow);
   node.title = action;
   node.ariaLabel = `${action}: ${label.sentence}`;
   node.dataset.focusKey = `${label.id} ${steps}`;
@@ -42,7 +42,7 @@ function describe({ total }) {
 }
 
 async function clearCollection() {
-  const change = await applyChange(post("/api/collection/clear"));
+  const change = await applyChange(post("collection/clear"));
   if (change.deleted.length > 0) {
     const count = formatCount(change.deleted.length, "moment");
     recordChange(change, `Cleared ${count} from the collection.`, `clearing ${count}`);
@@ -59,7 +59,7 @@ async function exportCollection() {
   try {
     // What was asked for just before must be in the export.
     await new Promise((resolve) => enqueue(resolve, { isChange: false }));
-    await (format === "clips" ? download("/download/numbered-clips") : download("/download/collection", { format }));
+    await (format === "clips" ? download("collection/clips") : download("collection/export", { format }));
   } catch (error) {
     showError(error);
   }
@@ -76,7 +76,7 @@ function setExporting(value) {
 }
 
 async function showProgress() {
-  const progress = await get("/api/collection/progress").catch(() => null);
+  const progress = await get("collection/progress").catch(() => null);
   if (isExporting && progress?.count) {
     byId("export-bar").value = (progress.number - 1) / progress.count;
     byId("export-note").textContent = `Cutting clip ${progress.number} of ${progress.count}…`;

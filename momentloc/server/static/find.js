@@ -39,11 +39,11 @@ const state = {
   requestKey: "", // The parameters last requested. A slow answer to any other request is dropped.
   gridKey: "", // The hits or videos that the grid shows.
   hits: [],
-  library: {}, // What `/api/state` answered.
+  library: {}, // What `/api/v1/state` answered.
   shouldOpenBestHit: false,
 };
 
-/** Take what `/api/state` answered. */
+/** Take what `/api/v1/state` answered. */
 export function setLibrary(library) {
   state.library = library;
   showChoices(library);
@@ -139,9 +139,14 @@ function fillForm(address) {
   }
 }
 
+// The page's address has its own names for two of the routes' parameters.
+function asQuery({ sentence = "", scope = "", ...others }) {
+  return { q: sentence, video: scope, ...others };
+}
+
 async function search(parameters, percent, requestKey) {
   const { sentence, top } = parameters;
-  const answer = await get("/api/search", parameters);
+  const answer = await get("search", asQuery(parameters));
   if (requestKey !== state.requestKey) {
     return;
   }
@@ -164,19 +169,19 @@ async function search(parameters, percent, requestKey) {
 
 // With nothing to search for, the grid offers the videos, in which to mark moments by hand.
 async function listVideos(parameters, requestKey) {
-  const answer = await get("/api/videos", parameters);
+  const answer = await get("videos", asQuery(parameters));
   if (requestKey !== state.requestKey) {
     return;
   }
-  const { videos, seconds, kinds, count } = answer;
+  const { videos, count } = answer;
   showScope(answer.scope);
   byId("hit-count").textContent = describeVideoCount(answer, state.library);
   byId("message").textContent = "";
   byId("more-hits").hidden = videos.length === count;
 
-  const gridKey = JSON.stringify({ videos, seconds });
+  const gridKey = JSON.stringify({ videos });
   if (gridKey !== state.gridKey) {
-    const cards = videos.map((video, index) => videoCard(video, seconds[index], kinds[index]));
+    const cards = videos.map((video) => videoCard(video.id, video.duration, video.kind));
     fillList(grid, cards);
     state.gridKey = gridKey;
   }
@@ -228,7 +233,7 @@ function markOpenHit() {
 
 // Writes on each hit whether it has been accepted, rejected or collected for this sentence.
 async function showLabelBadges(sentence, requestKey) {
-  const { labels } = await get("/api/labels", [
+  const { labels } = await get("labels", [
     ["sentence", sentence],
     ["top", MAX_LABELS],
     ["kind", "accepted"],

@@ -11,8 +11,8 @@ export const EDGE_SECONDS = 0.00105;
 class VideoClosed extends Error {}
 
 const state = {
-  video: null, // What `/api/video` answered.
-  edgesByPiece: new Map(), // Promises of what `/api/frames` answers.
+  video: null, // What `/api/v1/videos/details` answered.
+  edgesByPiece: new Map(), // Promises of what `/api/v1/videos/frames` answers.
   lastTurn: Promise.resolve(),
   waitingTurns: 0,
   isPrefetching: false,
@@ -111,7 +111,7 @@ export async function prefetchFrames(...times) {
 function edgesOf(number) {
   const { video, edgesByPiece } = state;
   if (!edgesByPiece.has(number)) {
-    const edges = get("/api/frames", { id: video.id, number }).then((answer) => answer.edges);
+    const edges = get("videos/frames", { video: video.id, number }).then((answer) => answer.edges);
     edges.catch(() => edgesByPiece.delete(number));
     edgesByPiece.set(number, edges);
   }

@@ -16,7 +16,7 @@ const PAGE_SIZE = 50; // How many rows are shown at first, and how many "Show mo
  * @param {object} list
  * @param {string} list.tab
  * @param {string} list.badgeId
- * @param {Function} list.query Takes the address, and returns the parameters of `/api/labels` as pairs.
+ * @param {Function} list.query Takes the address, and returns the parameters of `/api/v1/labels` as pairs.
  * @param {Function} list.row Takes a label, its index and the route's answer, and returns a list item.
  * @param {Function} list.describe Takes the route's answer, and fills in the rest of the tab.
  */
@@ -40,7 +40,7 @@ export function followLabels({ tab, badgeId, query, row, describe }) {
 
     rows.ariaBusy = "true";
     // If the server is down, the header already says so.
-    const answer = await get("/api/labels", parameters).catch(() => null);
+    const answer = await get("labels", parameters).catch(() => null);
     if (!answer || requestNumber !== requestCount) {
       return;
     }
@@ -105,7 +105,7 @@ function deleteButton(label) {
     }
   }
 
-  const node = button("delete", deleteOnce, "Delete");
+  const node = button("delete writes", deleteOnce, "Delete");
   node.ariaLabel = `Delete: ${label.sentence}`;
   node.onkeydown = (event) => {
     if (event.repeat && event.key === "Enter") {

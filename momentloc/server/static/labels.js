@@ -9,7 +9,7 @@ import { download, upload } from "./server.js";
 import { showError } from "./toast.js";
 import { enqueue } from "./undo.js";
 
-// Each filter is a parameter of `/api/labels`. Its field's id is "label-" and its name, and its key in the address is
+// Each filter is a parameter of `/api/v1/labels`. Its field's id is "label-" and its name, and its key in the address is
 // "label_" and its name.
 const FILTERS = ["match", "verdict", "split"];
 const SPLIT_NAMES = { train: "training", val: "validation", test: "test" };
@@ -69,7 +69,7 @@ function importChosenFile() {
   const input = byId("label-file");
   const [file] = input.files;
   enqueue(async () => {
-    const change = await applyChange(upload("/api/labels/import", file));
+    const change = await applyChange(upload("labels/import", file));
     const count = formatCount(change.added.length, "label");
     recordChange(change, `Imported ${count}.`, `importing ${count}`);
   });
@@ -83,6 +83,6 @@ for (const name of FILTERS) {
   const field = byId(`label-${name}`);
   field.oninput = () => navigate({ [`label_${name}`]: field.value }, { replace: true });
 }
-byId("export-labels").onclick = () => download("/download/labels").catch(showError);
+byId("export-labels").onclick = () => download("labels/export").catch(showError);
 byId("import").onclick = () => byId("label-file").click();
 byId("label-file").onchange = importChosenFile;

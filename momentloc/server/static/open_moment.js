@@ -88,7 +88,7 @@ export function currentStanding(slot) {
 export async function fetchLabels(moment) {
   const kinds = ["accepted", "rejected", "collected"].map((kind) => ["kind", kind]);
   const query = [["video", moment.video], ["top", MAX_LABELS], ["order", "place"], ...kinds];
-  const { labels } = await get("/api/labels", query);
+  const { labels } = await get("labels", query);
   known = { opening: moment.opening, labels };
   for (const label of labels) {
     kindsById.set(label.id, label.kind);

@@ -13,7 +13,7 @@ export const player = byId("player");
 const photo = byId("photo");
 
 const state = {
-  video: null, // What `/api/video` answered.
+  video: null, // What `/api/v1/videos/details` answered.
   span: null, // The span that is playing or was paused, or null if the player is free to run on.
   isLooping: false,
   hasFailed: false,
@@ -46,7 +46,7 @@ export function unload() {
   player.load();
 }
 
-/** Load a video that `/api/video` described. If it comes in pieces, the first is the one at `startSeconds`. */
+/** Load a video that `/api/v1/videos/details` described. If it comes in pieces, the first is the one at `startSeconds`. */
 export function load(video, startSeconds) {
   unload();
   state.video = video;
@@ -56,14 +56,14 @@ export function load(video, startSeconds) {
   }
   showNote("Loading…");
   if (video.kind === "photo") {
-    photo.src = url("/video", { id: video.id });
+    photo.src = url("videos/file", { video: video.id });
     return;
   }
   useFramesOf(video);
   if (video.piece_seconds) {
     state.stopStream = startStream(player, video, startSeconds, (error) => showFailure(error.message));
   } else {
-    player.src = url("/video", { id: video.id });
+    player.src = url("videos/file", { video: video.id });
   }
 }
 
@@ -177,7 +177,7 @@ function tickWhilePlaying() {
 // Returns the server's reason why a video cannot be played, or undefined if it knows of none.
 async function fetchProblem(video) {
   try {
-    const description = await get("/api/video", { id: video.id });
+    const description = await get("videos/details", { video: video.id });
     return description.problem;
   } catch (error) {
     return error.message;

@@ -24,9 +24,9 @@ export function showExample(address) {
 function exampleSource(address) {
   if (address.like) {
     const middleSeconds = (Number(address.like_start) + Number(address.like_end)) / 2;
-    return url("/still", { id: address.like, at: middleSeconds });
+    return url("videos/still", { video: address.like, at: middleSeconds });
   }
-  return address.image ? url("/picture", { image: address.image }) : null;
+  return address.image ? url("pictures", { image: address.image }) : null;
 }
 
 // The button that was pressed disappears, so the focus needs somewhere to go.

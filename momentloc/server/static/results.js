@@ -33,7 +33,7 @@ async function update(address, { stale }) {
     note.textContent = "Scoring…";
   }
   try {
-    const answer = await get("/api/results", { top });
+    const answer = await get("results", { top });
     if (requestNumber === requestCount) {
       showResults(answer);
     }

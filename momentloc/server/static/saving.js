@@ -60,7 +60,7 @@ async function save(moment, kind, { status, label }) {
   }
   const [start, end] = span;
   const fields = { video, start, end, sentence, kind, ...hit, replacing: label?.id, strict: true };
-  const change = await applyChange(post("/api/labels", fields));
+  const change = await applyChange(post("labels", fields));
   link(moment, slot, change.id);
 
   const name = describeMoment(sentence, [span]);

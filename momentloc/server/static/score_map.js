@@ -6,7 +6,7 @@ import { formatSpan, formatTime } from "./format.js";
 
 const MAX_BANDS = 12; // Along each axis.
 
-/** Fill a table with the candidates of what `/api/why` answered. A click on a cell calls `onPick(span)`. */
+/** Fill a table with the candidates of what `/api/v1/explanation` answered. A click on a cell calls `onPick(span)`. */
 export function drawScoreMap(table, explanation, onPick) {
   const candidates = explanation.map.map(([start, end, score]) => ({ span: [start, end], score }));
   const spans = candidates.length > 0 ? candidates.map((candidate) => candidate.span) : [explanation.best];

@@ -83,7 +83,7 @@ async function searchByPicture(file) {
     return;
   }
   try {
-    const { image } = await upload("/api/pictures", file);
+    const { image } = await upload("pictures", file);
     byId("sentence").value = "";
     searchWithFilters({ ...cleared([...EXAMPLE_KEYS, ...CONDITION_KEYS, "sentence", "tab"]), image });
   } catch (error) {
@@ -109,11 +109,12 @@ function searchByDroppedPicture(event) {
 async function suggestNames(event) {
   const input = event.target;
   const typed = input.value;
-  const { videos } = await get("/api/videos", { match: typed }).catch(() => ({ videos: [] }));
+  const { videos } = await get("videos", { match: typed }).catch(() => ({ videos: [] }));
   if (input.value !== typed) {
     return;
   }
-  const names = input.list.id === "videos" ? videos : videos.map(folderOf);
+  const ids = videos.map((video) => video.id);
+  const names = input.list.id === "videos" ? ids : ids.map(folderOf);
   const distinctNames = new Set(names.filter(Boolean));
   const options = [...distinctNames].map((name) => new Option(name));
   input.list.replaceChildren(...options);

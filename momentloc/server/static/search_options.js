@@ -29,7 +29,7 @@ export function leastPercent(address, library) {
   return Number(address.min_percent ?? DEFAULT_PERCENT);
 }
 
-/** Return the parameters of `/api/search` that the controls stand for. */
+/** Return the parameters of `/api/v1/search` that the controls stand for. */
 export function optionParameters(address, library) {
   const parameters = addressPart(["seconds"]);
   const percent = leastPercent(address, library);

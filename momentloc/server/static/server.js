@@ -7,12 +7,16 @@ import { showToast } from "./toast.js";
 
 const MAX_UPLOAD_BYTES = 20e6; // The server has the same limit.
 const KEEP_DOWNLOAD_MS = 60_000; // How long the browser has to save a download before its memory is freed.
+const SIGNED_OUT = "You are signed out. Reload the page to sign in again.";
+
+// A route's path is relative to this, which is relative to this script, so that a proxy may put them under any prefix.
+const API = new URL("../api/v1/", import.meta.url);
 
 const downloadsUnderWay = new Set(); // Their addresses.
 
-/** Add a query string to a path. `query` is an object, or a list of pairs if a key repeats. */
+/** Return a route's address. `query` is an object, or a list of pairs if a key repeats. */
 export function url(path, query = {}) {
-  return `${path}?${new URLSearchParams(query)}`;
+  return `${API}${path}?${new URLSearchParams(query)}`;
 }
 
 /** Fetch, and return the response only if it is a success. */
@@ -25,7 +29,8 @@ export async function request(address, options) {
   }
   if (!response.ok) {
     const refusal = await response.json().catch(() => ({}));
-    const error = new Error(refusal.error ?? `The server answered ${response.status}.`);
+    const message = response.status === 401 ? SIGNED_OUT : refusal.error;
+    const error = new Error(message ?? `The server answered ${response.status}.`);
     error.status = response.status;
     throw error;
   }
@@ -42,7 +47,7 @@ export async function get(path, query) {
 
 /** Post a value as JSON, and return the answer's JSON. */
 export async function post(path, value = {}) {
-  const response = await request(path, {
+  const response = await request(url(path), {
     method: "POST",
     headers: { "Content-Type": "application/json" },
     body: JSON.stringify(value),

@@ -32,7 +32,7 @@ const PHONE_WINDOW = "(max-width: 600px)";
 
 const state = {
   videoId: undefined,
-  video: null, // What `/api/video` answered, once it has.
+  video: null, // What `/api/v1/videos/details` answered, once it has.
   videoRequest: null, // The promise of the latest such request.
   spanKey: "", // The span on show, as a string that can be compared.
   updateCount: 0,
@@ -157,7 +157,7 @@ function openVideo(id, span) {
   }
 
   playback.showNote("Loading…");
-  const request = get("/api/video", { id }).then(showVideo, showFailure);
+  const request = get("videos/details", { video: id }).then(showVideo, showFailure);
   state.videoRequest = request;
 
   function showVideo(video) {
@@ -225,11 +225,11 @@ function trim(span) {
 }
 
 function downloadClip(moment) {
-  return download("/download/clip", moment);
+  return download("clips", moment);
 }
 
 function downloadTranscript() {
-  download("/download/transcript", { video: state.videoId }).catch(showError);
+  download("transcripts/export", { video: state.videoId }).catch(showError);
 }
 
 function findSimilar({ video, start, end, sentence }) {

@@ -17,7 +17,7 @@ export function stillImage(video, seconds) {
   const image = element("img", "");
   image.alt = "";
   image.draggable = false;
-  image.dataset.address = url("/still", { id: video, at: roundedSeconds.toFixed(2) });
+  image.dataset.address = url("videos/still", { video, at: roundedSeconds.toFixed(2) });
   visibilityObserver.observe(image);
   return image;
 }

@@ -11,7 +11,7 @@ const AUDIO_CODEC = "mp4a.40.2"; // AAC
 /**
  * Feed a video to a player piece by piece.
  * @param {HTMLVideoElement} player
- * @param {object} video What `/api/video` answered.
+ * @param {object} video What `/api/v1/videos/details` answered.
  * @param {number} startSeconds Where to begin fetching, while the player has no position of its own.
  * @param {(error: Error) => void} onError
  * @returns {() => void} A function that stops the stream.
@@ -46,7 +46,7 @@ export function startStream(player, video, startSeconds, onError) {
   }
 
   async function appendPiece(number) {
-    const address = url("/piece", { id: video.id, number });
+    const address = url("videos/piece", { video: video.id, number });
     const response = await request(address, { signal: stopper.signal });
     const bytes = await response.arrayBuffer();
     if (player.currentTime > 2 * KEPT_SECONDS) {

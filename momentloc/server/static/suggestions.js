@@ -16,7 +16,7 @@ let requestCount = 0;
 async function showSuggestions() {
   showCards([], "Looking…");
   try {
-    const { moments } = await get("/api/suggestions");
+    const { moments } = await get("suggestions");
     const emptyNote = "Label a few hits of your own searches first.";
     showCards(moments, moments.length > 0 ? describeProgress(0, moments.length) : emptyNote);
   } catch (error) {
@@ -56,7 +56,7 @@ async function markDoneCards() {
   requestCount += 1;
   const requestNumber = requestCount;
   const videos = hits.map((hit) => ["video", hit.video]);
-  const { labels } = await get("/api/labels", [["top", MAX_LABELS], ...videos]);
+  const { labels } = await get("labels", [["top", MAX_LABELS], ...videos]);
   if (requestNumber !== requestCount || hits.length === 0) {
     return;
   }

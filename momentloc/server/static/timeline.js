@@ -23,7 +23,7 @@ const startHandle = byId("start-handle");
 const endHandle = byId("end-handle");
 
 const state = {
-  video: null, // What `/api/video` answered.
+  video: null, // What `/api/v1/videos/details` answered.
   view: [0, 1], // The span of the video that the timeline's width stands for.
   isZoomed: false,
   span: null, // The selected span.

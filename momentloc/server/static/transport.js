@@ -12,7 +12,7 @@ const LONG_VIDEO_SECONDS = 600; // A longer video opens with its timeline zoomed
 const { player } = playback;
 
 const state = {
-  video: null, // What `/api/video` answered for the open video.
+  video: null, // What `/api/v1/videos/details` answered for the open video.
 };
 let trim = () => {};
 

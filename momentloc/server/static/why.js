@@ -11,7 +11,7 @@ import * as timeline from "./timeline.js";
 
 // The video and sentence that were last asked about. A slow answer about any others is dropped.
 let requestedKey = "";
-let shownExplanation = null; // What `/api/why` answered about them, once it has.
+let shownExplanation = null; // What `/api/v1/explanation` answered about them, once it has.
 
 /**
  * Fetch and show the explanation of a sentence in a video, unless it is already on show and not `stale`.
@@ -33,7 +33,7 @@ export async function explain(video, sentence, stale, hasPictures) {
   let explanation = null;
   if (video && sentence && (await hasPictures())) {
     // The moment can be watched without an explanation, so a failure only hides the panel.
-    explanation = await get("/api/why", { video, sentence }).catch(() => null);
+    explanation = await get("explanation", { video, sentence }).catch(() => null);
   }
   if (key === requestedKey) {
     draw(explanation);
