@@ -11,6 +11,7 @@ from momentloc.errors import MomentlocError
 
 if TYPE_CHECKING:
     from momentloc.api.adaptation import adapt, unadapt
+    from momentloc.api.alerts import alert
     from momentloc.api.diagnosis import doctor
     from momentloc.api.evaluation import baselines, compare, evaluate, evaluate_predictions
     from momentloc.api.exports import cut, export
@@ -20,7 +21,8 @@ if TYPE_CHECKING:
     from momentloc.api.scorers import load_run, load_zero_shot, open_library
     from momentloc.api.sweeps import sweep, table
     from momentloc.api.training import check_model, model_class, train
-    from momentloc.api.upkeep import inspect, inspect_run, inspect_runs, inspect_store, prune
+    from momentloc.api.upkeep import forget, inspect, inspect_run, inspect_runs, inspect_store, prune, relocate
+    from momentloc.assistant import mcp
     from momentloc.labels.editor import Label
     from momentloc.media.frames import read_frames
     from momentloc.models.base import Model
@@ -37,15 +39,16 @@ process.allow_mps_fallback()
 
 __all__ = [
     "Encoded", "EncodedVideo", "Filter", "Label", "Library", "Locator", "Model", "Moment", "MomentlocError",
-    "adapt", "baselines", "check_model", "compare", "cut", "demo", "doctor", "evaluate", "evaluate_predictions",
-    "export", "extract", "index", "inspect", "inspect_run", "inspect_runs", "inspect_store", "load_run",
-    "load_zero_shot", "locate", "model_class", "open_library", "predict", "prune", "read_frames", "search", "serve",
-    "sweep", "table", "train", "transcript", "unadapt",
+    "adapt", "alert", "baselines", "check_model", "compare", "cut", "demo", "doctor", "evaluate",
+    "evaluate_predictions", "export", "extract", "forget", "index", "inspect", "inspect_run", "inspect_runs",
+    "inspect_store", "load_run", "load_zero_shot", "locate", "mcp", "model_class", "open_library", "predict", "prune",
+    "read_frames", "relocate", "search", "serve", "sweep", "table", "train", "transcript", "unadapt",
 ]  # fmt: skip
 
 # Each name is imported on first use, so that a decoder process or `--help` pays for none of it.
 _NAMES_BY_MODULE = {
     "api.adaptation": ["adapt", "unadapt"],
+    "api.alerts": ["alert"],
     "api.diagnosis": ["doctor"],
     "api.evaluation": ["baselines", "compare", "evaluate", "evaluate_predictions"],
     "api.exports": ["cut", "export"],
@@ -55,7 +58,8 @@ _NAMES_BY_MODULE = {
     "api.scorers": ["load_run", "load_zero_shot", "open_library"],
     "api.sweeps": ["sweep", "table"],
     "api.training": ["check_model", "model_class", "train"],
-    "api.upkeep": ["inspect", "inspect_run", "inspect_runs", "inspect_store", "prune"],
+    "api.upkeep": ["forget", "inspect", "inspect_run", "inspect_runs", "inspect_store", "prune", "relocate"],
+    "assistant": ["mcp"],
     "labels.editor": ["Label"],
     "media.frames": ["read_frames"],
     "models.base": ["Model"],

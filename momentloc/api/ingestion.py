@@ -1,22 +1,28 @@
 """Make stores."""
 
+import logging
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from momentloc import datasets
-from momentloc.api.arguments import AnyPath, Paths, as_names, as_path, as_paths
+from momentloc import addresses, datasets, watch_config
+from momentloc.api.arguments import AnyPath, Paths, as_names, as_path, as_paths, as_place
 from momentloc.encoders.picture_plan import Choice
 from momentloc.errors import explained, require
 from momentloc.ingest import index as indexing
+from momentloc.ingest import reindex
 from momentloc.ingest.compute import Compute
 from momentloc.ingest.extract import Extraction, import_features
 from momentloc.ingest.sources.dataset_files import DatasetVideos
 from momentloc.ingest.sources.followed_folder import FollowedFolder
 from momentloc.ingest.word_sources import Borrowed, Named, WordSource
+from momentloc.results import Alert
+from momentloc.runs import adapted
 from momentloc.runs.run import Run
 from momentloc.store.records import SPEECH, TEXT
+
+log = logging.getLogger(__name__)
 
 # The limits of `rate`, in rows a second.
 LOWEST_RATE = 1 / 600
@@ -25,9 +31,10 @@ HIGHEST_RATE = 10_000
 
 @explained()
 def index(
-    folder: AnyPath,
+    folder: AnyPath | None = None,
     *,
     out: AnyPath | None = None,
+    like: AnyPath | None = None,
     backbone: str | None = None,
     annotations: AnyPath | None = None,
     speech: bool = False,
@@ -38,6 +45,9 @@ def index(
     no_photos: bool = False,
     exclude: Sequence[str] = (),
     clear_excludes: bool = False,
+    watch: bool = False,
+    webhook: str | None = None,
+    on_alert: Callable[[Alert], None] | None = None,
     keep_labels: Sequence[str] = (),
     workers: int | None = None,
     scheduler: str | None = None,
@@ -50,8 +60,9 @@ def index(
     This starts worker processes, so a script must call it under `if __name__ == "__main__":`.
 
     Args:
-        folder: The videos, in any subfolders.
+        folder: The videos, in any subfolders. It may be an address, such as "s3://bucket/videos".
         out: The store, which may hold several folders. By default, the folder's own under ./work/stores.
+        like: A library whose folders, labels, lines and saved searches the new store `out` is to have.
         backbone: An image-text model, as "hf:NAME". By default, the store's, or else SigLIP 2.
         annotations: A file of labels. By default, the one given last time, or else the folder's annotations.csv.
         speech: Whether to index what is said too, from now on. Recordings with no picture are then taken as well.
@@ -62,6 +73,9 @@ def index(
         no_photos: Whether to stop doing so. The photos so far stay.
         exclude: Patterns of files and folders to leave out, from now on.
         clear_excludes: Whether to forget the earlier patterns.
+        watch: Whether to go on taking in the folder's changes, and raising alerts, until SIGTERM or Ctrl-C.
+        webhook: With `watch`, an address to which each alert is posted.
+        on_alert: With `watch`, is called with each alert. By default, that is printed as a line of JSON.
         keep_labels: Videos that have changed but are the same footage, and so keep their labels.
         workers: How many local workers to start. By default, one for each GPU or for every four cores.
         scheduler: The address of a running Dask scheduler, in place of local workers.
@@ -69,22 +83,39 @@ def index(
         precision: "auto", "fp32", "bf16", "fp16" or "int8".
         settings: What `--set` takes, such as {"fps": 2}.
     """
+    require(folder is not None or like, "Name the folder to index, or give --like STORE.")
+    require(watch or not (webhook or on_alert), "Only a watcher raises alerts. Add --watch.")
+    require(not (watch and like), "--like makes a new store. Watch it once that is done.")
+    config, other_settings = watch_config.split(settings or {}, webhook)
     options = indexing.IndexOptions(
         out=as_path(out),
         backbone=backbone,
-        settings=settings or {},
+        settings=other_settings,
         tracks=_switched(SPEECH, speech, no_speech) | _switched(TEXT, text, no_text),
         compute=Compute(workers, scheduler, device, precision),
         keep_labels=as_names(keep_labels),
     )
     source = FollowedFolder(
-        path=Path(folder),
-        annotations=as_path(annotations),
+        path=as_place(folder) or Path(),
+        annotations=as_place(annotations),
         exclude=as_names(exclude),
         clear_excludes=clear_excludes,
         recordings=options.tracks.get(SPEECH),
         photos=_switched("photos", photos, no_photos).get("photos"),
     )
+    if like:
+        require(folder is not None or not annotations, "--annotations needs the folder that they describe.")
+        old_store = addresses.on_disk(like)
+        new_store = reindex.run(old_store, source, folder is not None, options)
+        if adapted.run_of(old_store):
+            log.info(
+                "What `adapt` learnt belongs to the old model. Run `adapt --store %s` to learn it again", new_store
+            )
+        return new_store
+    if watch:
+        from momentloc.service import watching
+
+        return watching.follow(source, options, config, on_alert)
     return indexing.run(source, options)
 
 
@@ -122,7 +153,7 @@ def extract(
 
     Args:
         dataset: A benchmark's name, such as "charades", or "custom" for your own labels.
-        videos: A folder of raw videos.
+        videos: A folder of raw videos, or its address, such as "s3://bucket/videos".
         features: In place of `videos`, an HDF5 file or a folder of .npz or .npy files. Several are joined.
         annotations: A folder of the dataset's files, or one file. By default, they are found or downloaded.
         out: The store. By default, one under ./work/stores.
@@ -158,12 +189,12 @@ def extract(
         is_rate_usable = rate is None or LOWEST_RATE <= rate <= HIGHEST_RATE
         require(is_rate_usable, f"--rate must be from 1/600 to {HIGHEST_RATE:,} rows a second.")
         paths = as_paths(features)
-        return import_features(rules, paths, as_path(annotations), as_path(out), word_source, rate, text_model)
+        return import_features(rules, paths, as_place(annotations), as_path(out), word_source, rate, text_model)
 
     assert videos
     require(rate is None, "--rate is for --features. For videos, use --set fps=...")
     require(text_model is None, "--text-model is for --features. For videos, use --backbone hf:NAME.")
-    source = DatasetVideos(rules, Path(videos), as_path(annotations))
+    source = DatasetVideos(rules, addresses.parse_given(videos), as_place(annotations))
     extraction = Extraction(source, as_path(out), compute, word_source, as_names(keep_labels))
     if embedder:
         return extraction.like(embedder, settings or {})

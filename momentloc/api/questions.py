@@ -2,24 +2,25 @@
 
 import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, cast
 
 from momentloc.api import exports, scorers
-from momentloc.api.arguments import AnyPath, as_names, as_path
+from momentloc.api.arguments import AnyPath, Paths, as_names, as_path, as_paths
 from momentloc.datasets.base import VIDEO_SUFFIXES
 from momentloc.errors import explained, require
 from momentloc.exports import moment_files
 from momentloc.kinds import RECORDING_SUFFIXES
 from momentloc.moments import Moment
 from momentloc.results import LIKELY, Hit, Hits
-from momentloc.retrieval import default_scorer
+from momentloc.retrieval import default_scorer, several
 from momentloc.retrieval.conditions import Phrases
 from momentloc.retrieval.filters import Filter
 from momentloc.retrieval.library import Library
 from momentloc.scoring import confidence
+from momentloc.scoring.loaded_scorer import LoadedScorer
 from momentloc.store.reader import Store
 from momentloc.store.records import SPEECH
 
@@ -34,7 +35,7 @@ def search(
     said: Phrases = (),
     shown: Phrases = (),
     without: Phrases = (),
-    store: AnyPath | None = None,
+    store: Paths | None = None,
     run: AnyPath | None = None,
     zero_shot: bool = False,
     top: int = 5,
@@ -59,7 +60,7 @@ def search(
         said: Words, or a topic, that must be spoken at the same time. With several, all must be.
         shown: Words that must be on screen at the same time.
         without: Sentences that describe what must not be seen.
-        store: By default, the run's own, or else the latest under ./work.
+        store: One, or several to rank together. By default, the run's own, or else the latest under ./work.
         run: By default, the store's default scorer.
         zero_shot: Whether to use no run, but the image-text model itself.
         top: How many moments to return, from 1 to 1,000.
@@ -84,22 +85,46 @@ def search(
         min_confidence = LIKELY
     require(image is None or min_confidence is None, "Hits for an image have no confidence. Ask for the top ones.")
     _check_outputs(export, pad_seconds)
-    library = Library(*default_scorer.open_meant(as_path(run), as_path(store), zero_shot, device, precision))
-    model = library.locator.model
-    if not library.locator.scores_compare_across_videos:
-        log.warning("%s scores do not compare across videos, so this order is rough. Train --model span", model)
-    options: dict[str, Any] = {"per_video": per_video, "where": where, "seconds": seconds}
-    if image is not None:
-        moments = library.search_image(image, top, **options)
-        return _deliver(moments, f"like {Path(image).name}", model, cut, pad_seconds, export)
 
-    options |= {"track": track, "exact": exact, "said": said, "shown": shown, "without": without}
-    if min_confidence is None:
-        moments = library.search(str(sentence), top, **options)
-    else:
-        moments = library.find_all(str(sentence), min_confidence, **options)
+    def ask(library: Library) -> list[Moment]:
+        if not library.locator.scores_compare_across_videos:
+            model = library.locator.model
+            log.warning("%s scores do not compare across videos, so this order is rough. Train --model span", model)
+        options: dict[str, Any] = {"per_video": per_video, "where": where, "seconds": seconds}
+        if image is not None:
+            return library.search_image(image, top, **options)
+        options |= {"track": track, "exact": exact, "said": said, "shown": shown, "without": without}
+        if min_confidence is None:
+            return library.search(str(sentence), top, **options)
+        return library.find_all(str(sentence), min_confidence, **options)
+
+    paths = {path.resolve(): path for path in as_paths(store or [])}.values() or [None]
+    opened = [default_scorer.open_meant(as_path(run), path, zero_shot, device, precision) for path in paths]
+    model = ", ".join(dict.fromkeys(scorer.name for scorer, _ in opened))
     caption = sentence or ", ".join([*as_names(said), *as_names(shown)])
-    return _deliver(moments, caption, model, cut, pad_seconds, export, min_confidence)
+    if image is not None:
+        caption = f"like {Path(image).name}"
+    if len(opened) == 1:
+        return _deliver(ask(Library(*opened[0])), caption, model, cut, pad_seconds, export, min_confidence)
+
+    hits = _best_of_several(opened, ask, bool(said or shown or without), top, min_confidence)
+    result = _deliver([hit.moment for hit in hits], caption, model, cut, pad_seconds, export, min_confidence)
+    for record, hit in zip(result["moments"], hits, strict=True):
+        record["store"] = str(hit.store)
+    return result
+
+
+def _best_of_several(
+    opened: Sequence[tuple[LoadedScorer, Store]],
+    ask: Callable[[Library], list[Moment]],
+    has_conditions: bool,
+    top: int,
+    min_confidence: float | None,
+) -> list[several.StoreHit]:
+    hits = several.ranked(opened, ask, has_conditions)
+    if min_confidence is None:
+        return hits[:top]
+    return [hit for hit in hits if (hit.moment.confidence or 0) >= min_confidence]
 
 
 @explained()

@@ -1,13 +1,17 @@
-"""Describe stores and runs, and free a store's space."""
+"""Describe stores and runs, and look after a store."""
 
+import os
+from functools import partial
 from pathlib import Path
 
-from momentloc import files
+from momentloc import addresses, files
 from momentloc.api.arguments import AnyPath
 from momentloc.errors import explained, require
+from momentloc.ingest import forget as forgetting
 from momentloc.ingest import prune as pruning
+from momentloc.ingest import relocate as relocating
 from momentloc.results import ListedRun, RunList, RunSummary, StoreSummary
-from momentloc.runs import summaries
+from momentloc.runs import adapted, summaries
 from momentloc.runs.run import RECORD, Run
 from momentloc.store import summary, upkeep
 from momentloc.store.formats import MANIFEST
@@ -75,3 +79,29 @@ def prune(store: AnyPath) -> list[str]:
         store: Its folder.
     """
     return pruning.prune(Path(store))
+
+
+@explained()
+def forget(store: AnyPath, target: AnyPath | None = None) -> list[str]:
+    """Remove footage from a store, with its labels and all that was derived from it, and return the videos' ids.
+
+    No video file is deleted. This cannot be undone.
+
+    Args:
+        store: Its folder.
+        target: A folder, or a video by its id or its path. With none, only what is left of earlier deletions is erased.
+    """
+    path = Path(store)
+    return forgetting.forget(path, None if target is None else os.fspath(target), partial(adapted.unlearn, path))
+
+
+@explained()
+def relocate(store: AnyPath, old: AnyPath, new: AnyPath) -> list[str]:
+    """Tell a store that its videos have moved, and return the new places of its folders.
+
+    Args:
+        store: Its folder.
+        old: One of its folders, or a folder above them such as a mount point. It need not exist.
+        new: Where that is now, on disk or at an address.
+    """
+    return relocating.relocate(Path(store), addresses.parse_given(old), addresses.parse_given(new))

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from momentloc import process
-from momentloc.cli import ask, build, doctor, score, sweep
+from momentloc.cli import ask, build, doctor, score, service, sweep, upkeep
 from momentloc.cli.output import printable
 from momentloc.errors import MomentlocError, explained
 
@@ -49,5 +49,6 @@ def main() -> None:
     """Give it a video and a sentence, and it finds the moment."""
 
 
-for command in (*build.COMMANDS, *score.COMMANDS, *sweep.COMMANDS, *ask.COMMANDS, *doctor.COMMANDS):
-    main.add_command(command)
+for group in build, score, sweep, ask, service, upkeep, doctor:
+    for command in group.COMMANDS:
+        main.add_command(command)

@@ -12,14 +12,12 @@ from click.core import ParameterSource
 import momentloc
 from momentloc import kinds
 from momentloc.cli import options, output
-from momentloc.cli.options import PATH
+from momentloc.cli.options import CHANCE, PATH, PLACE, TRACK
 from momentloc.errors import require
 from momentloc.results import LIKELY, Hits
 
 DAY = click.DateTime(["%Y-%m-%d"])
 SECONDS = click.FloatRange(0)
-TRACK = click.Choice(["pictures", "speech", "text"])
-CHANCE = click.FloatRange(0, 1, min_open=True)
 
 moment_length = click.option(
     "--seconds", type=click.FloatRange(0, min_open=True), metavar="N", help="How long each moment is to be."
@@ -63,18 +61,16 @@ def locate(strict: bool, as_json: bool, **arguments: Any) -> None:
 @click.command(cls=options.Command)
 @click.argument("sentence", required=False)
 @click.option("--image", type=PATH, metavar="FILE", help="Instead of a sentence: find what looks like this picture.")
-@click.option("--said", multiple=True, metavar="WORDS", help="Only while these words, or this topic, are spoken.")
-@click.option("--shown", multiple=True, metavar="WORDS", help="Only while these words are on screen.")
-@click.option("--not", "without", multiple=True, metavar="SENTENCE", help="Only while this is not seen.")
+@options.conditions
 @options.scorer
-@options.store
+@click.option("--store", type=PATH, multiple=True, metavar="STORE", help="Repeat it to search several at once.")
 @options.top
 @click.option("--all", "find_all", is_flag=True, help="Instead of the top moments: every likely one.")
 @click.option("--min-confidence", type=CHANCE, metavar="P", help="As --all, from this confidence, such as 0.8.")
 @moment_length
 @strict
 @click.option("--per-video", type=click.IntRange(1, 1000), metavar="N", help="At most this many moments of one video.")
-@click.option("--folder", type=PATH, metavar="DIR", help="Only videos in this folder.")
+@click.option("--folder", type=PLACE, metavar="DIR", help="Only videos in this folder.")
 @click.option("--since", type=DAY, metavar="YYYY-MM-DD", help="Only videos recorded on or after this day.")
 @click.option("--until", type=DAY, metavar="YYYY-MM-DD", help="Only videos recorded on or before this day.")
 @click.option("--min-seconds", type=SECONDS, metavar="N", help="Only videos at least this long.")
@@ -121,19 +117,8 @@ def _print_hits(result: Hits, min_confidence: float | None = None) -> None:
         output.say(f"No match: no moment has a confidence of {100 * min_confidence:g}% or more.")
         return
     clips = [Path(hit.pop("clip")) for hit in result["moments"] if "clip" in hit]
-    records: list[Any] = list(result["moments"])
+    records: list[Any] = [{key: value for key, value in hit.items() if key != "store"} for hit in result["moments"]]
     output.moments([momentloc.Moment(**record) for record in records], clips, result["match"])
-
-
-@click.command(cls=options.Command)
-@options.scorer
-@options.store
-@click.option("--port", type=click.IntRange(0, 65535), default=8000, show_default=True, help="0 for any free one.")
-@options.hardware
-def serve(**arguments: Any) -> None:
-    """Search and watch a store's videos in the browser."""
-    options.tune_process()
-    momentloc.serve(**arguments, on_ready=lambda address: output.say(f"Open {address} (Ctrl-C stops it)"))
 
 
 @click.command(cls=options.Command)
@@ -147,4 +132,4 @@ def transcript(video: str, store: Path | None, export: Path | None) -> None:
         output.transcript(lines)
 
 
-COMMANDS = (locate, search, serve, transcript)
+COMMANDS = (locate, search, transcript)

@@ -10,9 +10,9 @@ import click
 import momentloc
 from momentloc import models, settings
 from momentloc.cli import options, output
-from momentloc.cli.options import PATH
+from momentloc.cli.options import PATH, PLACE
 from momentloc.errors import require
-from momentloc.progress import abridged, counted
+from momentloc.progress import counted
 
 MODEL_HELP = f"{', '.join(models.MODELS)}, a plug-in or MODULE:CLASS. Default: {models.DEFAULT}."
 
@@ -37,14 +37,14 @@ def demo(out: Path, device: str, precision: str) -> None:
 
 @click.command(cls=options.Command)
 @options.dataset()
-@click.option("--videos", type=PATH, metavar="DIR", help="Raw videos, in any subfolders.")
+@click.option("--videos", type=PLACE, metavar="DIR|s3://...", help="Raw videos, in any subfolders.")
 @click.option(
     "--features",
     type=PATH,
     multiple=True,
     help="Instead: an HDF5 file, or a folder of .npz or .npy files. Several are joined.",
 )
-@options.annotations
+@click.option("--annotations", type=PLACE, help="A folder of the dataset's files, or one file.")
 @click.option("--out", type=PATH, metavar="STORE", help="Default: under ./work/stores.")
 @click.option("--backbone", help="vgg16, c3d, timm:NAME, hf:NAME, i3d, slowfast or x3d. Default: the dataset's.")
 @click.option("--weights", metavar="FILE|random", help="Default: the published weights, downloaded once.")
@@ -70,10 +70,11 @@ def extract(strict: bool, config: Path | None, assignments: tuple[str, ...], **a
 
 
 @click.command(cls=options.Command)
-@click.argument("folder", type=PATH)
+@click.argument("folder", type=PLACE, required=False, metavar="FOLDER|s3://...")
 @click.option("--out", type=PATH, metavar="STORE", help="Default: under ./work/stores. One may hold several folders.")
 @click.option("--backbone", metavar="hf:NAME", help="A SigLIP or CLIP model. Default: SigLIP 2 base, or the store's.")
-@click.option("--annotations", type=PATH, metavar="FILE", help="Labels. Default: the folder's annotations.csv, if any.")
+@click.option("--like", type=PATH, metavar="STORE", help="Make --out from this library, with another --backbone.")
+@click.option("--annotations", type=PLACE, metavar="FILE", help="Labels. Default: the folder's annotations.csv.")
 @click.option("--speech", is_flag=True, help="Also index what is said, and recordings: by subtitles, else by Whisper.")
 @click.option("--no-speech", is_flag=True, help="Stop indexing what is said. The lines so far stay.")
 @click.option("--text", is_flag=True, help="Also index the text on screen: slides, captions and signs.")
@@ -82,14 +83,20 @@ def extract(strict: bool, config: Path | None, assignments: tuple[str, ...], **a
 @click.option("--no-photos", is_flag=True, help="Stop indexing photos. Those so far stay.")
 @click.option("--exclude", multiple=True, metavar="PATTERN", help="Leave out these files or folders, from now on.")
 @click.option("--clear-excludes", is_flag=True, help="Forget the patterns of earlier commands.")
+@options.watching
 @options.keep_labels
 @options.cluster
 @options.strict
 @options.hardware
 @options.settings
 def index(strict: bool, config: Path | None, assignments: tuple[str, ...], **arguments: Any) -> None:
-    """Make a folder of videos searchable. Run it again when the folder has changed."""
-    _summarise(momentloc.index(**arguments, settings=settings.read(config, assignments, "index")), strict)
+    """Make a folder of videos searchable. Run it again when the folder has changed, or give --watch."""
+    if arguments["folder"] is None and not arguments["like"]:
+        raise click.UsageError("Give the FOLDER to index, or --like STORE.")
+    require(not (strict and arguments["watch"]), "--strict is for one run. Leave it out, or --watch.")
+    store = momentloc.index(**arguments, settings=settings.read(config, assignments, "index"))
+    if not arguments["watch"]:  # A watcher's standard output holds only alerts.
+        _summarise(store, strict)
 
 
 def _summarise(store: Path, strict: bool) -> None:
@@ -169,12 +176,4 @@ def inspect(path: Path, verify: bool, as_json: bool) -> None:
         click.echo("Every file matches its checksum.", err=True)
 
 
-@click.command(cls=options.Command)
-@click.argument("store", type=PATH)
-def prune(store: Path) -> None:
-    """Drop the features of videos whose files are gone. Their labels stay."""
-    dropped = momentloc.prune(store)
-    output.say(f"Pruned {counted(len(dropped), 'video')}{': ' if dropped else ''}{abridged(dropped)}")
-
-
-COMMANDS = (demo, index, extract, adapt, train, inspect, prune)
+COMMANDS = (demo, index, extract, adapt, train, inspect)

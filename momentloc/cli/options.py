@@ -10,10 +10,30 @@ from typing import Any
 
 import click
 
-from momentloc import models, process
+from momentloc import addresses, models, process
+from momentloc.errors import MomentlocError
 
 log = logging.getLogger(__name__)
-PATH = click.Path(path_type=Path)
+
+
+class _PlaceType(click.Path):
+    """A path, read from the text as it was typed, since pathlib would spoil an address."""
+
+    def __init__(self, read: Callable[[str | Path], Path]) -> None:
+        super().__init__()
+        self._read = read
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        try:
+            return self._read(value if isinstance(value, Path) else str(super().convert(value, param, ctx)))
+        except MomentlocError as error:
+            self.fail(str(error), param, ctx)
+
+
+PATH = _PlaceType(addresses.on_disk)
+PLACE = _PlaceType(addresses.parse_given)  # on disk, or at an address such as s3://bucket/videos
+TRACK = click.Choice(["pictures", "speech", "text"])
+CHANCE = click.FloatRange(0, 1, min_open=True)
 
 store = click.option("--store", type=PATH, metavar="STORE", help="Default: the run's own, or the latest under ./work.")
 split = click.option("--split", metavar="NAME", help="Default: test, where the dataset has one.")
@@ -77,6 +97,21 @@ def cluster(command: Any) -> Any:
     command = click.option("--scheduler", metavar="ADDRESS", help="A running Dask scheduler.")(command)
     help_text = "Default: one for each GPU, or for every 4 cores."
     return click.option("--workers", type=click.IntRange(1), help=help_text)(command)
+
+
+def conditions(command: Any) -> Any:
+    for flags, metavar, help_text in (
+        (("--not", "without"), "SENTENCE", "Only while this is not seen."),
+        (("--shown",), "WORDS", "Only while these words are on screen."),
+        (("--said",), "WORDS", "Only while these words, or this topic, are spoken."),
+    ):
+        command = click.option(*flags, multiple=True, metavar=metavar, help=help_text)(command)
+    return command
+
+
+def watching(command: Any) -> Any:
+    command = click.option("--webhook", metavar="URL", help="With --watch: post each alert here.")(command)
+    return click.option("--watch", is_flag=True, help="Go on taking in changes, and raising alerts.")(command)
 
 
 def tune_process() -> None:
