@@ -4,8 +4,10 @@ It writes into the current folder, and needs no network.
 """
 
 import json
+import pickle
 import subprocess
 import sys
+import urllib.request
 from importlib.metadata import version
 from pathlib import Path
 
@@ -13,6 +15,7 @@ import numpy as np
 from support import LEARNERS, ROOT, TINY_BACKBONE, sets, write_footage, write_image_text_model, write_vectors
 
 import momentloc
+from momentloc import addresses
 from momentloc.store import nearest
 
 COMMAND = Path(sys.executable).with_name("momentloc")
@@ -55,6 +58,30 @@ def check_searching():
         assert abs(len(frames) - wanted) < 1, f"The clip of {hit} has {len(frames)} frames"
 
 
+def check_serving():
+    with subprocess.Popen([COMMAND, "serve", "--store", "library", "--port", "0"], stdout=subprocess.PIPE) as server:
+        try:
+            address = server.stdout.readline().split()[1].decode()
+            with urllib.request.urlopen(f"{address}api/v1/search?q=red&top=2") as answer:
+                assert len(json.load(answer)["moments"]) == 2
+            with urllib.request.urlopen(address) as answer:
+                assert b"static/app.js" in answer.read()
+        finally:
+            server.terminate()
+    assert server.returncode == 0
+
+
+def check_an_address():
+    """It rests on pathlib, which has changed in every Python."""
+    address = pickle.loads(pickle.dumps(addresses.parse("s3://bucket/a") / "b.mp4"))
+    assert [str(path) for path in (address, *address.parents[:2])] == [
+        "s3://bucket/a/b.mp4",
+        "s3://bucket/a",
+        "s3://bucket",
+    ]
+    assert address.is_relative_to(addresses.parse("s3://bucket")) and addresses.is_remote(address.with_suffix(".srt"))
+
+
 def check_the_search_index():
     """Only ten hours of footage would reach it through `index`."""
     vectors = np.random.default_rng(0).normal(size=(100, 96))
@@ -68,6 +95,8 @@ if __name__ == "__main__":
     write_footage(Path("raw"), VIDEOS)
     check_training()
     check_searching()
+    check_serving()
+    check_an_address()
     check_the_search_index()
     versions = ", ".join(f"{name} {version(name)}" for name in ("av", "torch", "transformers"))
     print(f"The wheel works on Python {sys.version.split()[0]}, with {versions}.")

@@ -7,6 +7,7 @@ from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
+import bucket
 import psutil
 import pytest
 from distributed import Client
@@ -51,7 +52,17 @@ def data():
 
 
 @pytest.fixture(scope="session")
-def scheduler(tmp_path_factory):
+def s3_port():
+    """Where this process and its workers look for S3. A test that wants it starts the server."""
+    port = free_port()
+    with pytest.MonkeyPatch.context() as patch:
+        for name, value in bucket.variables(port).items():
+            patch.setenv(name, value)
+        yield port
+
+
+@pytest.fixture(scope="session")
+def scheduler(tmp_path_factory, s3_port):
     """`dask scheduler` and `dask worker`, started apart as on a cluster."""
     port, dask = free_port(), [sys.executable, "-m", "dask"]
     address = f"tcp://127.0.0.1:{port}"

@@ -4,9 +4,10 @@ import os
 import shutil
 from itertools import count
 from pathlib import Path
-from unittest.mock import Mock
+from unittest.mock import MagicMock
 
 import pytest
+from serving import client_of
 from support import TINY_MODELS, cli, cli_json, refusal, wait_for, write_footage
 
 import momentloc
@@ -122,25 +123,25 @@ def test_a_kill_at_any_write_leaves_a_whole_run_in_use(monkeypatch):
 
 def serve(monkeypatch, *options):
     """A client of the app that `serve` builds."""
-    listen = Mock()
+    listen = MagicMock()
     monkeypatch.setattr(server, "listen", listen)
     cli("serve", "--store", STORE, *options)
-    return listen.call_args.args[0].test_client()
+    return client_of(listen.call_args.args[0])
 
 
 def press_adapt(client):
     client.post("/api/adapt")
-    wait_for(lambda: not client.get("/api/state").json["adapting"]["running"])
-    return client.get("/api/state").json
+    wait_for(lambda: not client.get("/api/state").json()["adapting"]["running"])
+    return client.get("/api/state").json()
 
 
 def test_the_viewer_keeps_its_device_and_precision(monkeypatch):
     client = serve(monkeypatch, "--device", "cpu", "--precision", "fp32")
-    opening = Mock(wraps=default_scorer.open_both)
+    opening = MagicMock(wraps=default_scorer.open_both)
     monkeypatch.setattr(default_scorer, "open_both", opening)
     assert press_adapt(client)["model"] == "adapted"
     client.post("/api/adapt/undo")
-    assert client.get("/api/state").json["model"] == "zero-shot"
+    assert client.get("/api/state").json()["model"] == "zero-shot"
     assert [call.args[-2:] for call in opening.call_args_list] == [("cpu", "fp32")] * 2
 
 
@@ -149,7 +150,7 @@ def test_the_viewer_returns_to_its_trained_run(monkeypatch):
     client = serve(monkeypatch, "--run", "mine")
     assert press_adapt(client)["model"] == "adapted"
     client.post("/api/adapt/undo")
-    assert client.get("/api/state").json["run"] == "mine"
+    assert client.get("/api/state").json()["run"] == "mine"
     assert cli_json("search", "red", "--store", STORE)["model"] == "zero-shot"
     delete_most_labels(client)
     state = press_adapt(client)
@@ -165,9 +166,9 @@ def test_no_gain_in_the_viewer_keeps_its_scorer(monkeypatch, options, model):
     assert press_adapt(client)["model"] == model
     assert cli_json("search", "red")["model"] == "adapted"
     client.post("/api/adapt/undo")
-    assert client.get("/api/state").json["model"] == "zero-shot"
+    assert client.get("/api/state").json()["model"] == "zero-shot"
 
 
 def delete_most_labels(client):
-    ids = [label["id"] for label in client.get("/api/labels").json["labels"]]
+    ids = [label["id"] for label in client.get("/api/labels").json()["labels"]]
     client.post("/api/labels/change", json={"delete": ids[:-2]})

@@ -104,7 +104,9 @@ def test_c3d_loads_each_layout_with_its_preprocessing(c3d_layers, names, mean, b
     Path("c3d.pickle").unlink()
 
 
-@pytest.mark.parametrize("name", ["i3d", "slowfast", "x3d"])
+@pytest.mark.parametrize(
+    "name", [pytest.param("i3d", marks=pytest.mark.slow), pytest.param("slowfast", marks=pytest.mark.slow), "x3d"]
+)
 def test_pytorchvideo_checkpoints_give_the_classifiers_input(name):
     hub = pytest.importorskip("pytorchvideo.models.hub")
     theirs = getattr(hub, {"x3d": "x3d_m"}.get(name, f"{name}_r50"))().eval()

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from known_rows import EVENTS, extract_known_rows
+from serving import client_of
 from support import cli, cli_json, refusal
 
 import momentloc
@@ -135,11 +136,11 @@ def test_the_command_and_the_route_take_the_conditions(library, monkeypatch):
 
     found = cli_json("search", "red", "--said", "budget", "--shown", "results", "--not", "green")
     assert [(hit["start"], hit["line"]) for hit in found["moments"]] == [(101, "the budget is late")] and found["match"]
-    client = create_app(library.locator, library).test_client()
-    answer = client.get("/api/search?sentence=red&said=budget&shown=results&without=green").json
+    client = client_of(create_app(library.locator, library))
+    answer = client.get("/api/search?sentence=red&said=budget&shown=results&without=green").json()
     assert [hit["start"] for hit in answer["moments"]] == [101]
-    assert client.get("/api/search?said=budget&said=late").json["count"] == 1
-    assert "only leaves moments out" in client.get("/api/search?without=red").json["error"]
+    assert client.get("/api/search?said=budget&said=late").json()["count"] == 1
+    assert "only leaves moments out" in client.get("/api/search?without=red").json()["error"]
 
     cli("search", "green", "--said", "Randy", "--strict", status=1)
     cli("search", "--not", "red", status=2)

@@ -134,7 +134,7 @@ def test_a_crashed_decoder_is_retried_once(extract, expected, open_gate, crashes
     assert_same_features(Path("store"), expected)
 
 
-@pytest.mark.parametrize("interruption", [signal.SIGKILL, signal.SIGINT])
+@pytest.mark.parametrize("interruption", [pytest.param(signal.SIGKILL, marks=pytest.mark.slow), signal.SIGINT])
 def test_an_interrupted_command_keeps_its_work(extract, vectors, expected, open_gate, interruption):
     with local_extraction(vectors, workers=1) as process:
         wait_for(lambda: saved_videos() == 5)
@@ -160,6 +160,7 @@ def gone(process):
     return True
 
 
+@pytest.mark.slow
 def test_a_lost_worker_is_replaced(vectors, expected, open_gate):
     with local_extraction(vectors, workers=2) as process:
         pipe, decoder = wait_for(decoder_at_gate)

@@ -128,6 +128,7 @@ def test_the_report_is_one_file_with_the_scores(runs):
     assert not re.search(r"https?:|<script|src=|nan", page)
 
 
+@pytest.mark.slow
 def test_the_readme_example_runs(footage):
     [example] = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
     with skip_without_download():

@@ -14,6 +14,7 @@ import pytest
 from kinds_of_file import HEIC, SUBTITLES, assert_upright, tone_of, write_archive, write_photo, write_recording
 from PIL import Image
 from playwright.sync_api import expect
+from serving import client_of
 from support import COLOURS, TINY_MODELS, cli, cli_json, skip_without_download, write_footage, write_video
 
 import momentloc
@@ -324,7 +325,7 @@ def test_opentimelineio_reads_sound_and_stills(moments):
 
 def test_the_page_shows_plays_and_collects_each_kind(library, browser):
     app = viewer.create_app(library.locator, library)
-    with Image.open(io.BytesIO(app.test_client().get("/video?id=IMG_1.HEIC").data)) as picture:
+    with Image.open(io.BytesIO(client_of(app).get("/video?id=IMG_1.HEIC").content)) as picture:
         assert_upright(picture)
     server = viewer.listen(app, 0)
     threading.Thread(target=server.serve_forever, daemon=True).start()
@@ -354,7 +355,7 @@ def test_the_page_shows_plays_and_collects_each_kind(library, browser):
         expect(page.locator("#collect")).to_have_text("Collected")
     server.shutdown()
     assert problems == []
-    exported = json.loads(app.test_client().get("/download/collection?format=json").data)["moments"]
+    exported = json.loads(client_of(app).get("/download/collection?format=json").content)["moments"]
     assert [(moment["kind"], moment["track"], moment["line"]) for moment in exported] == [
         ("photo", "pictures", None),
         ("recording", "speech", "The parcel is due on Friday."),

@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import pytest
+from serving import client_of
 from support import TINY_MODELS, write_footage
 
 import momentloc
@@ -21,8 +22,8 @@ def store(index):
     return Path("store")
 
 
-def client_of(library):
-    return server.create_app(library.locator, library).test_client()
+def viewer_of(library):
+    return client_of(server.create_app(library.locator, library))
 
 
 def test_only_what_is_not_text_is_dropped():
@@ -34,12 +35,13 @@ def test_only_what_is_not_text_is_dropped():
 
 def test_every_way_in_saves_plain_text(store, index):
     library = momentloc.open_library(store)
-    client = client_of(library)
+    client = viewer_of(library)
     for number, sentence in enumerate(ODD):
         label = {"video": "v05", "start": number, "end": 5.5, "sentence": sentence}
         library.labels.add(**label | {"video": "v02"})
-        assert client.post("/api/labels", json=label | {"video": "v03"}).status_code == 200
-        assert client.post("/api/labels/import?name=x.jsonl", data=json.dumps(label)).status_code == 200
+        body = json.dumps(label | {"video": "v03"})  # with escapes, which alone can carry a lone surrogate
+        assert client.post("/api/labels", content=body, headers={"Content-Type": "application/json"}).status_code == 200
+        assert client.post("/api/labels/import?name=x.jsonl", content=json.dumps(label)).status_code == 200
     assert [label.sentence for label in library.labels.all()[18:]] == [RED] * 9
     Path("odd.jsonl").write_text(json.dumps({"video": "v00", "start": 0, "end": 1, "sentence": ODD[1]}))
     index("raw", "--out", "other", "--annotations", "odd.jsonl")
@@ -55,9 +57,9 @@ def test_a_store_that_holds_them_still_works(store, monkeypatch):
             library.labels.add("v05", 1, 3, sentence)
             library.labels.add("v01", 1, 3, sentence, "rejected")
             library.labels.add("v01", 1, 3, sentence, "collected")
-    client = client_of(library)
+    client = viewer_of(library)
 
-    results = client.get("/api/results").json["results"]
+    results = client.get("/api/results").json()["results"]
     answers = [each["prediction"] for each in results if [1, 3] in each["truth"] and "red" in each["sentence"]]
     assert answers == [answers[0]] * 4
     assert momentloc.adapt(store)["labels"] == 22

@@ -16,6 +16,7 @@ import momentloc
 from momentloc.cli import main
 from momentloc.labels.editor import Labels
 from momentloc.media.playback import Media
+from momentloc.service import background
 
 
 @pytest.fixture
@@ -43,7 +44,9 @@ def test_the_search_function_refuses_a_mistake_before_it_writes(adapted_library,
     assert not (tmp_path / "hits.csv").exists()
 
 
-def test_serve_chooses_it_too_and_says_where_it_is(adapted_library):
+def test_serve_chooses_it_too_and_says_where_it_is(adapted_library, monkeypatch):
+    threads = background.Background()
+    monkeypatch.setattr(background, "Background", lambda: threads)
     addresses = []
     ready = threading.Event()
 
@@ -52,10 +55,16 @@ def test_serve_chooses_it_too_and_says_where_it_is(adapted_library):
         ready.set()
 
     options = {"store": adapted_library, "port": 0, "on_ready": on_ready}
-    threading.Thread(target=momentloc.serve, kwargs=options, daemon=True).start()
-    assert ready.wait(60)
-    with urllib.request.urlopen(addresses[0] + "api/state") as answer:
-        assert b'"model":"adapted"' in answer.read()
+    server = threading.Thread(target=momentloc.serve, kwargs=options, daemon=True)
+    server.start()
+    try:
+        assert ready.wait(60)
+        with urllib.request.urlopen(addresses[0] + "api/state") as answer:
+            assert b'"model":"adapted"' in answer.read()
+    finally:
+        threads.stop.set()
+        server.join(60)
+    assert not server.is_alive()
 
 
 def public_callables():

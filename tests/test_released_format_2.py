@@ -198,7 +198,11 @@ def test_every_command_and_flag_remains():
         assert not any(each["required"] for each in new), f"{name} needs something new"
 
 
-def test_every_route_remains():
-    routes = surface.routes()
+def test_every_route_remains(monkeypatch):
+    """With no parameters a route may refuse, but not as unknown."""
+    monkeypatch.setattr(momentloc, "adapt", lambda store: 1 / 0)
     for route, methods in SURFACE["routes"].items():
-        assert set(routes.get(route, ())) >= set(methods), route
+        client = format_2.viewer()
+        for method in methods:
+            answer = client.request(method, route.replace("<path:filename>", "app.js"))
+            assert answer.status_code in (200, 400), (method, route)

@@ -252,6 +252,7 @@ def test_long_sound_is_held_a_stretch_at_a_time_and_cut_where_it_is_quiet():
 
 
 @pytest.mark.usefixtures("converted_whisper")
+@pytest.mark.slow
 def test_a_kill_loses_only_the_video_in_hand(index, say, image_text_model):
     sound = say("The weather is cold today.")
     for n in range(5):

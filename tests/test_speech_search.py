@@ -149,7 +149,8 @@ def test_a_store_moves_to_the_new_encoder_resumably_and_without_its_files(englis
 def test_the_index_finds_what_a_scan_does(english_store, monkeypatch):
     for name, value in ("SMALL_LINES", 500), ("WAITING_LINES", 300), ("KEPT_LINES", 0):
         monkeypatch.setattr(speech_index, name, value)
-    monkeypatch.setattr(speech_index, "PROBED_SHARE", 1)  # so that a miss is a fault, and not chance
+    for name, value in ("PROBED_SHARE", 1), ("PROPOSED_PER_LINE", 8):  # so that a miss is a fault, and not chance
+        monkeypatch.setattr(speech_index, name, value)
     rng = np.random.default_rng(0)
 
     def add_videos(numbers):
@@ -167,6 +168,8 @@ def test_the_index_finds_what_a_scan_does(english_store, monkeypatch):
     add_videos([12])  # too few lines for a part of their own
     assert len(Store(STORE).indexed(SPEECH)) == 15
     assert not Store(STORE).indexed()
+    contents = [member.content for member in Store(STORE).indexed(SPEECH)]
+    assert contents == sorted(contents)
     opened = library()
     filters = Filter(), Filter(folder="raw/y"), Filter(video="v3")
     scanned = [opened.search("the invoice", 10, track=SPEECH, where=where, exact=True) for where in filters]

@@ -51,6 +51,7 @@ def test_a_table_has_the_mean_and_spread_of_each_set_up(swept, learnable_store):
     assert "mixes" in refusal("compare", swept, swept / "mcn")
 
 
+@pytest.mark.slow
 def test_a_sweep_that_is_killed_and_rerun_gives_the_same_table(swept, learnable_store, scheduler):
     command = [*SWEEP, "--store", learnable_store, "--out", "again"]
     process = psutil.Popen([*PROGRAM, *command, "--workers", "1"], stderr=subprocess.DEVNULL)

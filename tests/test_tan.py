@@ -118,6 +118,7 @@ def test_distinct_slots_equal_all_256(count):
     torch.testing.assert_close(weights.T @ slots.relu(), every.relu().view(16, 16, 3).mean(1))
 
 
+@pytest.mark.slow
 def test_the_authors_checkpoint_gets_the_authors_scores(data, learnable_store):
     mini, glove = data / "charades-mini", data / "glove" / "glove.6B.300d.charades.txt"
     convert = "train", "--from-authors", mini / "authors_hidden64.pkl", "--epochs", 0

@@ -62,7 +62,7 @@ def page(browser, server):
 
 def find(page, sentence):
     page.fill("#sentence", sentence)
-    with page.expect_response(lambda response: "/api/search" in response.url) as answer:
+    with page.expect_response(lambda response: "/api/v1/search" in response.url) as answer:
         page.press("#sentence", "Enter")
     expect(page.locator("#ask")).to_have_attribute("aria-busy", "false")
     return answer.value.json().get("moments")

@@ -3,26 +3,27 @@
 MOMENTLOC_TEST_SEEDS=N runs N random sequences in place of one.
 """
 
+import asyncio
 import csv
 import io
 import os
 import random
 import shutil
 import threading
-import time
 import zipfile
 from collections import Counter
 from pathlib import Path
 
 import pytest
 from browsing import address_of
-from flask import request
 from label_model import Model, Tab
 from playwright.sync_api import expect
+from serving import client_of
 from support import cli, write_video
 
 import momentloc
 from momentloc import server as viewer
+from momentloc.media.playback import Media
 
 expect.set_options(timeout=30_000)
 
@@ -92,17 +93,20 @@ def sentences(library):
 
 def delay_label_requests(app, rng):
     """Each request is held up both before and after it is answered."""
-    answer = app.wsgi_app
+    answer = app.router.middleware_stack
 
-    def slowly(environ, start_response):
-        if not environ["PATH_INFO"].startswith(("/api/labels", "/api/collection")):
-            return answer(environ, start_response)
-        time.sleep(rng.uniform(0, 0.03))
-        response = answer(environ, start_response)
-        time.sleep(rng.choice([0, 0.02, 0.15]))
-        return response
+    async def slowly(scope, receive, send):
+        async def send_late(message):
+            if message["type"] == "http.response.start":
+                await asyncio.sleep(rng.choice([0, 0.02, 0.15]))
+            await send(message)
 
-    app.wsgi_app = slowly
+        is_delayed = scope["path"].startswith(("/api/v1/labels", "/api/v1/collection"))
+        if is_delayed:
+            await asyncio.sleep(rng.uniform(0, 0.03))
+        await answer(scope, receive, send_late if is_delayed else send)
+
+    app.router.middleware_stack = slowly
 
 
 class User:
@@ -338,13 +342,10 @@ def test_the_collection_keeps_its_order_and_what_was_said(library, visit, monkey
     assert (said["track"], said["line"]) == ("speech", "The invoice is due.")
 
 
-def test_accepting_waits_for_a_trim_whose_frames_are_slow(app, library, visit):
+def test_accepting_waits_for_a_trim_whose_frames_are_slow(library, visit, monkeypatch):
     may_answer = threading.Event()
-
-    @app.before_request
-    def hold_frames():
-        if request.path == "/api/frames":
-            may_answer.wait(60)
+    frame_edges = Media.frame_edges
+    monkeypatch.setattr(Media, "frame_edges", lambda *arguments: may_answer.wait(60) and frame_edges(*arguments))
 
     page = visit("video=v0&start=1&end=6&text=red")
     page.wait_for_function("() => player.currentTime >= 1 && !player.seeking")
@@ -364,10 +365,10 @@ def test_a_clicked_line_is_a_new_moment_and_a_trimmed_one_exports_what_it_holds(
     expect(page.locator("#collected")).to_have_text("2")
     assert stored(library, "collected") == [("collected", "v1", "before", span) for span in [(5, 9.2), (9, 10)]]
 
-    client = app.test_client()
+    client = client_of(app)
     widened = {"video": "v1", "start": 2, "end": 11, "kind": "collected", "hit_track": "speech", "hit_line": "Hello."}
     client.post("/api/labels", json=widened)
-    assert client.get("/download/collection?format=json").json["moments"][-1]["line"] == "The invoice is due."
+    assert client.get("/download/collection?format=json").json()["moments"][-1]["line"] == "The invoice is due."
 
 
 def test_a_click_survives_a_redraw_between_its_press_and_its_release(library, visit):
@@ -375,7 +376,7 @@ def test_a_click_survives_a_redraw_between_its_press_and_its_release(library, vi
     page = visit("tab=collection")
     page.locator("#collection-rows .delete").hover()
     page.mouse.down()
-    with page.expect_response("**/api/labels?top=50*"):
+    with page.expect_response("**/api/v1/labels?top=50*"):
         page.evaluate("import('/static/address.js').then((address) => address.notifyListeners({ stale: true }))")
     page.wait_for_timeout(50)
     page.mouse.up()
@@ -383,9 +384,9 @@ def test_a_click_survives_a_redraw_between_its_press_and_its_release(library, vi
 
 
 def test_the_store_refuses_a_change_to_a_label_that_has_been_changed(app, library):
-    client = app.test_client()
-    first = client.post("/api/labels", json=LABEL).json["id"]
-    second = client.post("/api/labels", json=LABEL | {"end": 2.0333333, "replacing": first}).json["id"]
+    client = client_of(app)
+    first = client.post("/api/labels", json=LABEL).json()["id"]
+    second = client.post("/api/labels", json=LABEL | {"end": 2.0333333, "replacing": first}).json()["id"]
     assert client.post("/api/labels", json=LABEL | {"end": 4, "replacing": first}).status_code == 409
     for change in {"delete": [first]}, {"restore": [second]}, {"delete": [second, first]}:
         assert client.post("/api/labels/change", json=change | {"strict": True}).status_code == 409
@@ -395,13 +396,13 @@ def test_the_store_refuses_a_change_to_a_label_that_has_been_changed(app, librar
 
 
 def test_a_corrected_hit_keeps_its_facts_in_exports(app):
-    client = app.test_client()
+    client = client_of(app)
     facts = {"hit_track": "speech", "hit_line": "Hello.", "hit_score": "-0.25", "hit_confidence": 0.75}
     collected = LABEL | {"kind": "collected"}
     assert client.post("/api/labels", json=collected | {"hit_score": "nan"}).status_code == 400
-    first = client.post("/api/labels", json=collected | facts).json["id"]
+    first = client.post("/api/labels", json=collected | facts).json()["id"]
     client.post("/api/labels", json=collected | {"end": 3, "replacing": first})
-    [moment] = client.get("/download/collection?format=json").json["moments"]
+    [moment] = client.get("/download/collection?format=json").json()["moments"]
     assert [moment[key] for key in ("end", "track", "line", "score", "confidence")] == [
         3,
         "speech",

@@ -7,6 +7,7 @@ import known_rows
 import pytest
 from browsing import address_of
 from playwright.sync_api import expect
+from serving import client_of
 from support import cli, wait_for
 
 import momentloc
@@ -61,7 +62,7 @@ def enter(page, label, value):
 
 def test_the_route_finds_all_and_top_still_limits_the_hits(app):
     def search(query):
-        return app.test_client().get(f"/api/search?{query}").json
+        return client_of(app).get(f"/api/search?{query}").json()
 
     every = search("sentence=red&all=1")
     assert (len(every["moments"]), every["count"], every["video_count"]) == (240, 240, 8)
@@ -95,7 +96,7 @@ def test_every_match_is_counted_and_the_options_are_kept_in_the_address(app, vis
     enter(page, "Moment length", "2")
     enter(page, "Least confidence", "60")
     assert address_of(page) == {"sentence": "red", "all": "1", "seconds": "2", "min_percent": "60"}
-    with page.expect_request("**/api/search?*") as request:
+    with page.expect_request("**/api/v1/search?*") as request:
         page.reload()
     assert "seconds=2&all=1&min_confidence=0.6" in request.value.url
     expect(page.locator("#hit-count")).to_contain_text("60% or more")
@@ -131,7 +132,7 @@ def test_only_a_match_is_said_to_fit_most_of_its_video(app, visit):
     # Moments this long cover most of their videos, but nothing is blue.
     page = visit(app, "sentence=blue&seconds=800")
     expect(page.locator("#message")).to_contain_text("nothing is likely")
-    assert app.test_client().get("/api/search?sentence=blue&seconds=800").json["moments"][0]["throughout"]
+    assert client_of(app).get("/api/search?sentence=blue&seconds=800").json()["moments"][0]["throughout"]
     expect(page.locator("#hits")).not_to_contain_text("fits most")
 
 
@@ -155,7 +156,7 @@ def test_a_store_with_no_confidence_has_no_threshold(learnable_store, visit):
 
 def test_the_summary_of_adapting_keeps_its_lines_and_stays_text(app, visit):
     summary = 'Adapted to 9 labels.\nLabels: "<b>red</b>" (8).'
-    app.extensions["session"].adapting = AdaptingStatus(verdict={"summary": summary})
+    app.state.session.adapting = AdaptingStatus(verdict={"summary": summary})
     page = visit(app, "tab=labels")
     expect(page.locator("#verdict")).to_be_visible()
     assert page.locator("#verdict").inner_text() == summary

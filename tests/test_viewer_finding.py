@@ -8,6 +8,7 @@ from browsing import address_of
 from PIL import Image
 from playwright.sync_api import expect
 from released import format_2
+from serving import client_of
 from test_viewer_find_all import app_of, visit  # noqa: F401
 
 import momentloc
@@ -27,7 +28,7 @@ def library(monkeypatch):
 
 @pytest.fixture
 def client(library):
-    return app_of(library).test_client()
+    return client_of(app_of(library))
 
 
 def keep_only(library, *labels):
@@ -62,13 +63,13 @@ def test_a_whole_name_wins_and_a_shared_one_is_never_guessed():
 
 
 def test_searches_and_the_list_of_videos_take_the_same_filters(client):
-    answer = client.get("/api/search?sentence=red&scope=talk.mp4&folder=TRIPS/").json
+    answer = client.get("/api/search?sentence=red&scope=talk.mp4&folder=TRIPS/").json()
     assert {hit["video"] for hit in answer["moments"]} == {answer["scope"]} == {"trips/talk"}
-    assert "not in the folder 'trips'" in client.get("/api/search?sentence=red&scope=v00&folder=trips").json["error"]
-    assert "Hits per video" in client.get("/api/search?sentence=red&per_video=0").json["error"]
+    assert "not in the folder 'trips'" in client.get("/api/search?sentence=red&scope=v00&folder=trips").json()["error"]
+    assert "Hits per video" in client.get("/api/search?sentence=red&per_video=0").json()["error"]
 
     def listed(query):
-        return client.get(f"/api/videos?{query}").json
+        return client.get(f"/api/videos?{query}").json()
 
     talk = {"videos": ["trips/talk"], "seconds": [30], "kinds": ["video"], "count": 1, "scope": "trips/talk"}
     assert listed("scope=talk") == talk
@@ -81,14 +82,14 @@ def test_searches_and_the_list_of_videos_take_the_same_filters(client):
 
 
 def test_words_that_were_not_reached_are_not_called_unknown(client):
-    answer = client.get("/api/search?sentence=the light is red the light is blue the light&track=pictures").json
+    answer = client.get("/api/search?sentence=the light is red the light is blue the light&track=pictures").json()
     assert (answer["unknown"], answer["unread"]) == ([], ["blue", "the", "light"])
 
 
 def test_a_file_that_is_no_picture_is_refused_without_a_path(client):
-    error = client.post("/api/pictures", data=b"not a picture").json["error"]
+    error = client.post("/api/pictures", content=b"not a picture").json()["error"]
     assert error == "That file cannot be read as a picture. Give a JPEG or a PNG."
-    assert "no longer kept" in client.get("/picture?image=00").json["error"]
+    assert "no longer kept" in client.get("/picture?image=00").json()["error"]
 
 
 # Results
@@ -99,13 +100,13 @@ def test_an_answer_that_meets_either_label_of_its_sentence_is_right(library, cli
     elsewhere = (0, hit.start) if hit.start else (hit.end, 30)
     keep_only(library, ("trips/talk", *elsewhere, RED), ("trips/talk", hit.start, hit.end, RED))
     # The labels of a single video are all for training, so there is no test split.
-    answer = client.get("/api/results").json
+    answer = client.get("/api/results").json()
     assert (answer["count"], answer["splits"], answer["seen_in_training"]) == (1, ["train"], 0)
     [row] = answer["results"]
     assert row["iou"] == pytest.approx(1)
     assert len(row["truth"]) == len(row["labels"]) == 2
     keep_only(library)
-    assert client.get("/api/results").json["results"] == []
+    assert client.get("/api/results").json()["results"] == []
 
 
 def test_labels_that_were_learnt_from_are_not_called_a_test(library, visit):
@@ -141,7 +142,7 @@ def test_a_row_keeps_its_place_and_the_search_and_its_label_can_be_corrected(lib
 def test_results_that_arrive_late_are_dropped(library, visit):
     page = visit(app_of(library))
     held = []
-    page.route("**/api/results?*", lambda route: held.append((route, route.fetch())), times=1)
+    page.route("**/api/v1/results?*", lambda route: held.append((route, route.fetch())), times=1)
     page.click("[data-tab=results]")
     while not held:
         page.wait_for_timeout(20)
@@ -150,7 +151,7 @@ def test_results_that_arrive_late_are_dropped(library, visit):
 
     [(route, outdated)] = held
     assert outdated.json()["count"] > 1
-    with page.expect_request_finished(lambda request: "/api/results" in request.url):
+    with page.expect_request_finished(lambda request: "/api/v1/results" in request.url):
         route.fulfill(response=outdated)
     page.wait_for_timeout(200)
     assert page.locator("#results-rows li").count() == 1

@@ -1,13 +1,16 @@
+import json
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import av
 import pytest
+from serving import client_of
 from support import cli, write_footage
 
 import momentloc
 from momentloc import server as viewer
+from momentloc.server.guard import MAX_UPLOAD_BYTES
 
 SCRIPT = "red <script>window.broken = 1</script><img src=x onerror='window.broken = 1'>"
 ODD_NAME = "<img src=x onerror=broken=1>"
@@ -36,19 +39,19 @@ def app(run, store):
 
 
 def test_only_the_stores_videos_are_served(runs, store):
-    client = app(runs["span"], store).test_client()
+    client = client_of(app(runs["span"], store))
     part = client.get("/video?id=v00", headers={"Range": "bytes=10-19"})
-    assert (part.status_code, part.data) == (206, Path(store.parent, "raw/v00.mp4").read_bytes()[10:20])
+    assert (part.status_code, part.content) == (206, Path(store.parent, "raw/v00.mp4").read_bytes()[10:20])
     for name in "secret", "secret.mp4", "../store/manifest.json", str(store / "manifest.json"), "annotations.csv":
-        assert client.get("/video", query_string={"id": name}).status_code == 404
+        assert client.get("/video", params={"id": name}).status_code == 404
     assert client.get("/static/../__init__.py").status_code == 404
     assert client.get("/api/library", headers={"Host": "other.example"}).status_code == 400
-    assert "No word" in client.get("/api/moments?sentence=zebra").json["error"]
+    assert "No word" in client.get("/api/moments?sentence=zebra").json()["error"]
 
 
 def test_explanations_agree_with_the_answer(runs, store):
     tan, role = (
-        app(runs[m], store).test_client().get("/api/moments?sentence=red+zebra+light&video=v01").json
+        client_of(app(runs[m], store)).get("/api/moments?sentence=red+zebra+light&video=v01").json()
         for m in ("2d-tan", "role")
     )
     assert len(tan["why"]["map"]) == 136
@@ -65,16 +68,16 @@ def test_explanations_agree_with_the_answer(runs, store):
 
 
 def test_it_listens_on_loopback_only(runs, store):
-    server = viewer.listen(app(runs["span"], store), 0)
-    assert server.socket.getsockname()[0] == "127.0.0.1"
-    with pytest.raises(momentloc.MomentlocError, match="--port"):
-        viewer.listen(server.app, server.port)
-    server.server_close()
+    own_app = app(runs["span"], store)
+    with viewer.listen(own_app, 0) as server:
+        assert server.socket.getsockname()[0] == "127.0.0.1"
+        with pytest.raises(momentloc.MomentlocError, match="--port"):
+            viewer.listen(own_app, server.port)
 
 
 @pytest.fixture
 def client(runs, store, tmp_path):
-    return app(runs["span"], shutil.copytree(store, tmp_path / "copy")).test_client()
+    return client_of(app(runs["span"], shutil.copytree(store, tmp_path / "copy")))
 
 
 LABEL = {"video": "v00", "start": 1, "end": 2, "sentence": "a red light"}
@@ -84,11 +87,11 @@ LABEL = {"video": "v00", "start": 1, "end": 2, "sentence": "a red light"}
     "headers", [{"Origin": "http://other.example"}, {"Origin": "null"}, {"Sec-Fetch-Site": "same-site"}]
 )
 def test_other_origins_can_neither_write_nor_read(client, headers):
-    before = client.get("/api/labels").json
+    before = client.get("/api/labels").json()
     assert client.post("/api/labels", json=LABEL, headers=headers).status_code == 403
     assert client.get("/api/labels", headers=headers).status_code == 403
     assert client.get("/", headers=headers).status_code == 200
-    assert client.get("/api/labels").json == before
+    assert client.get("/api/labels").json() == before
 
 
 @pytest.mark.parametrize(
@@ -103,10 +106,10 @@ def test_other_origins_can_neither_write_nor_read(client, headers):
     ],
 )
 def test_a_bad_label_is_refused_and_replaces_nothing(client, change, cause):
-    before = client.get("/api/labels").json
+    before = client.get("/api/labels").json()
     answer = client.post("/api/labels", json=LABEL | change | {"replacing": before["labels"][0]["id"]})
-    assert answer.status_code == 400 and cause in answer.json["error"]
-    assert client.get("/api/labels").json == before
+    assert answer.status_code == 400 and cause in answer.json()["error"]
+    assert client.get("/api/labels").json() == before
 
 
 @pytest.mark.parametrize(
@@ -122,30 +125,32 @@ def test_a_bad_label_is_refused_and_replaces_nothing(client, change, cause):
     ],
 )
 def test_a_value_of_the_wrong_type_is_named_and_changes_nothing(client, route, name, values):
-    before = client.get("/api/labels").json
+    before = client.get("/api/labels").json()
     for value in values:
-        answer = client.post(route, json=LABEL | {"delete": [3], name: value})
+        body = json.dumps(LABEL | {"delete": [3], name: value})
+        answer = client.post(route, content=body, headers={"Content-Type": "application/json"})
         assert answer.status_code == 400, value
-        assert answer.json["error"].startswith(f"Cannot read {name}: expected")
-        assert client.get("/api/labels").json == before
+        assert answer.json()["error"].startswith(f"Cannot read {name}: expected")
+        assert client.get("/api/labels").json() == before
 
 
 def test_ids_and_times_may_be_digits_and_null_is_absent(client):
     answer = client.post("/api/labels/change", json={"delete": ["1", 2, 3.0], "restore": None})
-    assert answer.json == {"added": [], "deleted": [1, 2, 3]}
-    assert client.post("/api/labels", json=LABEL | {"start": "0.5", "replacing": "4"}).json["deleted"] == [4]
-    assert client.get("/api/labels").json["labels"][0]["moments"] == [[0.5, 2]]
+    assert answer.json() == {"added": [], "deleted": [1, 2, 3]}
+    assert client.post("/api/labels", json=LABEL | {"start": "0.5", "replacing": "4"}).json()["deleted"] == [4]
+    assert client.get("/api/labels").json()["labels"][0]["moments"] == [[0.5, 2]]
     answer = client.post("/api/labels", json=LABEL | {"sentence": "", "kind": "collected", "replacing": None})
-    assert len(answer.json["added"]) == 1
+    assert len(answer.json()["added"]) == 1
 
 
 def test_uploads_are_limited_and_name_no_path(client, tmp_path):
-    assert "20 MB" in client.post("/api/pictures", data=bytes(viewer.MAX_UPLOAD_BYTES + 1)).json["error"]
+    assert "20 MB" in client.post("/api/pictures", content=bytes(MAX_UPLOAD_BYTES + 1)).json()["error"]
+    assert "20 MB" in client.post("/api/pictures", content=iter([bytes(MAX_UPLOAD_BYTES), b"1"])).json()["error"]
     rows = b"video,start,end,sentence\nv00,1,2,new"
-    assert client.post(f"/api/labels/import?name={tmp_path}/x.csv", data=rows).json["added"]
+    assert client.post(f"/api/labels/import?name={tmp_path}/x.csv", content=rows).json()["added"]
     assert not (tmp_path / "x.csv").exists()
     assert client.get("/api/search?image=../../x").status_code == 400
-    assert "No video is in" in client.get(f"/api/search?sentence=red&folder={tmp_path}").json["error"]
+    assert "No video is in" in client.get(f"/api/search?sentence=red&folder={tmp_path}").json()["error"]
 
 
 def test_two_servers_lose_no_label(runs, store, tmp_path):
@@ -153,17 +158,17 @@ def test_two_servers_lose_no_label(runs, store, tmp_path):
     apps = [app(runs["span"], copy) for _ in range(2)]
 
     def save(number):
-        return apps[number % 2].test_client().post("/api/labels", json=LABEL | {"sentence": f"red {number}"})
+        return client_of(apps[number % 2]).post("/api/labels", json=LABEL | {"sentence": f"red {number}"})
 
     with ThreadPoolExecutor(4) as pool:
         assert {answer.status_code for answer in pool.map(save, range(40))} == {200}
     for each in apps:
-        saved = {label["sentence"] for label in each.test_client().get("/api/labels").json["labels"]}
+        saved = {label["sentence"] for label in client_of(each).get("/api/labels").json()["labels"]}
         assert saved >= {f"red {number}" for number in range(40)}
 
 
 def test_the_cache_keeps_to_its_limit(client, tmp_path, monkeypatch):
     monkeypatch.setenv("MOMENTLOC_CACHE_GB", "0.000005")
-    sizes = [len(client.get(f"/still?id=v00&at={tenths / 10}").data) for tenths in range(20)]
+    sizes = [len(client.get(f"/still?id=v00&at={tenths / 10}").content) for tenths in range(20)]
     assert sum(sizes) > 10_000
     assert 0 < sum(file.stat().st_size for file in (tmp_path / "cache/playable").iterdir()) <= 5000

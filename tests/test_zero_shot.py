@@ -14,6 +14,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
+from serving import client_of
 from support import (
     PROGRAM,
     cli,
@@ -184,8 +185,8 @@ def test_two_commands_find_and_export_a_moment_and_work_offline(siglip):
     assert "a-green-triangle" in best["clip"] and best["path"] in Path("hits.csv").read_text()
     for sentence in "zxqv blorf wibblex", "a man cooks pasta in a kitchen":
         assert cli("search", sentence).stdout.startswith("No match")
-    page = server.create_app((library := momentloc.open_library()).locator, library).test_client()
-    assert page.get("/api/search?sentence=zxqv blorf wibblex").json["match"] is False
+    page = client_of(server.create_app((library := momentloc.open_library()).locator, library))
+    assert page.get("/api/search?sentence=zxqv blorf wibblex").json()["match"] is False
     [located] = cli_json("locate", "footage/b.mp4", "a green triangle", "--top", 1)["moments"]
     [within] = library.search("a green triangle", 1, where=momentloc.Filter(video="b"))
     assert located["confidence"] == pytest.approx(within.confidence, abs=0.02) and within.confidence > 0.5
@@ -256,8 +257,8 @@ def test_which_scorer_a_bare_command_takes(index, footage, runs, footage_store):
 
 
 def test_the_viewer_serves_zero_shot(library):
-    client = server.create_app(library.locator, library).test_client()
-    answer = client.get("/api/moments?sentence=red&video=day/b").json
+    client = client_of(server.create_app(library.locator, library))
+    answer = client.get("/api/moments?sentence=red&video=day/b").json()
     assert answer["moments"][0]["start"] == library.video("day/b").locate("red")[0].start
     assert answer["why"]["words"][0]["token"] == "red" and answer["why"]["map"]
 

@@ -20,6 +20,7 @@ import opentimelineio as otio
 from huggingface_hub import constants as hub_settings
 from PIL import Image
 from released import internals
+from serving import client_of
 from support import cli, cli_json
 
 import momentloc
@@ -276,17 +277,17 @@ def ask_imported():
 
 
 def reply(response):
-    with response:
-        answer = {"status": response.status_code}
-        name = response.headers.get("Content-Disposition", "").partition("attachment; filename=")[2]
-        if name:
-            (file := fresh(name.strip('"'))).write_bytes(response.data)
-            return answer | {"name": file.name, "file": read(file)}
-        if response.is_json:
-            return answer | {"json": response.json}
-        if response.mimetype == "image/jpeg":
-            return answer | {"size": Image.open(io.BytesIO(response.data)).size}
-        return answer | {"type": response.mimetype}
+    answer = {"status": response.status_code}
+    name = response.headers.get("Content-Disposition", "").partition("attachment; filename=")[2]
+    media_type = response.headers["Content-Type"].partition(";")[0]
+    if name:
+        (file := fresh(name.strip('"'))).write_bytes(response.content)
+        return answer | {"name": file.name, "file": read(file)}
+    if media_type == "application/json":
+        return answer | {"json": response.json()}
+    if media_type == "image/jpeg":
+        return answer | {"size": Image.open(io.BytesIO(response.content)).size}
+    return answer | {"type": media_type}
 
 
 ADDRESSES = [
@@ -333,14 +334,14 @@ ADDRESSES = [
 
 
 def viewer():
-    return internals.viewer_app(momentloc.open_library("library", ADAPTED, **FP32)).test_client()
+    return client_of(internals.viewer_app(momentloc.open_library("library", ADAPTED, **FP32)))
 
 
 def ask_viewer():
     client = viewer()
     answers = {address: reply(client.get(address)) for address in ADDRESSES}
     answers["a range"] = reply(client.get("/video?id=v00", headers={"Range": "bytes=10-19"}))
-    answers["a picture"] = reply(client.post("/api/pictures", data=Path("picture.png").read_bytes()))
+    answers["a picture"] = reply(client.post("/api/pictures", content=Path("picture.png").read_bytes()))
     answers["like a picture"] = reply(client.get(f"/api/search?top=3&image={answers['a picture']['json']['image']}"))
     return answers
 
@@ -367,7 +368,7 @@ def edit_in_viewer():
     [added] = answers["add"]["json"]["added"]
     answers["replace"] = reply(client.post("/api/labels", json=label | {"end": 3, "replacing": added}))
     answers["change"] = reply(client.post("/api/labels/change", json={"delete": [1], "restore": [added]}))
-    answers["import"] = reply(client.post("/api/labels/import?name=more.csv", data=table))
+    answers["import"] = reply(client.post("/api/labels/import?name=more.csv", content=table))
     answers["no such video"] = reply(client.post("/api/labels", json=label | {"video": "v05"}))
     answers["labels"] = reply(client.get("/api/labels"))
     return answers
@@ -384,7 +385,7 @@ def adapt_again():
     answers["state after undo"] = reply(client.get("/api/state"))
     answers["adapt"] = reply(client.post("/api/adapt"))
     deadline = time.monotonic() + 120
-    while (state := client.get("/api/state").json)["adapting"]["running"]:
+    while (state := client.get("/api/state").json())["adapting"]["running"]:
         assert time.monotonic() < deadline, "adapting never ended"
         time.sleep(0.05)
     answers["state after adapt"] = state

@@ -20,7 +20,7 @@ def command_line():
 
 
 def viewer_app(library):
-    """The Flask app that `serve` runs."""
+    """The app that `serve` runs."""
     return server.create_app(library.locator, library)
 
 

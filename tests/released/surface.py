@@ -1,9 +1,11 @@
 """The public surface as JSON: functions, classes, commands and routes."""
 
 import inspect
+from collections import defaultdict
 
 import click
 from released import internals
+from serving import routes_of
 
 import momentloc
 
@@ -83,9 +85,9 @@ def commands():
 
 
 def routes():
-    found = {}
-    for rule in internals.viewer_app(momentloc.open_library("library")).url_map.iter_rules():
-        found[rule.rule] = sorted(rule.methods.union(found.get(rule.rule, ())))
+    found = defaultdict(list)
+    for method, route in routes_of(internals.viewer_app(momentloc.open_library("library"))):
+        found[route].append(method)
     return found
 
 
