@@ -10,7 +10,7 @@ load: 100 generated hours, made from STORE as in searching.py, and one real fold
 churn: add 2,000 small videos, 20 at a time, and delete each batch once the next is searchable. A saved search and a
     client run throughout. It prints the memory of all the server's processes, and the size of the store.
 bucket: the README's three benchmark commands from a bucket, on a separate scheduler, beside `extract` from disk; then
-    a library of 1,500 objects, twice. `--set` is passed on to `extract`.
+    a library of 1,500 objects, twice. `--set` is passed on to `extract`, and `train` runs one epoch.
 
 kills, churn and the 1,500 objects use the tests' tiny model, on which their results do not depend.
 """
@@ -293,7 +293,9 @@ def bucket(options: argparse.Namespace) -> None:
         for path in sample.iterdir():
             charades.put(f"raw/{path.name}", path)
         extract = "extract", "--dataset", "charades", "--scheduler", scheduler, *words, *settings
-        print(run(*extract, "--videos", f"{charades.url}/raw"), run("train"), run("evaluate"), flush=True)
+        print(
+            run(*extract, "--videos", f"{charades.url}/raw"), run("train", "--epochs", 1), run("evaluate"), flush=True
+        )
         [remote] = map(features_of, Path("work/stores").iterdir())
         run(*extract, "--videos", sample, "--out", "from-disk")
         local = features_of(Path("from-disk"))

@@ -81,7 +81,10 @@ def assert_as_exact(library, **options):
 
 
 def parts(store):
-    return {indexed.shard for indexed in Store(store).indexed()}
+    """Those that hold a video which is there. A deleted video keeps its place until it is pruned."""
+    opened = Store(store)
+    present = {entry.name.content for entry in opened.videos.values()}
+    return {indexed.shard for indexed in opened.indexed() if indexed.content in present}
 
 
 def test_the_index_finds_what_a_scan_does_and_reads_little(store, monkeypatch):
