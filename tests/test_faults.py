@@ -1,5 +1,6 @@
 """Each fault is really caused, and must end in the features of an undisturbed run."""
 
+import gc
 import json
 import os
 import shutil
@@ -13,6 +14,7 @@ import dask
 import psutil
 import pytest
 from distributed import Client
+from distributed.spans import Span
 from support import (
     PROGRAM,
     TINY_BACKBONE,
@@ -285,6 +287,19 @@ def test_a_local_worker_is_not_interrupted_by_dask():
         [milliseconds] = client.run(timers).values()
     assert "profile" not in milliseconds and milliseconds["tick"] == 500
     assert dask.config.get("distributed.worker.profile.enabled")
+
+
+def test_a_local_cluster_keeps_nothing_for_each_finished_task():
+    def live(kind):
+        gc.collect()
+        return sum(type(each) is kind for each in gc.get_objects())
+
+    tasks_before, spans_before = live(Compute), live(Span)
+    with cluster.connect(Compute(workers=1, device="cpu"), 1) as client:
+        for number in range(1, 41):
+            assert f"workers={number}," in client.submit(repr, Compute(workers=number)).result()
+        assert live(Compute) - tasks_before < 20
+        assert live(Span) == spans_before
 
 
 def test_a_library_answers_while_index_runs_and_after_it_is_killed(index, image_text_model, open_gate):

@@ -13,6 +13,7 @@ import dask
 import torch
 from dask.system import CPU_COUNT
 from distributed import Client, LocalCluster
+from distributed.scheduler import DEFAULT_EXTENSIONS
 
 from momentloc.errors import MomentlocError, require
 from momentloc.hardware import Hardware
@@ -24,6 +25,8 @@ CONNECT_SECONDS = 10
 POLL_SECONDS = 0.2
 # By default Dask wakes every 10 and 20 ms, and each time the network's threads wait for the one it displaced.
 QUIET = {"distributed.worker.profile.enabled": False, "distributed.admin.tick.interval": "500ms"}
+# By default Dask keeps its last 1,000 messages, with their tasks, so a watcher would grow for thousands of videos.
+SHORT_LOGS = {"distributed.admin.low-level-log-length": 10}
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -108,12 +111,16 @@ def _usual_worker_count(device: str) -> int:
 
 
 def _local_cluster(workers: int, preload: list[str] | None) -> LocalCluster:
+    # Dask records a "span" for each burst of work and never frees it, which a watcher cannot afford.
+    without_spans = {name: extension for name, extension in DEFAULT_EXTENSIONS.items() if name != "spans"}
     return LocalCluster(
         n_workers=workers,
         threads_per_worker=max(CPU_COUNT // workers, 1),
         host="127.0.0.1",
         dashboard_address="127.0.0.1:0",
         worker_dashboard_address="127.0.0.1:0",
+        scheduler_kwargs={"extensions": without_spans},
+        extensions={},  # A worker's only one reports on spans.
         preload=preload,
         memory_limit=0,  # Dask can spill none of what a worker holds
         silence_logs=logging.CRITICAL,
@@ -129,7 +136,7 @@ def _worker_environment() -> Iterator[None]:
     wanted = unset_defaults | {"MALLOC_ARENA_MAX": 1}
     before = {name: os.environ[name] for name in wanted if name in os.environ}
     try:
-        with dask.config.set({key: wanted, **QUIET}):
+        with dask.config.set({key: wanted, **QUIET, **SHORT_LOGS}):
             yield
     finally:
         for name in wanted:
