@@ -10,7 +10,8 @@ import pytest
 from test_everyday_files import is_combed, pictures_of
 
 from momentloc import read_frames
-from momentloc.media import projection, transcoder
+from momentloc.media import mp4_boxes, projection, transcoder
+from momentloc.media.mp4_boxes import pack
 from momentloc.media.projection import Projection
 
 
@@ -124,5 +125,19 @@ def test_a_projection_that_cannot_be_written_is_reported(monkeypatch, caplog):
     source = write("a.mp4", "libx264", moving_bar(2), "yuv420p")
     Projection(projection.CUBEMAP, (0, 0, 0), (0, 0, 0, 0), 0, 0).add_to(source)
     monkeypatch.setattr(projection, "WRITABLE", ())
+    transcoder.transcode(source, Path("clip.mp4"))
+    assert "projection of a.mp4 cannot be written" in caplog.text
+
+
+@pytest.mark.parametrize(("encoder", "codec"), [("libx264", b"avc1"), ("libx265", b"hev1")])
+def test_a_mesh_projection_is_reported(encoder, codec, caplog):
+    source = write("a.mp4", encoder, moving_bar(2), "yuv420p")
+    transcoder.transcode(source, Path("flat.mp4"))
+    assert "projection" not in caplog.text
+
+    mesh = pack(b"prhd", bytes(16)) + pack(b"mshp", bytes(8) + b"raw ")
+    boxes = pack(b"sv3d", pack(b"svhd", bytes(4) + b"camera\0") + pack(b"proj", mesh))
+    with source.open("r+b") as file:
+        mp4_boxes.append(file, [*projection.DESCRIPTIONS, codec], boxes)
     transcoder.transcode(source, Path("clip.mp4"))
     assert "projection of a.mp4 cannot be written" in caplog.text

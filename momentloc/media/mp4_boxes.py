@@ -10,7 +10,8 @@ HEADER_BYTES = 8
 # Two sizes have a meaning of their own.
 TO_THE_END = 0
 LONG_SIZE_FOLLOWS = 1
-FIELD_BYTES = {b"stsd": 8}  # what a box holds before the boxes inside it
+PICTURE_CODECS = (b"avc1", b"avc3", b"hvc1", b"hev1", b"vp09", b"av01")
+FIELD_BYTES = {b"stsd": 8} | dict.fromkeys(PICTURE_CODECS, 78)  # what a box holds before the boxes inside it
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,9 @@ MAPPING = struct.Struct("=4i5I")  # FFmpeg's AVSphericalMapping
 STEREO_MODES = {1: 2, 2: 1}  # From FFmpeg's numbers for side by side and for top and bottom, to those of the box.
 QUARTER = 1 << 30  # Bounds are shares of the sphere, in 32 bits.
 VERSION_AND_FLAGS = bytes(4)
-PICTURE_DESCRIPTION = (b"moov", b"trak", b"mdia", b"minf", b"stbl", b"stsd", b"avc1")
+DESCRIPTIONS = (b"moov", b"trak", b"mdia", b"minf", b"stbl", b"stsd")  # of the first track
+PICTURE_DESCRIPTION = (*DESCRIPTIONS, b"avc1")
+MESH = (b"sv3d", b"proj", b"mshp")  # within a description
 
 
 @dataclass(frozen=True)
@@ -69,3 +71,9 @@ class Projection:
         writer = pack(b"svhd", VERSION_AND_FLAGS + b"momentloc\0")
         stereo = pack(b"st3d", VERSION_AND_FLAGS + bytes([self.stereo_mode]))
         return stereo + pack(b"sv3d", writer + pack(b"proj", pose + shape))
+
+
+def has_mesh(path: Path) -> bool:
+    """VR180 cameras describe their lenses with a mesh, which FFmpeg skips."""
+    with path.open("rb") as file:
+        return any(mp4_boxes.find(file, [*DESCRIPTIONS, codec, *MESH]) for codec in mp4_boxes.PICTURE_CODECS)

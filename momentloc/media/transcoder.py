@@ -17,7 +17,7 @@ from momentloc.media.decoder import Shown
 from momentloc.media.frame_times import EDGE_SECONDS
 from momentloc.media.frames import Sampler
 from momentloc.media.mp4_writer import Style, TimedImage
-from momentloc.media.projection import Projection
+from momentloc.media.projection import Projection, has_mesh
 
 log = logging.getLogger(__name__)
 
@@ -105,7 +105,8 @@ def write(path: Path, frames: Iterable[np.ndarray], fps: Fraction) -> None:
 
 def _projection_to_carry(source: Path, first: Shown) -> Projection | None:
     projection = Projection.of(first.frame)
-    if projection and not projection.is_writable:
+    is_lost = not projection.is_writable if projection else has_mesh(source)
+    if is_lost:
         log.warning("The fisheye or other lens projection of %s cannot be written, so the clip plays flat", source)
         return None
     return projection
