@@ -55,6 +55,7 @@ IDLE_SECONDS = 45
 INDEXING_SECONDS = 120
 CHURN_FILES = 2000
 BATCH_FILES = 20
+REPORT_FILES = 400
 OBJECTS = 1500
 TINY = "--backbone", "hf:tiny", "--precision", "fp32"
 QUICK = "--set", "settle_seconds=0.2", "--set", "poll_seconds=0.1"
@@ -265,14 +266,14 @@ def churn(options: argparse.Namespace) -> None:
     _begin_tiny_library()
     with Server("--precision", "fp32", *QUICK, "--set", "keep_seconds=0") as server:
         server.await_idle()
-        for first in range(0, CHURN_FILES, BATCH_FILES):
+        for first in range(0, options.files, BATCH_FILES):
             for number in range(first, first + BATCH_FILES):
                 write_take(f"next/{number}.mp4", 1 + number, seconds=2)
             os.rename("next", f"raw/b{first}")
             wait_for(lambda first=first: server.get("videos", match=f"b{first}/")["count"] == BATCH_FILES)
             server.get("search", q="red")
             shutil.rmtree(f"raw/b{first - BATCH_FILES}", ignore_errors=True)
-            if (first + BATCH_FILES) % (CHURN_FILES // 5) == 0:
+            if (first + BATCH_FILES) % REPORT_FILES == 0:
                 server.await_idle()
                 time.sleep(6)  # for the last sweep
                 sizes = [path.stat().st_size for path in Path("store").rglob("*") if path.is_file()]
@@ -321,6 +322,7 @@ if __name__ == "__main__":
     parser.add_argument("part", choices=PARTS)
     parser.add_argument("data", type=lambda text: Path(text).absolute(), help="the folder of reference data")
     parser.add_argument("--store", type=lambda text: Path(text).absolute(), help="for load: a small real library")
+    parser.add_argument("--files", type=int, default=CHURN_FILES, help="for churn: how many videos")
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
     parser.add_argument("--keep", type=Path, help="an empty folder, in which to leave the stores and the logs")
     arguments = parser.parse_args()
