@@ -6,6 +6,7 @@ import gc
 import os
 import platform
 import resource
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
@@ -48,7 +49,15 @@ def reuse_freed_memory() -> None:
 @cache
 def exit_quickly() -> None:
     """As it exits, Python looks for garbage among all that torch and transformers have made, which takes seconds."""
-    atexit.register(gc.freeze)
+    atexit.register(_skip_last_collection)
+
+
+def _skip_last_collection() -> None:
+    """From 3.9, the Triton that torch loads prints a page of warnings if its objects are left uncollected."""
+    triton_version = getattr(sys.modules.get("triton"), "__version__", "0")
+    release = [int(number) for number in triton_version.split(".")[:2]]
+    if release < [3, 9]:
+        gc.freeze()
 
 
 def allow_many_open_files() -> None:

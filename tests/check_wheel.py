@@ -25,7 +25,10 @@ FPS = 5  # of `write_footage`
 
 def run(*arguments):
     command = [COMMAND, *map(str, arguments)]
-    return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert "nanobind: leaked" not in done.stderr, done.stderr
+    return done.stdout
 
 
 def check_the_files():
